@@ -1,0 +1,59 @@
+//! Whether a command continues the run that its folder already holds.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use chessprint_store::{Run, RunInfo, Settings, misuse};
+
+/// The sections of the settings that decide the weights.
+const DECISIVE: [&str; 7] = ["train.", "batch.", "model.", "loss.", "optimiser.", "schedule.", "whitening."];
+
+/// A run to begin or to resume.
+pub struct Job {
+    /// The run's folder.
+    pub out: PathBuf,
+    /// As resolved.
+    pub settings: Settings,
+    /// The dataset's folder.
+    pub data: PathBuf,
+    /// The dataset's fingerprint.
+    pub fingerprint: String,
+    /// Each player's number of games, which is all that planning needs.
+    pub counts: Vec<u32>,
+    /// A model file whose weights to start from.
+    pub init: Option<PathBuf>,
+}
+
+/// Refuses to continue `run` from `step` unless it would end as one started with `settings` would.
+pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Result<()> {
+    let (old_info, old) = (run.info()?, run.settings()?);
+    let mut changes = Vec::new();
+    if info.fingerprint != old_info.fingerprint {
+        changes.push(format!("the dataset is not the one that was at {}", old_info.data.display()));
+    }
+    if info.init != old_info.init {
+        changes.push("--init names other weights than before".into());
+    }
+    for (key, was, now) in settings.differences(&old)? {
+        let excuse = match key.as_str() {
+            "train.steps" if settings.train.steps < step => format!(", with {step} steps already taken"),
+            "train.steps"
+                if (1..=step).all(|step| settings.learning_rate(step) == old.learning_rate(step)) =>
+            {
+                continue;
+            }
+            "train.steps" => ", which changes the schedule of the steps already taken".into(),
+            _ if DECISIVE.iter().any(|section| key.starts_with(section)) => String::new(),
+            _ => continue,
+        };
+        changes.push(format!("{key} was {was} and is now {now}{excuse}"));
+    }
+    if !changes.is_empty() {
+        let folder = run.folder().display();
+        misuse!(
+            "{folder} holds a different run: {}. Choose another --out, and add --init {folder} to fine-tune",
+            changes.join("; ")
+        );
+    }
+    Ok(())
+}

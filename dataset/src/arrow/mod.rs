@@ -1,0 +1,15 @@
+//! The dataset: three tables of Arrow IPC files, and a manifest. docs/formats.md lists the columns.
+
+mod dataset;
+mod games;
+mod players;
+mod seats;
+mod table;
+mod writer;
+
+pub use dataset::{Dataset, Manifest};
+pub use games::{Facts, GameRows};
+pub use players::Player;
+pub use seats::Seat;
+pub use table::Part;
+pub use writer::DatasetWriter;

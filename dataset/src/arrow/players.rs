@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
+
+use super::table::{Columns, column};
+
+/// A row of the players table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Player<'a> {
+    /// As the sources spell it.
+    pub name: &'a str,
+    /// How many of their games are kept.
+    pub games: u32,
+}
+
+pub(super) struct PlayerColumns {
+    name: StringArray,
+    games: UInt32Array,
+}
+
+impl Columns for PlayerColumns {
+    const TABLE: &str = "players";
+    const ROWS: usize = 1 << 18;
+
+    fn from_batch(batch: &RecordBatch) -> Option<Self> {
+        Some(Self { name: column(batch, "name")?, games: column(batch, "games")? })
+    }
+}
+
+impl PlayerColumns {
+    pub fn batch(players: &[Player<'_>]) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter([
+            (
+                "name",
+                Arc::new(StringArray::from_iter_values(players.iter().map(|player| player.name))) as ArrayRef,
+            ),
+            ("games", Arc::new(UInt32Array::from_iter_values(players.iter().map(|player| player.games)))),
+        ])?)
+    }
+
+    pub fn player(&self, row: usize) -> Player<'_> {
+        Player { name: self.name.value(row), games: self.games.value(row) }
+    }
+}

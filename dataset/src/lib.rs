@@ -1,0 +1,11 @@
+//! Reading games: sources, PGN, and the Arrow dataset.
+
+mod arrow;
+pub mod pgn;
+mod read;
+pub mod simulate;
+mod source;
+
+pub use arrow::{Dataset, DatasetWriter, Facts, GameRows, Manifest, Part, Player, Seat};
+pub use read::{Scanned, decode_text, pack_frames, scan};
+pub use source::Source;

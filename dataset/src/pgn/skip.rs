@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+
+use chessprint_telemetry::counted;
+use serde::{Deserialize, Serialize};
+
+/// How many skipped games are named in warnings.
+const EXAMPLES: usize = 5;
+
+/// Why a game is left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// A move is illegal, ambiguous or unreadable.
+    IllegalMove,
+    /// Not standard chess from the usual position.
+    Variant,
+    /// The input, a comment or a variation ends before the game does.
+    Truncated,
+    /// Past [`MAX_GAME`](super::MAX_GAME) or [`MAX_TAG`](super::MAX_TAG).
+    TooLarge,
+    /// The same game was read before.
+    Duplicate,
+}
+
+/// A game that is left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skip {
+    /// The kind of fault.
+    pub reason: Reason,
+    /// Where or what it is, such as `6. O-O`.
+    pub detail: String,
+}
+
+/// Counts of skipped games, and the first few in words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SkipTally {
+    /// By reason.
+    pub counts: BTreeMap<Reason, u64>,
+    examples: Vec<String>,
+}
+
+impl Reason {
+    /// In words.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::IllegalMove => "illegal move",
+            Self::Variant => "variant",
+            Self::Truncated => "truncated",
+            Self::TooLarge => "too large",
+            Self::Duplicate => "duplicate",
+        }
+    }
+
+    pub(super) fn because(self, detail: impl Into<String>) -> Skip {
+        Skip { reason: self, detail: detail.into() }
+    }
+}
+
+impl SkipTally {
+    /// Counts games without naming them.
+    pub fn count(&mut self, reason: Reason, games: u64) {
+        if games > 0 {
+            *self.counts.entry(reason).or_default() += games;
+        }
+    }
+
+    /// Counts game number `game` of `source`.
+    pub fn note(&mut self, source: &str, game: u64, skip: &Skip) {
+        self.count(skip.reason, 1);
+        if self.examples.len() < EXAMPLES {
+            self.examples.push(format!("{source}, game {game}: {}: {}", skip.reason.as_str(), skip.detail));
+        }
+    }
+
+    /// Adds another tally to this one.
+    pub fn absorb(&mut self, other: &Self) {
+        other.counts.iter().for_each(|(&reason, &games)| self.count(reason, games));
+        self.examples
+            .extend(other.examples.iter().take(EXAMPLES.saturating_sub(self.examples.len())).cloned());
+    }
+
+    /// The counts in a phrase, if any game was skipped.
+    pub fn summary(&self) -> Option<String> {
+        let reasons: Vec<_> =
+            self.counts.iter().map(|(reason, games)| format!("{games} {}", reason.as_str())).collect();
+        let total: u64 = self.counts.values().sum();
+        (total > 0).then(|| format!("skipped {} ({})", counted(total, "game"), reasons.join(", ")))
+    }
+
+    /// Logs the examples and the counts.
+    pub fn warn(&self) {
+        self.examples.iter().for_each(|example| tracing::warn!("skipped {example}"));
+        self.summary().inspect(|summary| tracing::warn!("{summary}"));
+    }
+}

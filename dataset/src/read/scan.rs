@@ -1,0 +1,175 @@
+//! One thread cuts sources into pieces, a pool turns pieces into results, and the caller takes the
+//! results in order. Every queue between them is bounded.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use chessprint_store::settings;
+use chessprint_telemetry::{Progress, Unit, counted};
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::{
+    container,
+    frames::FrameDecoder,
+    piece::{Piece, Text},
+    stitch::{Links, Next},
+};
+use crate::{Source, pgn::Games};
+
+/// What a scan reports, in the order of the input.
+pub enum Scanned<T> {
+    /// What `map` made of some games.
+    Games {
+        /// The number of the first of them, from 0 in their source.
+        first: u64,
+        /// The result.
+        output: T,
+    },
+    /// The source has ended.
+    End {
+        /// All its games, skipped ones included.
+        games: u64,
+    },
+}
+
+struct Job<T> {
+    source: usize,
+    piece: Piece,
+    links: Links,
+    done: Sender<Done<T>>,
+}
+
+struct Done<T> {
+    output: T,
+    games: u64,
+    /// Why input is missing after these games.
+    gap: Option<String>,
+}
+
+/// The caller's queue: a result to wait for, or how the reading of a source ended.
+enum Ticket<T> {
+    Piece(Receiver<Done<T>>),
+    End(Result<()>),
+}
+
+/// Runs `map` on every core over all the games of `sources`, and gives `consume` the results in order.
+///
+/// Both are told the index of the source. How games are grouped does not depend on the core count.
+pub fn scan<T: Send>(
+    title: &'static str,
+    sources: &[Source],
+    settings: &settings::Sources,
+    map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
+    mut consume: impl FnMut(usize, Scanned<T>) -> Result<()>,
+) -> Result<()> {
+    let threads = rayon::current_num_threads();
+    let cap = Some(settings.max_games).filter(|&cap| cap > 0);
+    let progress = Progress::new(
+        title,
+        Unit::Bytes,
+        0,
+        sources.iter().map(Source::size).sum::<Option<u64>>().unwrap_or(0),
+    );
+    // Sources before this one have given all the games that are wanted.
+    let wanted_from = AtomicUsize::new(0);
+    let span = tracing::debug_span!("scan", title);
+    thread::scope(|scope| {
+        let (jobs, queue) = bounded(threads.div_ceil(2));
+        let (tickets, in_order) = bounded(2 * threads + 2);
+        scope.spawn(|| span.in_scope(|| cut(sources, &progress, &wanted_from, jobs, tickets)));
+        for queue in vec![queue; threads] {
+            scope.spawn(|| span.in_scope(|| work(queue, cap, &map)));
+        }
+
+        let (mut source, mut games, mut total) = (0, 0, 0);
+        for ticket in in_order {
+            let is_capped = cap == Some(games);
+            match ticket {
+                Ticket::Piece(_) if is_capped => wanted_from.store(source + 1, Ordering::Relaxed),
+                Ticket::Piece(result) => {
+                    let done = result.recv().context("a reading thread stopped")?;
+                    let first = games;
+                    (games, total) = (games + done.games, total + done.games);
+                    if let Some(cause) = done.gap.filter(|_| cap != Some(games)) {
+                        report_gap(&sources[source], &cause, settings)?;
+                    }
+                    progress.note(counted(total, "game"));
+                    consume(source, Scanned::Games { first, output: done.output })?;
+                }
+                Ticket::End(outcome) => {
+                    if !is_capped {
+                        outcome?;
+                        sources[source]
+                            .miscount(games)
+                            .map_or(Ok(()), |cause| report_gap(&sources[source], &cause, settings))?;
+                    }
+                    consume(source, Scanned::End { games })?;
+                    (source, games) = (source + 1, 0);
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn report_gap(source: &Source, cause: &str, settings: &settings::Sources) -> Result<()> {
+    if !settings.allow_partial {
+        bail!(
+            "{} is incomplete or damaged {cause}; get it again, or pass --allow-partial to keep what is whole",
+            source.name()
+        );
+    }
+    tracing::warn!("{} is incomplete or damaged {cause}; keeping what is whole", source.name());
+    Ok(())
+}
+
+fn cut<T>(
+    sources: &[Source],
+    progress: &Progress,
+    wanted_from: &AtomicUsize,
+    jobs: Sender<Job<T>>,
+    tickets: Sender<Ticket<T>>,
+) {
+    for (index, source) in sources.iter().enumerate() {
+        let _span = tracing::debug_span!("read", source = source.name()).entered();
+        let mut before = None;
+        let outcome = container::feed(source, &|bytes| progress.advance(bytes), &mut |piece| {
+            let ((after, next), (done, result)) = (bounded(1), bounded(1));
+            let job =
+                Job { source: index, piece, links: Links { before: before.replace(next), after }, done };
+            let is_wanted = wanted_from.load(Ordering::Relaxed) <= index;
+            let is_sent = is_wanted && tickets.send(Ticket::Piece(result)).is_ok() && jobs.send(job).is_ok();
+            is_sent.then_some(()).ok_or_else(|| anyhow!("no more games are wanted"))
+        });
+        if tickets.send(Ticket::End(outcome)).is_err() {
+            return;
+        }
+    }
+}
+
+fn work<T>(queue: Receiver<Job<T>>, cap: Option<u64>, map: &impl Fn(usize, &mut Games<'_>) -> T) {
+    let (mut decoder, mut decoded) = (FrameDecoder::default(), Text::with_capacity(0));
+    for Job { source, mut piece, links, done } in queue {
+        let _span = tracing::trace_span!("piece", source).entered();
+        decoded.clear();
+        let (text, next, gap) = match &mut piece {
+            Piece::Text(text) => (text, Next::More, None),
+            Piece::Frame { bytes, offset } => match decoder.decode(bytes, &mut decoded) {
+                Ok(()) => (&mut decoded, Next::More, None),
+                Err(cause) => {
+                    (&mut decoded, Next::Gap, Some(format!("in the frame at byte {offset}: {cause}")))
+                }
+            },
+            Piece::End => (&mut decoded, Next::End, None),
+            Piece::Gap(cause) => (&mut decoded, Next::Gap, Some(cause.clone())),
+        };
+        if let Some(mut games) = links.stitch(text, next, cap) {
+            let output = map(source, &mut games);
+            // Whatever `map` did not look at still counts. The caller may have stopped listening.
+            let _ = done.send(Done { output, games: games.given() + games.count() as u64, gap });
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! A game of chess, its clocks, and its encoding for the networks. No I/O happens here.
+
+mod clock;
+mod date;
+mod game;
+pub mod notation;
+mod outcome;
+mod packed_move;
+mod player;
+mod time_control;
+mod turn;
+mod window;
+
+pub use clock::Clock;
+pub use date::{Date, Moment, Month};
+pub use game::{Game, Side};
+pub use outcome::Outcome;
+pub use packed_move::PackedMove;
+pub use player::PlayerId;
+pub use time_control::{Speed, TimeControl};
+pub use turn::{Timing, Turn};
+pub use window::{CorruptGame, Span, Windows};

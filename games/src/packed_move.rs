@@ -1,0 +1,62 @@
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+use shakmaty::{Chess, Move, Role, Square};
+
+use crate::notation;
+
+/// A move as UCI has it, in 16 bits: origin (0-5), target (6-11) and promotion (12-14; 2 for a knight
+/// to 5 for a queen). Squares count from a1 = 0 and b1 = 1, and castling is the king's two steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct PackedMove(u16);
+
+impl PackedMove {
+    /// Stands where there is no move, such as before the first.
+    pub const NONE: Self = Self(0);
+
+    /// Packs a move of standard chess.
+    #[inline]
+    pub fn new(played: Move) -> Self {
+        let (from, to) = match played {
+            Move::Castle { king, rook } => {
+                (king as u16, if rook > king { king as u16 + 2 } else { king as u16 - 2 })
+            }
+            _ => (played.from().map_or(0, |square| square as u16), played.to() as u16),
+        };
+        Self(from | to << 6 | played.promotion().map_or(0, |role| role as u16) << 12)
+    }
+
+    /// The square that the piece left.
+    pub fn from(self) -> Square {
+        Square::new(u32::from(self.0 & 63))
+    }
+
+    /// The square that it reached.
+    pub fn to(self) -> Square {
+        Square::new(u32::from(self.0 >> 6 & 63))
+    }
+
+    /// What a pawn became.
+    pub fn promotion(self) -> Option<Role> {
+        Role::try_from(self.0 >> 12).ok()
+    }
+
+    /// The same move with the ranks reversed.
+    pub fn mirrored(self) -> Self {
+        if self == Self::NONE { self } else { Self(self.0 ^ (56 | 56 << 6)) }
+    }
+
+    /// The move that this stands for in `position`, if it is legal there.
+    #[inline]
+    pub fn unpack(self, position: &Chess) -> Option<Move> {
+        notation::between_squares(position, self.from(), self.to(), self.promotion())
+    }
+}
+
+impl fmt::Display for PackedMove {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.from(), self.to())?;
+        self.promotion().map_or(Ok(()), |role| write!(f, "{}", role.char()))
+    }
+}

@@ -1,0 +1,127 @@
+use bytemuck::{Pod, Zeroable};
+use shakmaty::{Bitboard, Color, Role, Square};
+
+use crate::PackedMove;
+
+/// One move by the studied player, with all that the networks may know about it.
+///
+/// The board is seen from the mover's side: for Black, ranks are mirrored and colours swapped.
+/// These 96 bytes are also the wire format, little-endian, and any bytes are a valid `Turn`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Turn {
+    /// Before the move: both sides' pawns, knights, bishops, rooks, queens and kings.
+    pub roles: [u64; 6],
+    /// Before the move: the mover's pieces.
+    pub own: u64,
+    /// The clocks around the move.
+    pub timing: Timing,
+    /// The move.
+    pub played: PackedMove,
+    /// The opponent's last move, or [`PackedMove::NONE`].
+    pub previous: PackedMove,
+    /// The mover's own last move, or [`PackedMove::NONE`].
+    pub own_previous: PackedMove,
+    /// How many moves the player had made before this one.
+    pub number: u16,
+    /// Plies since the last capture or pawn move, before this move.
+    pub halfmove_clock: u8,
+    /// How many moves were legal.
+    pub legal_moves: u8,
+    /// What the opponent's last move took: 0 for nothing, then 1 for a pawn to 5 for a queen.
+    pub lost: u8,
+    /// Bits 0-3: the rights to castle own queenside, own kingside, then the opponent's.
+    pub castling: u8,
+    /// 1 if the mover is Black.
+    pub black: u8,
+    /// 1 if the position before the move had occurred earlier.
+    pub repeated_before: u8,
+    /// 1 if the position after the move had occurred earlier.
+    pub repeated_after: u8,
+    /// Always 0.
+    pub padding: u8,
+}
+
+/// Seconds around one move. NaN marks what the game does not say.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Timing {
+    /// The mover's clock before the move.
+    pub before: f32,
+    /// The mover's clock after it.
+    pub after: f32,
+    /// The time spent on the move, never negative.
+    pub spent: f32,
+    /// The opponent's clock.
+    pub opponent: f32,
+    /// The time that the opponent spent on their last move.
+    pub opponent_spent: f32,
+    /// Base plus 40 increments.
+    pub allowance: f32,
+}
+
+const _: () = assert!(size_of::<Turn>() == 96 && cfg!(target_endian = "little"));
+
+impl Timing {
+    /// The timing of a move in a game without clocks.
+    pub const ABSENT: Self = Self {
+        before: f32::NAN,
+        after: f32::NAN,
+        spent: f32::NAN,
+        opponent: f32::NAN,
+        opponent_spent: f32::NAN,
+        allowance: f32::NAN,
+    };
+}
+
+impl Turn {
+    /// Every piece on the board.
+    pub fn occupied(&self) -> Bitboard {
+        Bitboard(self.roles.iter().fold(0, |all, squares| all | squares))
+    }
+
+    /// The mover's pieces as White's, the opponent's as Black's.
+    pub fn pieces(&self, colour: Color, role: Role) -> Bitboard {
+        Bitboard(self.roles[role as usize - 1] & colour.fold_wb(self.own, !self.own))
+    }
+
+    /// What stands on `square`.
+    pub fn role_at(&self, square: Square) -> Option<Role> {
+        Role::ALL.into_iter().find(|&role| Bitboard(self.roles[role as usize - 1]).contains(square))
+    }
+
+    /// This turn with the board as the move leaves it, still from the mover's side.
+    pub fn after(&self) -> Self {
+        let (from, to) = (self.played.from(), self.played.to());
+        let mut after = *self;
+        match self.role_at(from) {
+            Some(Role::King) if from == Square::E1 && to == Square::G1 => {
+                after.shift(Square::H1, Square::F1, Role::Rook)
+            }
+            Some(Role::King) if from == Square::E1 && to == Square::C1 => {
+                after.shift(Square::A1, Square::D1, Role::Rook)
+            }
+            Some(Role::Pawn) if from.file() != to.file() && self.role_at(to).is_none() => {
+                after.clear(Square::from_coords(to.file(), from.rank()));
+            }
+            _ => {}
+        }
+        if let Some(role) = self.played.promotion().or(self.role_at(from)) {
+            after.shift(from, to, role);
+        }
+        after
+    }
+
+    fn shift(&mut self, from: Square, to: Square, role: Role) {
+        self.clear(from);
+        self.clear(to);
+        self.roles[role as usize - 1] |= 1 << to as u32;
+        self.own |= 1 << to as u32;
+    }
+
+    fn clear(&mut self, square: Square) {
+        for squares in self.roles.iter_mut().chain([&mut self.own]) {
+            *squares &= !(1 << square as u32);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! From sources to a dataset in four stages, and the service that streams that dataset to workers.
+
+mod census;
+mod extraction;
+mod funnel;
+mod merge;
+mod roster;
+mod selection;
+pub mod service;
+mod stage_file;
+mod stages;
+
+pub use funnel::Funnel;
+pub use merge::Summary;
+pub use stages::{Ingest, Share};

@@ -1,0 +1,205 @@
+//! The four stages of one ingest, and where each is saved.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::{Result, bail};
+use chessprint_dataset::{DatasetWriter, Source};
+use chessprint_store::{
+    Settings,
+    file::{self, FORMAT_VERSION},
+    folder::{self, Claim, Kind},
+    misuse,
+};
+
+use crate::{
+    Funnel, Summary,
+    census::{self, Census},
+    extraction::Extractor,
+    merge::Merge,
+    roster::Roster,
+    selection::Selection,
+};
+
+/// One of several equal shares of the sources, written `I/N` with I from 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Share {
+    index: usize,
+    count: usize,
+}
+
+impl Share {
+    /// Every source.
+    pub const ALL: Self = Self { index: 0, count: 1 };
+}
+
+impl FromStr for Share {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let share =
+            numbers.map(|(index, count)| Self { index, count }).filter(|share| share.index < share.count);
+        share.ok_or("expected I/N with I from 0 to N-1, such as 0/4")
+    }
+}
+
+/// The making of one dataset.
+///
+/// A saved stage is named by a hash of all that it depends on, so a stage that finds its file is done.
+pub struct Ingest<'a> {
+    sources: &'a [Source],
+    settings: &'a Settings,
+    roster: Roster,
+    folder: PathBuf,
+    _claim: Claim,
+}
+
+impl<'a> Ingest<'a> {
+    /// Claims `folder` for the dataset.
+    pub fn new(sources: &'a [Source], settings: &'a Settings, folder: &Path) -> Result<Self> {
+        let roster = Roster::new(&settings.select)?;
+        Ok(Self {
+            sources,
+            settings,
+            roster,
+            folder: folder.into(),
+            _claim: folder::claim(folder, Kind::Data)?,
+        })
+    }
+
+    /// All four stages.
+    pub fn run(&self) -> Result<Summary> {
+        self.census(Share::ALL)?;
+        self.select()?;
+        self.extract(Share::ALL)?;
+        self.merge()
+    }
+
+    /// Takes the censuses that are missing in a share of the sources, and returns how many those were.
+    pub fn census(&self, share: Share) -> Result<usize> {
+        let (sources, paths) = self.undone(share, self.census_paths());
+        census::take(&sources, &paths, &self.settings.sources, &self.roster)?;
+        Ok(sources.len())
+    }
+
+    /// Selects players from every census. `None` if the criteria need no census.
+    pub fn select(&self) -> Result<Option<Funnel>> {
+        if self.settings.select.needs_census() {
+            let censuses = self.finished("census", self.census_paths())?.into_iter().map(Census::open);
+            Selection::make(
+                &censuses.collect::<Result<Vec<_>>>()?,
+                &self.settings.select,
+                &self.roster,
+                &self.selection_path(),
+            )?;
+        }
+        Ok(self.selection()?.map(|selection| selection.funnel))
+    }
+
+    /// Makes the extractions that are missing in a share of the sources, and returns how many those were.
+    pub fn extract(&self, share: Share) -> Result<usize> {
+        let selection = self.selection()?;
+        let (sources, paths) = self.undone(share, self.extraction_paths(selection.as_ref()));
+        Extractor { settings: self.settings, roster: &self.roster, selection: selection.as_ref() }
+            .run(&sources, &paths)?;
+        Ok(sources.len())
+    }
+
+    /// Merges every extraction into the dataset.
+    pub fn merge(&self) -> Result<Summary> {
+        let (select, selection) = (&self.settings.select, self.selection()?);
+        let extractions = self.finished("extract", self.extraction_paths(selection.as_ref()))?;
+        let writer = DatasetWriter::create(&self.folder)?;
+        let summary = Merge { extractions: &extractions, select, writer: &writer }
+            .run(selection.map(|selection| selection.funnel))?;
+        if summary.games_kept == 0 {
+            bail!(summary.funnel.explain_nobody(select));
+        }
+        let mut criteria = select.clone();
+        if self.roster.secret_version().is_some() {
+            criteria.players.iter_mut().for_each(|name| *name = "(hidden)".into());
+        }
+        let names = self.sources.iter().map(|source| source.name().into()).collect();
+        writer.publish(names, toml::to_string(&criteria)?, serde_json::to_value(&summary)?)?;
+        self.remove_outdated(extractions)?;
+        Ok(summary)
+    }
+
+    fn selection(&self) -> Result<Option<Selection>> {
+        if !self.settings.select.needs_census() {
+            return Ok(None);
+        }
+        if !self.selection_path().exists() {
+            misuse!(
+                "no players have been selected from these sources with these settings: run --stage select first"
+            );
+        }
+        let selection = Selection::load(&self.selection_path())?;
+        if selection.funnel.left() == 0 {
+            bail!(selection.funnel.explain_nobody(&self.settings.select));
+        }
+        Ok(Some(selection))
+    }
+
+    fn undone(&self, share: Share, paths: Vec<PathBuf>) -> (Vec<Source>, Vec<PathBuf>) {
+        let in_share = self.sources.iter().cloned().zip(paths).skip(share.index).step_by(share.count);
+        in_share.filter(|(_, path)| !path.exists()).unzip()
+    }
+
+    fn finished(&self, stage: &str, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        if let Some((source, _)) = self.sources.iter().zip(&paths).find(|(_, path)| !path.exists()) {
+            misuse!(
+                "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
+                source.name()
+            );
+        }
+        Ok(paths)
+    }
+
+    /// Censuses stay, since they serve any criteria.
+    fn remove_outdated(&self, mut current: Vec<PathBuf>) -> Result<()> {
+        current.push(self.selection_path());
+        let saved = fs::read_dir(self.folder.join("stages"))?.flatten().map(|entry| entry.path());
+        let is_tied_to_criteria = |path: &PathBuf| {
+            path.extension().is_some_and(|stage| stage == "extraction" || stage == "selection")
+        };
+        saved
+            .filter(is_tied_to_criteria)
+            .filter(|path| !current.contains(path))
+            .try_for_each(|path| file::remove(&path))
+    }
+
+    fn path(&self, stage: &str, depends_on: impl std::fmt::Debug) -> PathBuf {
+        let reading = (
+            self.settings.sources.max_games,
+            self.settings.sources.allow_partial,
+            self.roster.secret_version(),
+        );
+        let name = file::checksum(format!("{FORMAT_VERSION} {reading:?} {depends_on:?}").as_bytes());
+        self.folder.join("stages").join(name).with_extension(stage)
+    }
+
+    fn census_paths(&self) -> Vec<PathBuf> {
+        let sources = self.sources.iter().filter(|_| self.settings.select.needs_census());
+        sources.map(|source| self.path("census", source.version())).collect()
+    }
+
+    fn selection_path(&self) -> PathBuf {
+        let versions: Vec<_> = self.sources.iter().map(Source::version).collect();
+        self.path("selection", (versions, &self.settings.select, self.roster.lists_version()))
+    }
+
+    fn extraction_paths(&self, selection: Option<&Selection>) -> Vec<PathBuf> {
+        let criteria = (
+            &self.settings.select,
+            self.roster.lists_version(),
+            selection.map(|selection| &selection.version),
+        );
+        self.sources.iter().map(|source| self.path("extraction", (source.version(), criteria))).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! Products of matrices, by the kernels that candle uses.
+
+use gemm::Parallelism;
+use rayon::prelude::*;
+
+/// Rows of the product in one task.
+const TASK_ROWS: usize = 512;
+
+/// A matrix over a slice.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    values: &'a [f32],
+    /// Rows and columns.
+    shape: [usize; 2],
+    strides: [usize; 2],
+}
+
+impl<'a> Matrix<'a> {
+    /// Row-major, with as many rows as `values` holds.
+    pub fn new(values: &'a [f32], columns: usize) -> Self {
+        Self { values, shape: [values.len() / columns, columns], strides: [columns, 1] }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { shape: [self.shape[1], self.shape[0]], strides: [self.strides[1], self.strides[0]], ..self }
+    }
+
+    fn rows(self, start: usize, count: usize) -> Self {
+        Self {
+            values: self.values.get(start * self.strides[0]..).unwrap_or_default(),
+            shape: [count, self.shape[1]],
+            ..self
+        }
+    }
+
+    /// `self` x `right`, row-major, on every core.
+    pub fn times(self, right: Matrix<'_>) -> Vec<f32> {
+        let columns = right.shape[1];
+        let mut product = vec![0.0; self.shape[0] * columns];
+        product.par_chunks_mut(TASK_ROWS * columns.max(1)).enumerate().for_each(|(task, rows)| {
+            multiply(rows, self.rows(task * TASK_ROWS, rows.len() / columns), right);
+        });
+        product
+    }
+
+    fn is_in_bounds(self) -> bool {
+        (self.shape[0] - 1) * self.strides[0] + (self.shape[1] - 1) * self.strides[1] < self.values.len()
+    }
+}
+
+#[allow(unsafe_code)]
+fn multiply(product: &mut [f32], left: Matrix<'_>, right: Matrix<'_>) {
+    let ([rows, depth], columns) = (left.shape, right.shape[1]);
+    if rows * depth * columns == 0 {
+        return;
+    }
+    assert!(
+        depth == right.shape[0]
+            && product.len() == rows * columns
+            && left.is_in_bounds()
+            && right.is_in_bounds()
+    );
+    let ([left_row, left_column], [right_row, right_column]) =
+        (left.strides.map(|s| s as isize), right.strides.map(|s| s as isize));
+    // SAFETY: the assertion keeps every element that the shapes and strides reach inside its slice.
+    #[rustfmt::skip]
+    unsafe {
+        gemm::gemm(
+            rows, columns, depth,
+            product.as_mut_ptr(), 1, columns as isize, false,
+            left.values.as_ptr(), left_column, left_row,
+            right.values.as_ptr(), right_column, right_row,
+            0.0, 1.0, false, false, false, Parallelism::None,
+        );
+    };
+}

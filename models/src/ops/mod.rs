@@ -1,0 +1,18 @@
+//! Fused operations, each beside its plain twin.
+//!
+//! Work is cut into tasks of a fixed size, and partial sums are added in order, so that results do not
+//! depend on the number of threads.
+
+mod layer_norm;
+mod linear;
+mod lookup;
+pub mod matmul;
+mod pool;
+
+pub use layer_norm::LayerNorm;
+pub use linear::{Activation, Linear};
+pub use lookup::Lookup;
+pub use pool::MeanPool;
+
+/// Rows in one task.
+const ROWS: usize = 256;

@@ -1,0 +1,102 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{Device, Tensor, Var};
+use chessprint_store::{Array, Seed};
+use rand::Rng;
+use rand_distr::StandardNormal;
+
+use crate::Value;
+
+/// A tensor that training changes.
+pub struct Parameter {
+    /// As PyTorch would name it.
+    pub name: String,
+    /// The values.
+    pub variable: Var,
+}
+
+impl Parameter {
+    /// Weight decay is for matrices and tables, not for gains and biases.
+    pub fn decays(&self) -> bool {
+        self.variable.rank() > 1
+    }
+}
+
+/// How a parameter starts.
+#[derive(Clone, Copy)]
+pub(crate) enum Start {
+    Constant(f32),
+    /// With this standard deviation.
+    Normal(f32),
+    /// Uniform within 1 / sqrt(this many inputs), as in PyTorch.
+    FanIn(usize),
+}
+
+/// A network's parameters, in the order in which they were made.
+pub struct Parameters {
+    all: Vec<Parameter>,
+    seed: Seed,
+    device: Device,
+}
+
+impl Parameters {
+    pub(crate) fn new(seed: Seed, device: &Device) -> Self {
+        Self { all: Vec::new(), seed: seed.of("weights"), device: device.clone() }
+    }
+
+    /// Its first values follow from the seed and its name alone.
+    pub(crate) fn add(&mut self, name: &str, shape: &[usize], start: Start) -> Result<Value> {
+        let mut rng = self.seed.of(name).rng();
+        let mut draw = || match start {
+            Start::Constant(value) => value,
+            Start::Normal(deviation) => deviation * rng.sample::<f32, _>(StandardNormal),
+            Start::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
+        };
+        let values = (0..shape.iter().product()).map(|_: usize| draw()).collect();
+        let variable = Var::from_vec(values, shape, &self.device)?;
+        let value = Value::parameter(self.all.len(), variable.as_tensor());
+        self.all.push(Parameter { name: name.into(), variable });
+        Ok(value)
+    }
+
+    /// Every parameter. [`Gradients`](crate::Gradients) have the same order.
+    pub fn all(&self) -> &[Parameter] {
+        &self.all
+    }
+
+    /// Where they live.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Copies the values out.
+    pub fn save(&self) -> Result<BTreeMap<String, Array>> {
+        self.all
+            .iter()
+            .map(|parameter| Ok((parameter.name.clone(), to_array(&parameter.variable)?)))
+            .collect()
+    }
+
+    /// Takes each parameter's values out of `arrays`.
+    pub fn load(&self, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
+        self.all.iter().try_for_each(|parameter| restore(&parameter.variable, &parameter.name, arrays))
+    }
+}
+
+/// A tensor's values in host memory.
+pub fn to_array(tensor: &Tensor) -> Result<Array> {
+    Ok(Array { shape: tensor.dims().into(), values: tensor.detach().flatten_all()?.to_vec1()? })
+}
+
+/// Sets `variable` to the array called `name`, which it takes out of `arrays`.
+pub fn restore(variable: &Var, name: &str, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
+    let Array { shape, values } =
+        arrays.remove(name).with_context(|| format!("the saved tensors lack {name}"))?;
+    ensure!(
+        shape == variable.dims(),
+        "the saved {name} has the shape {shape:?}, and the network's has {:?}",
+        variable.dims()
+    );
+    Ok(variable.set(&Tensor::from_vec(values, shape, variable.device())?)?)
+}

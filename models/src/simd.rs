@@ -1,0 +1,80 @@
+//! Loops that the compiler can vectorise, and sums whose order is fixed whatever runs them.
+
+use rayon::prelude::*;
+
+/// Independent partial sums: enough for the widest vectors, and the same on every processor.
+const LANES: usize = 16;
+/// Values in one task of an elementwise operation.
+pub const CHUNK: usize = 1 << 15;
+
+#[doc(hidden)]
+pub use pulp::Arch;
+
+/// Compiles an expression for each set of vector instructions, and runs the best that the processor has.
+/// What it calls must be `#[inline(always)]` to share in that.
+#[macro_export]
+macro_rules! vectorised {
+    ($body:expr) => {
+        $crate::simd::Arch::new().dispatch(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
+/// The sum of `term` over two slices of equal length.
+#[inline(always)]
+pub fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            lanes[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let quarters: [f32; 4] =
+        std::array::from_fn(|lane| (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 4] + lanes[lane + 12]));
+    let rest: f32 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
+    (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]) + rest
+}
+
+/// The dot product.
+#[inline(always)]
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    sum_of(a, b, |a, b| a * b)
+}
+
+/// `target += scale * source`.
+#[inline(always)]
+pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
+    for (target, source) in target.iter_mut().zip(source) {
+        *target += scale * source;
+    }
+}
+
+/// Scales a vector to unit length, and returns the length that it had. Zero stays zero.
+#[inline(always)]
+pub fn normalise(vector: &mut [f32]) -> f32 {
+    let length = (dot(vector, vector) + 1e-12).sqrt();
+    vector.iter_mut().for_each(|value| *value /= length);
+    length
+}
+
+/// `target += source`, on every core.
+pub fn add(target: &mut [f32], source: &[f32]) {
+    let chunks = target.par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK));
+    chunks.for_each(|(target, source)| vectorised!(add_scaled(target, 1.0, source)));
+}
+
+/// The sum of squares, on every core.
+pub fn sum_of_squares(values: &[f32]) -> f64 {
+    let sums: Vec<f32> = values.par_chunks(CHUNK).map(|chunk| vectorised!(dot(chunk, chunk))).collect();
+    sums.into_iter().map(f64::from).sum()
+}
+
+/// Adds up, in order, the `width` sums that each task of an operation took over its own rows.
+pub(crate) fn total(partial_sums: Vec<Vec<f32>>, width: usize) -> Vec<f32> {
+    let mut total = vec![0.0; width];
+    partial_sums.iter().for_each(|sums| add_scaled(&mut total, 1.0, sums));
+    total
+}

@@ -1,0 +1,182 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use candle_core::{Device, Tensor};
+use chessprint_games::Windows;
+use chessprint_store::{
+    Array, ModelInfo, Seed, TensorFile,
+    settings::{self, Network},
+};
+
+use crate::{
+    Kernels, Parameters, Tape, Value, Whitening, compact::Compact, parameters::Start, simd::normalise,
+};
+
+/// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
+pub struct StyleModel {
+    /// The network's, and last GE2E's scale.
+    pub parameters: Parameters,
+    /// Fitted when training finishes.
+    pub whitening: Option<Whitening>,
+    network: Compact,
+    scale: Value,
+    settings: settings::Model,
+}
+
+impl StyleModel {
+    /// Untrained.
+    pub fn new(settings: &settings::Model, seed: Seed, device: &Device) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, device);
+        let network = match settings.network {
+            Network::Compact => Compact::new(&mut parameters, settings)?,
+        };
+        let scale = parameters.add("ge2e.scale", &[1], Start::Constant(10.0))?;
+        Ok(Self { parameters, whitening: None, network, scale, settings: settings.clone() })
+    }
+
+    /// From the bytes of a model file, which messages call `name`.
+    pub fn decode(bytes: &[u8], name: &str, device: &Device) -> Result<Self> {
+        let TensorFile { info: ModelInfo { model: settings, .. }, mut arrays } =
+            TensorFile::decode(bytes, name)?;
+        let mut load = || {
+            settings.check()?;
+            let mut model = Self::new(&settings, Seed(0), device)?;
+            model.parameters.load(&mut arrays)?;
+            model.whitening = Whitening::load(&mut arrays, settings.embedding)?;
+            anyhow::Ok(model)
+        };
+        load().with_context(|| format!("{name} is damaged"))
+    }
+
+    /// The parameters and the whitening, by name.
+    pub fn save(&self) -> Result<BTreeMap<String, Array>> {
+        let mut arrays = self.parameters.save()?;
+        arrays.extend(self.whitening.iter().flat_map(Whitening::save));
+        Ok(arrays)
+    }
+
+    /// The length of a vector.
+    pub fn width(&self) -> usize {
+        self.settings.embedding
+    }
+
+    /// GE2E's `w`.
+    pub fn scale(&self) -> Tensor {
+        self.scale.detached()
+    }
+
+    /// (windows, width). `noise` is given in training, and seeds the dropout.
+    pub fn embed(&self, tape: &mut Tape, windows: &Windows, noise: Option<Seed>) -> Result<Value> {
+        self.network.embed(tape, windows, noise)
+    }
+
+    /// A unit vector for each window, back to back.
+    pub fn game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
+        let mut tape = Tape::forward_only(Kernels::best_for(self.parameters.device()));
+        let mut vectors = self.embed(&mut tape, windows, None)?.detached().flatten_all()?.to_vec1()?;
+        for vector in vectors.chunks_exact_mut(self.width()) {
+            normalise(vector);
+        }
+        Ok(vectors)
+    }
+
+    /// A player's unit vector, from the sum of that many game vectors.
+    pub fn player_vector(&self, sum: &[f32], games: usize) -> Vec<f32> {
+        let mut mean: Vec<_> = sum.iter().map(|sum| sum / games as f32).collect();
+        match &self.whitening {
+            Some(whitening) => whitening.apply(mean),
+            None => {
+                normalise(&mut mean);
+                mean
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chessprint_store::{Settings, settings::Reduction};
+
+    use super::*;
+    use crate::{
+        ge2e, host,
+        testing::{assert_close, windows},
+    };
+
+    const TINY: [&str; 1] = ["[model]\nembedding = 12\ncompact = { width = 10, hidden = 14 }"];
+
+    fn model(settings: &str) -> StyleModel {
+        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), &Device::Cpu).unwrap()
+    }
+
+    fn loss_and_gradients(model: &StyleModel, windows: &Windows, kernels: Kernels) -> (f32, Vec<Tensor>) {
+        let mut tape = Tape::recording(kernels);
+        let embeddings = model.embed(&mut tape, windows, Some(Seed(2))).unwrap();
+        let loss = ge2e::loss(&embeddings.detached(), 3, &model.scale(), Reduction::Mean, kernels).unwrap();
+        let mut gradients = tape.backward(&embeddings, &loss.of_embeddings, &model.parameters).unwrap().0;
+        *gradients.last_mut().unwrap() = loss.of_scale;
+        (loss.value, gradients)
+    }
+
+    /// Moving a parameter a little along its gradient must change the loss by the gradient's length.
+    #[test]
+    fn every_parameter_has_the_gradient_that_finite_differences_give() {
+        for settings in TINY {
+            let (model, windows) = (model(settings), windows(9));
+            let (_, gradients) = loss_and_gradients(&model, &windows, Kernels::Fused);
+            for (parameter, gradient) in model.parameters.all().iter().zip(gradients) {
+                let length = gradient.sqr().unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap().sqrt();
+                assert!(length > 1e-4, "{} does not learn", parameter.name);
+                let (start, distance) =
+                    (parameter.variable.detach().copy().unwrap(), (1e-3 / length).min(0.02));
+                let loss_at = |distance: f32| {
+                    parameter
+                        .variable
+                        .set(&(&start + (&gradient * f64::from(distance / length)).unwrap()).unwrap())
+                        .unwrap();
+                    loss_and_gradients(&model, &windows, Kernels::Fused).0
+                };
+                let slope = (loss_at(distance) - loss_at(-distance)) / (2.0 * distance);
+                loss_at(0.0);
+                assert!((slope / length - 1.0).abs() < 0.03, "{}: {slope} for {length}", parameter.name);
+            }
+        }
+    }
+
+    #[test]
+    fn the_plain_twins_give_the_same_loss_and_gradients() {
+        for settings in TINY {
+            let (model, windows) = (model(settings), windows(9));
+            let [fused, plain] =
+                [Kernels::Fused, Kernels::Plain].map(|kernels| loss_and_gradients(&model, &windows, kernels));
+            assert!((fused.0 - plain.0).abs() < 1e-5);
+            for ((fused, plain), parameter) in fused.1.iter().zip(&plain.1).zip(model.parameters.all()) {
+                assert_close(fused, plain, &parameter.name);
+            }
+        }
+    }
+
+    #[test]
+    fn a_game_has_the_same_vector_alone_as_in_a_batch() {
+        for settings in TINY {
+            let (model, windows) = (model(settings), windows(5));
+            let together = model.game_vectors(&windows).unwrap();
+            for (turns, expected) in windows.iter().zip(together.chunks(model.width())) {
+                let alone = model
+                    .game_vectors(&Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap())
+                    .unwrap();
+                let [alone, expected] =
+                    [alone, expected.into()].map(|values| host::tensor(values, model.width()).unwrap());
+                assert_close(&alone, &expected, "vector");
+            }
+        }
+    }
+
+    #[test]
+    fn games_without_moves_can_be_trained_on() {
+        for settings in TINY {
+            let empty = Windows::from_parts(Vec::new(), vec![0; 6]).unwrap();
+            assert!(loss_and_gradients(&model(settings), &empty, Kernels::Fused).0.is_finite());
+        }
+    }
+}

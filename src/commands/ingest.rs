@@ -1,0 +1,89 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use chessprint_dataset::{Source, pgn::SkipTally};
+use chessprint_ingest::{Ingest, Share, Summary};
+use chessprint_store::{Settings, misuse};
+use chessprint_telemetry::counted;
+use serde_json::json;
+
+use crate::{
+    options::{Common, Selecting, Sources},
+    output::Output,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    sources: Sources,
+    /// The dataset's folder; stages that are already saved there are not done again
+    #[arg(long, value_name = "DATA")]
+    out: PathBuf,
+    /// Run this stage alone; give every stage the same sources and settings
+    #[arg(long)]
+    stage: Option<Stage>,
+    /// With census or extract: take only share I of N of the sources, counting from 0
+    #[arg(long, value_name = "I/N")]
+    part: Option<Share>,
+    #[command(flatten)]
+    selecting: Selecting,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Stage {
+    Census,
+    Select,
+    Extract,
+    Merge,
+}
+
+impl Arguments {
+    pub fn execute(self, common: &Common) -> Result<()> {
+        let (settings, output) =
+            (common.settings(&[&self.sources.reading, &self.selecting])?, common.output());
+        if self.part.is_some() && !matches!(self.stage, Some(Stage::Census | Stage::Extract)) {
+            misuse!("--part needs --stage census or --stage extract");
+        }
+        let (sources, share) = (self.sources.resolve(&settings)?, self.part.unwrap_or(Share::ALL));
+        let Some(stage) = self.stage else { return ingest(&sources, &settings, &self.out, output) };
+        let stages = Ingest::new(&sources, &settings, &self.out)?;
+        let done = |stage: &str, sources: usize| {
+            output.result(&json!({"stage": stage, "sources_read": sources}), || {
+                [format!("{stage}: read {}", counted(sources, "source"))]
+            })
+        };
+        match stage {
+            Stage::Census => done("census", stages.census(share)?),
+            Stage::Extract => done("extract", stages.extract(share)?),
+            Stage::Select => {
+                let funnel = stages.select()?;
+                let lines = || {
+                    funnel
+                        .as_ref()
+                        .map_or(vec!["everyone is selected".into()], |funnel| funnel.lines(&settings.select))
+                };
+                output.result(&json!({"stage": "select", "funnel": funnel}), lines)
+            }
+            Stage::Merge => print(&stages.merge()?, &settings, output),
+        }
+    }
+}
+
+/// All four stages.
+pub fn ingest(sources: &[Source], settings: &Settings, out: &Path, output: Output) -> Result<()> {
+    print(&Ingest::new(sources, settings, out)?.run()?, settings, output)
+}
+
+fn print(summary: &Summary, settings: &Settings, output: Output) -> Result<()> {
+    output.result(summary, || {
+        let mut skipped = SkipTally::default();
+        skipped.counts.clone_from(&summary.skipped);
+        let skipped = skipped.summary().map(|skipped| format!(", {skipped}")).unwrap_or_default();
+        let games = format!(
+            "Read {}, kept {}{skipped}.",
+            counted(summary.games_read, "game"),
+            counted(summary.games_kept, "game")
+        );
+        [games].into_iter().chain(summary.funnel.lines(&settings.select))
+    })
+}

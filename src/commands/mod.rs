@@ -1,0 +1,61 @@
+//! One file for each command.
+
+mod config;
+mod enroll;
+mod evaluate;
+mod games;
+mod identify;
+mod ingest;
+mod players;
+mod run;
+mod serve;
+mod train;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use train::Interrupted;
+
+use crate::options::Common;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Ingest, train, evaluate and enrol in one go; without a source, on simulated players
+    Run(run::Arguments),
+    /// Show each game as it is read
+    Games(games::Arguments),
+    /// Select players and build a dataset of their games
+    Ingest(ingest::Arguments),
+    /// List a dataset's players
+    Players(players::Arguments),
+    /// Train a model, or resume training it
+    Train(train::Arguments),
+    /// Measure a trained model, and write its report
+    Evaluate(evaluate::Arguments),
+    /// Build a gallery: a vector for each named player
+    Enroll(enroll::Arguments),
+    /// Find the enrolled players closest to each player in some games
+    Identify(identify::Arguments),
+    /// Print the settings as they resolve
+    Config(config::Arguments),
+    /// Run one of the three services, for a cluster
+    #[command(subcommand)]
+    Serve(serve::Service),
+}
+
+impl Command {
+    pub fn execute(self, common: &Common) -> Result<()> {
+        match self {
+            Self::Run(arguments) => arguments.execute(common),
+            Self::Games(arguments) => arguments.execute(common),
+            Self::Ingest(arguments) => arguments.execute(common),
+            Self::Players(arguments) => arguments.execute(common),
+            Self::Train(arguments) => arguments.execute(common),
+            Self::Evaluate(arguments) => arguments.execute(common),
+            Self::Enroll(arguments) => arguments.execute(common),
+            Self::Identify(arguments) => arguments.execute(common),
+            Self::Config(arguments) => arguments.execute(common),
+            Self::Serve(service) => service.execute(common),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::{ffi::OsString, fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+use chessprint_analysis::{Gallery, Profile};
+use chessprint_dataset::{Dataset, Source, simulate::Population};
+use chessprint_store::{
+    Run, Seed,
+    folder::{self, Kind},
+    settings::Layers,
+};
+use serde_json::json;
+
+use super::{evaluate, ingest, train};
+use crate::{
+    options::{Common, Computing, Reading, Selecting, Training},
+    platform::quoted,
+};
+
+const SIMULATED: Population = Population { players: 200, games_a_month: 2500, seed: Seed(0) };
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files or folders of games, or - for standard input; none for simulated players
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<OsString>,
+    /// Where the dataset, the run and the gallery go [default: chessprint-run, or chessprint-demo]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    selecting: Selecting,
+    #[command(flatten)]
+    training: Training,
+    #[command(flatten)]
+    computing: Computing,
+}
+
+impl Arguments {
+    pub fn execute(self, common: &Common) -> Result<()> {
+        let (output, is_simulated, mut layers) =
+            (common.output(), self.sources.is_empty(), Layers::default());
+        if is_simulated {
+            layers.set("preset", "demo", "a run without sources");
+        }
+        let settings = common
+            .settings_over(layers, &[&self.reading, &self.selecting, &self.training, &self.computing])?;
+        chessprint_models::device::open(settings.runtime.device)?;
+        let mut sources = Source::resolve(&self.sources, &settings.sources)?;
+        let out = self
+            .out
+            .unwrap_or_else(|| if is_simulated { "chessprint-demo" } else { "chessprint-run" }.into());
+        let _claim = folder::claim(&out, Kind::Project)?;
+        let [data, run, gallery] = [Kind::Data, Kind::Run, Kind::Gallery].map(|kind| out.join(kind.name()));
+
+        if is_simulated {
+            let dumps = out.join("simulated");
+            fs::create_dir_all(&dumps).with_context(|| format!("cannot write to {}", dumps.display()))?;
+            sources = Source::resolve(&SIMULATED.write_dumps(&dumps)?, &settings.sources)?;
+            output.say(&format!(
+                "No source was given, so these {} players are simulated.",
+                SIMULATED.players
+            ))?;
+        }
+        ingest::ingest(&sources, &settings, &data, output)?;
+        // Kept to the end, since it is what answers Ctrl-C from here on.
+        let network = train::network()?;
+        train::train(&network, &data, &run, settings.clone(), None, output)?;
+
+        let (run, dataset) = (Run::at(&run), Dataset::open(&data)?);
+        let (model, model_file) = evaluate::load_model(&run, &settings)?;
+        evaluate::evaluate(&run, &model, &dataset, &settings, output)?;
+        let _gallery_claim = folder::claim(&gallery, Kind::Gallery)?;
+        Gallery::write(
+            &gallery,
+            &model_file,
+            0,
+            &Profile::of_dataset(&model, &dataset, settings.evaluate.reference_games)?,
+        )?;
+
+        let next = match is_simulated {
+            true => "chessprint run lichess_db_standard_rated_2013-01.pgn.zst".into(),
+            false => format!("chessprint identify GAMES.pgn --gallery {}", quoted(&gallery)),
+        };
+        let row = json!({"simulated": is_simulated, "gallery": gallery.to_string_lossy(), "next": next});
+        output.result(&row, || {
+            let advice = match is_simulated {
+                true => "Those players were simulated. For real ones, download a month from https://database.lichess.org and run:",
+                false => "To ask who played some other games:",
+            };
+            [String::new(), advice.into(), format!("  {next}")]
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! The `chessprint` command: arguments and wiring.
+
+mod commands;
+mod options;
+mod output;
+mod platform;
+
+use std::{io, process::ExitCode};
+
+use chessprint_store::Usage;
+use chessprint_telemetry::printable;
+use clap::Parser;
+
+use crate::{
+    commands::{Command, Interrupted},
+    options::Common,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// `EX_TEMPFAIL`: the run was stopped at a checkpoint, and the same command resumes it.
+const RUN_AGAIN: u8 = 75;
+
+/// Turns chess games into player vectors, and identifies players by them.
+#[derive(Parser)]
+#[command(version, after_help = "To see it all work on simulated players: chessprint run")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn main() -> ExitCode {
+    platform::prepare_process();
+    let Arguments { command, common } = Arguments::parse();
+    chessprint_telemetry::init();
+    let Err(error) = command.execute(&common) else { return ExitCode::SUCCESS };
+    // Whoever read the output, such as `head`, has seen enough.
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    let (label, status) = match () {
+        () if error.is::<Interrupted>() => ("stopped", RUN_AGAIN),
+        () if error.is::<Usage>() => ("error", 2),
+        () => ("error", 1),
+    };
+    let _ = io::Write::write_all(
+        &mut io::stderr(),
+        format!("{label}: {}\n", printable(&format!("{error:#}"))).as_bytes(),
+    );
+    ExitCode::from(status)
+}

@@ -1,0 +1,53 @@
+//! Results, on standard output: words, or with `--json` only JSON Lines.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use chessprint_telemetry::printable;
+use serde::Serialize;
+
+/// The reader of standard output has gone.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub struct Closed;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// One result: `row` as JSON, or else the lines of `words`.
+    pub fn format<Lines: IntoIterator<Item = String>>(
+        self,
+        row: &impl Serialize,
+        words: impl FnOnce() -> Lines,
+    ) -> Result<String> {
+        if self.json {
+            return Ok(serde_json::to_string(row)? + "\n");
+        }
+        Ok(words().into_iter().map(|line| printable(&line).into_owned() + "\n").collect())
+    }
+
+    /// Prints one result.
+    pub fn result<Lines: IntoIterator<Item = String>>(
+        self,
+        row: &impl Serialize,
+        words: impl FnOnce() -> Lines,
+    ) -> Result<()> {
+        self.write(&self.format(row, words)?)
+    }
+
+    /// Prints a line that is only for people.
+    pub fn say(self, line: &str) -> Result<()> {
+        if self.json { Ok(()) } else { self.write(&format!("{}\n", printable(line))) }
+    }
+
+    /// Prints what [`format`](Self::format) made.
+    pub fn write(self, text: &str) -> Result<()> {
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+}

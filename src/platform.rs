@@ -1,0 +1,66 @@
+//! Everything that differs between Linux, macOS and Windows.
+
+use std::{
+    fs::OpenOptions,
+    io::{self, Write},
+    path::Path,
+};
+
+use tokio::process::Command;
+
+/// To be called before any thread is started.
+#[allow(unsafe_code)]
+pub fn prepare_process() {
+    // The cores belong to rayon. candle's own pool would spin beside it, and has no other switch.
+    // SAFETY: there is only one thread, so none is reading the environment.
+    unsafe { std::env::set_var("CANDLE_NUM_THREADS", "1") };
+}
+
+/// Starts listening for a request to stop, and returns a future that resolves at the first.
+/// A second request ends the process at once.
+pub fn stop_request() -> io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut first, mut second) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut first, mut second) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+
+    let (requested, request) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+        // If nobody waits any longer, training is over and there is nothing to save.
+        if requested.send(()).is_ok() {
+            tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+        }
+        std::process::exit(130);
+    });
+    Ok(async { request.await.unwrap_or(()) })
+}
+
+/// Keeps a terminal's Ctrl-C from reaching a child, which must live to send its checkpoint.
+pub fn shield_from_interrupts(command: &mut Command) {
+    #[cfg(unix)]
+    command.process_group(0);
+    #[cfg(windows)]
+    command.creation_flags(0x200); // CREATE_NEW_PROCESS_GROUP
+}
+
+/// Writes a new file that only its owner can read.
+pub fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())
+}
+
+/// A path as one word of a command that the user can paste.
+pub fn quoted(path: &Path) -> String {
+    let text = path.display().to_string();
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c)) {
+        true => text,
+        false if cfg!(windows) => format!("\"{text}\""),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}

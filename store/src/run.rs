@@ -1,0 +1,110 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Checkpoints, Settings, file,
+    folder::{self, Kind},
+    settings,
+};
+
+const INFO: &str = "run.json";
+
+/// What a run is, apart from its settings: `run.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunInfo {
+    /// What is being learnt.
+    pub task: String,
+    /// Where the dataset was when the run last trained.
+    pub data: PathBuf,
+    /// The dataset's fingerprint.
+    pub fingerprint: String,
+    /// The checksum of the model that the run started from, if it did not start from its seed.
+    pub init: Option<String>,
+    /// The players, by their index in the dataset, who are kept out of training. Sorted.
+    pub held_out: Vec<u32>,
+}
+
+/// What a checkpoint or a model file says of itself, so that it can be used alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    /// The steps that it has been trained for.
+    pub step: u64,
+    /// The network's shape.
+    pub model: settings::Model,
+}
+
+/// The layout of a run's folder.
+#[derive(Clone, Debug)]
+pub struct Run {
+    folder: PathBuf,
+}
+
+impl Run {
+    /// The run in `folder`, which may not have begun.
+    pub fn at(folder: &Path) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// A run that has begun, or the one inside a project folder.
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { folder: folder::find(path, Kind::Run, INFO)? })
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Whether [`record`](Self::record) was ever called here.
+    pub fn has_begun(&self) -> bool {
+        self.folder.join(INFO).exists()
+    }
+
+    /// Writes what the run is and how it is set.
+    pub fn record(&self, info: &RunInfo, settings: &Settings) -> Result<()> {
+        file::write(&self.folder.join("config.toml"), settings.to_toml()?.as_bytes())?;
+        file::write_json(&self.folder.join(INFO), info)
+    }
+
+    /// Reads `run.json`.
+    pub fn info(&self) -> Result<RunInfo> {
+        file::read_json(&self.folder.join(INFO))
+    }
+
+    /// Reads `config.toml`.
+    pub fn settings(&self) -> Result<Settings> {
+        let path = self.folder.join("config.toml");
+        Settings::from_toml(&String::from_utf8_lossy(&file::read(&path)?))
+            .with_context(|| format!("{} is damaged", path.display()))
+    }
+
+    /// Where the finished model goes.
+    pub fn model_path(&self) -> PathBuf {
+        self.folder.join("model.safetensors")
+    }
+
+    /// Where the finished model is, or an error if training has not ended.
+    pub fn finished_model(&self) -> Result<PathBuf> {
+        if !self.model_path().exists() {
+            bail!("{} has not finished training: run its `train` command again", self.folder.display());
+        }
+        Ok(self.model_path())
+    }
+
+    /// Where the log of steps is.
+    pub fn metrics_path(&self) -> PathBuf {
+        self.folder.join("metrics.jsonl")
+    }
+
+    /// Where the evaluation's page goes.
+    pub fn report_path(&self) -> PathBuf {
+        self.folder.join("report.html")
+    }
+
+    /// The saved steps.
+    pub fn checkpoints(&self) -> Checkpoints {
+        Checkpoints { folder: self.folder.join("checkpoints") }
+    }
+}

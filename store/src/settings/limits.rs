@@ -1,0 +1,87 @@
+//! The values that a setting may take, beyond what its type says.
+
+use anyhow::Result;
+use toml::Value;
+
+use super::Settings;
+use crate::misuse;
+
+/// Inclusive bounds. A list's bounds hold for each of its numbers.
+const RANGES: &[(&str, f64, f64)] = &[
+    ("select.min_games", 1.0, 4e9),
+    ("train.steps", 1.0, 1e9),
+    ("train.holdout", 0.0, 0.99),
+    ("batch.players", 2.0, 4096.0),
+    ("batch.games", 2.0, 1024.0),
+    ("batch.shards", 1.0, 1024.0),
+    ("batch.window", 0.0, chessprint_games::Span::MAX_LENGTH as f64),
+    ("batch.from_opening", 0.0, 1.0),
+    ("batch.whole_seconds", 0.0, 1.0),
+    ("batch.no_clocks", 0.0, 1.0),
+    ("model.embedding", 2.0, 4096.0),
+    ("model.compact.width", 2.0, 4096.0),
+    ("model.compact.hidden", 1.0, 8192.0),
+    ("model.compact.phases", 1.0, 500.0),
+    ("model.compact.feature_dropout", 0.0, 0.9),
+    ("model.compact.move_dropout", 0.0, 0.9),
+    ("optimiser.learning_rate", 0.0, 1e3),
+    ("optimiser.momentum", 0.0, 0.9999),
+    ("optimiser.beta2", 0.0, 0.999_999),
+    ("optimiser.epsilon", 1e-30, 1.0),
+    ("optimiser.weight_decay", 0.0, 1e3),
+    ("optimiser.clip", 1e-9, f64::INFINITY),
+    ("schedule.every", 1.0, 1e9),
+    ("schedule.factor", 0.0, 1.0),
+    ("whitening.games", 2.0, 1024.0),
+    ("whitening.shrinkage", 1e-6, 1.0),
+    ("evaluate.reference_games", 1.0, 1e6),
+    ("evaluate.query_games", 1.0, 1e6),
+    ("runtime.threads", 0.0, 1024.0),
+    ("runtime.prefetch", 1.0, 64.0),
+    ("runtime.checkpoint_seconds", 1.0, 1e9),
+    ("runtime.keep_checkpoints", 1.0, 1e9),
+];
+
+/// The most games in a batch, and in one of its shards.
+const MAX_BATCH: usize = 16_384;
+const MAX_SHARD: usize = 1024;
+
+/// Why `value` is out of range for `key`, if it is.
+pub(super) fn fault(key: &str, value: &Value) -> Option<String> {
+    let number = match value {
+        Value::Array(items) => return items.iter().find_map(|item| fault(key, item)),
+        Value::Float(number) if number.is_nan() => return Some("expected a number".into()),
+        Value::Float(number) => *number,
+        Value::Integer(number) => *number as f64,
+        _ => return None,
+    };
+    let &(_, low, high) = RANGES.iter().find(|(name, ..)| *name == key)?;
+    (!(low..=high).contains(&number)).then(|| format!("expected a value from {low} to {high}"))
+}
+
+/// Checks the rules that span several settings.
+pub(super) fn check_together(settings: &Settings) -> Result<()> {
+    let Settings { batch, model, select, evaluate, .. } = settings;
+    let games = batch.players * batch.games;
+    if games > MAX_BATCH {
+        misuse!("batch.players x batch.games is {games}, and at most {MAX_BATCH} games fit in a batch");
+    }
+    if games.div_ceil(batch.shards) > MAX_SHARD {
+        misuse!(
+            "at most {MAX_SHARD} games fit in a shard: raise batch.shards to {}",
+            games.div_ceil(MAX_SHARD)
+        );
+    }
+    if !model.compact.phases.is_sorted_by(|a, b| a < b) || model.compact.phases.len() > 15 {
+        misuse!("model.compact.phases must be at most 15 rising move numbers");
+    }
+    if evaluate.query_games.is_empty() {
+        misuse!("evaluate.query_games needs at least one number");
+    }
+    if let (Some(since), Some(until)) = (select.since.0, select.until.0)
+        && since > until.latest()
+    {
+        misuse!("select.since ({since}) is after select.until ({until})");
+    }
+    Ok(())
+}

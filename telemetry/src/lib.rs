@@ -1,0 +1,9 @@
+//! Logs, spans and progress, all on standard error.
+
+mod logs;
+mod progress;
+mod text;
+
+pub use logs::init;
+pub use progress::{Progress, Unit};
+pub use text::{counted, printable};
