@@ -38,6 +38,8 @@ macro_rules! flags {
 flags! { Reading, "Reading" {
     /// Read only the first N games of each source
     max_games: "N" => "sources.max_games",
+    /// Keep downloads in this folder, so that a second pass needs none
+    cache: "DIR" => "sources.cache",
 } {
     /// Keep what is whole in a cut-off or damaged file
     allow_partial => "sources.allow_partial",
@@ -100,7 +102,7 @@ impl Flags for Selecting {
 
 #[derive(Args)]
 pub struct Sources {
-    /// Files or folders of games, or - for standard input
+    /// A file, a folder, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12 or lichess:@NAME
     #[arg(value_name = "SOURCE", required = true)]
     arguments: Vec<OsString>,
     #[command(flatten)]

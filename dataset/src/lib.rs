@@ -8,4 +8,4 @@ mod source;
 
 pub use arrow::{Dataset, DatasetWriter, Facts, GameRows, Manifest, Part, Player, Seat};
 pub use read::{Scanned, decode_text, pack_frames, scan};
-pub use source::Source;
+pub use source::{Fetch, Fetched, Source};

@@ -121,10 +121,11 @@ impl<'a> Ingest<'a> {
             bail!(summary.funnel.explain_nobody(select));
         }
         let mut criteria = select.clone();
+        let mut names: Vec<_> = self.sources.iter().map(|source| source.name().to_owned()).collect();
         if self.roster.secret_version().is_some() {
-            criteria.players.iter_mut().for_each(|name| *name = "(hidden)".into());
+            // A source may be named after its player.
+            criteria.players.iter_mut().chain(&mut names).for_each(|name| *name = "(hidden)".into());
         }
-        let names = self.sources.iter().map(|source| source.name().into()).collect();
         writer.publish(names, toml::to_string(&criteria)?, serde_json::to_value(&summary)?)?;
         self.remove_outdated(extractions)?;
         Ok(summary)
@@ -161,17 +162,17 @@ impl<'a> Ingest<'a> {
         Ok(paths)
     }
 
-    /// Censuses stay, since they serve any criteria.
+    /// Censuses stay, since they serve any criteria; but not beside pseudonyms, whose names they could betray.
     fn remove_outdated(&self, mut current: Vec<PathBuf>) -> Result<()> {
         current.push(self.selection_path());
-        let saved = fs::read_dir(self.folder.join("stages"))?.flatten().map(|entry| entry.path());
-        let is_tied_to_criteria = |path: &PathBuf| {
-            path.extension().is_some_and(|stage| stage == "extraction" || stage == "selection")
+        current.extend(self.census_paths());
+        let keeps_censuses = self.roster.secret_version().is_none();
+        let stays = |path: &PathBuf| {
+            current.contains(path)
+                || keeps_censuses && path.extension().is_some_and(|stage| stage == "census")
         };
-        saved
-            .filter(is_tied_to_criteria)
-            .filter(|path| !current.contains(path))
-            .try_for_each(|path| file::remove(&path))
+        let saved = fs::read_dir(self.folder.join("stages"))?.flatten().map(|entry| entry.path());
+        saved.filter(|path| !stays(path)).try_for_each(|path| file::remove(&path))
     }
 
     fn path(&self, stage: &str, depends_on: impl std::fmt::Debug) -> PathBuf {

@@ -3,6 +3,7 @@
 mod config;
 mod enroll;
 mod evaluate;
+mod fetch;
 mod games;
 mod identify;
 mod ingest;
@@ -22,6 +23,8 @@ use crate::options::Common;
 pub enum Command {
     /// Ingest, train, evaluate and enrol in one go; without a source, on simulated players
     Run(run::Arguments),
+    /// Download sources without reading them, resumably and verified
+    Fetch(fetch::Arguments),
     /// Show each game as it is read
     Games(games::Arguments),
     /// Select players and build a dataset of their games
@@ -47,6 +50,7 @@ impl Command {
     pub fn execute(self, common: &Common) -> Result<()> {
         match self {
             Self::Run(arguments) => arguments.execute(common),
+            Self::Fetch(arguments) => arguments.execute(common),
             Self::Games(arguments) => arguments.execute(common),
             Self::Ingest(arguments) => arguments.execute(common),
             Self::Players(arguments) => arguments.execute(common),

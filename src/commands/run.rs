@@ -20,7 +20,7 @@ const SIMULATED: Population = Population { players: 200, games_a_month: 2500, se
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Files or folders of games, or - for standard input; none for simulated players
+    /// Files, folders, URLs, lichess:2013-01 or lichess:@NAME; none for simulated players
     #[arg(value_name = "SOURCE")]
     sources: Vec<OsString>,
     /// Where the dataset, the run and the gallery go [default: chessprint-run, or chessprint-demo]
@@ -79,13 +79,15 @@ impl Arguments {
         )?;
 
         let next = match is_simulated {
-            true => "chessprint run lichess_db_standard_rated_2013-01.pgn.zst".into(),
+            true => "chessprint run lichess:2013-01".into(),
             false => format!("chessprint identify GAMES.pgn --gallery {}", quoted(&gallery)),
         };
         let row = json!({"simulated": is_simulated, "gallery": gallery.to_string_lossy(), "next": next});
         output.result(&row, || {
             let advice = match is_simulated {
-                true => "Those players were simulated. For real ones, download a month from https://database.lichess.org and run:",
+                true => {
+                    "Those players were simulated. For real ones, from Lichess's first and smallest month:"
+                }
                 false => "To ask who played some other games:",
             };
             [String::new(), advice.into(), format!("  {next}")]

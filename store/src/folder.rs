@@ -21,6 +21,8 @@ pub enum Kind {
     Gallery,
     /// One folder of each of the kinds above, as `chessprint run` leaves them.
     Project,
+    /// What `chessprint fetch` has downloaded.
+    Downloads,
 }
 
 impl Kind {
@@ -31,6 +33,7 @@ impl Kind {
             Self::Run => "run",
             Self::Gallery => "gallery",
             Self::Project => "project",
+            Self::Downloads => "downloads",
         }
     }
 
@@ -93,6 +96,7 @@ pub fn find(path: &Path, kind: Kind, entry: &str) -> Result<PathBuf> {
         Kind::Run => "train",
         Kind::Gallery => "enroll",
         Kind::Project => "run",
+        Kind::Downloads => "fetch",
     };
     let fault = if folder.exists() { format!("has no {entry}") } else { "does not exist".into() };
     bail!("{} {fault}: give a folder that `chessprint {writer}` has written", folder.display())

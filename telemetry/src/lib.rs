@@ -6,4 +6,4 @@ mod text;
 
 pub use logs::init;
 pub use progress::{Progress, Unit};
-pub use text::{counted, printable};
+pub use text::{bytes, counted, printable};

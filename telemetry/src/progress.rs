@@ -32,7 +32,7 @@ impl Progress {
         let figures = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             let _ = out.write_str(&figures(unit, state.pos(), total, state.per_sec(), state.eta()));
         };
-        let style = ProgressStyle::with_template("{prefix:>8} [{bar:24}] {figures} {wide_msg}")
+        let style = ProgressStyle::with_template("{prefix:>8} [{bar:24}] {figures}{wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar())
             .with_key("figures", figures)
             .progress_chars("=> ");
@@ -43,7 +43,7 @@ impl Progress {
 
     /// Sets the text after the figures.
     pub fn note(&self, text: String) {
-        self.bar.set_message(text);
+        self.bar.set_message(format!(", {text}"));
     }
 
     /// Counts `amount` more as done.
@@ -57,7 +57,7 @@ impl Progress {
             *last_line = Instant::now();
             let figures =
                 figures(self.unit, bar.position(), bar.length().unwrap_or(0), bar.per_sec(), bar.eta());
-            tracing::info!("{}: {figures} {}", bar.prefix(), bar.message());
+            tracing::info!("{}: {figures}{}", bar.prefix(), bar.message());
         }
     }
 }

@@ -24,3 +24,8 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
+
+/// A size in KiB, MiB and so on.
+pub fn bytes(size: u64) -> String {
+    indicatif::HumanBytes(size).to_string()
+}

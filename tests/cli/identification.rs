@@ -10,10 +10,7 @@ use crate::support::{Sandbox, TINY, game};
 fn the_main_job_learns_simulated_players_far_above_chance() {
     let sandbox = Sandbox::new();
     let (words, _) = sandbox.text("run");
-    assert!(
-        words.contains("players are simulated") && words.contains("chessprint run lichess_db"),
-        "{words}"
-    );
+    assert!(words.contains("players are simulated") && words.contains("chessprint run lichess:"), "{words}");
     assert!(String::from_utf8(sandbox.read("chessprint-demo/run/report.html")).unwrap().contains("held out"));
 
     // Chance is 0.5%.

@@ -4,7 +4,10 @@
 mod failures;
 mod identification;
 mod reading;
+mod remote;
 mod selection;
+mod server;
 mod services;
+mod stages;
 mod support;
 mod training;

@@ -3,8 +3,10 @@
 //! A game begins at a tag, or at a line that opens with a legal first move, unless that stands inside
 //! a comment which is later closed. So a comment may quote a game, and an unclosed one costs only its own.
 
+use std::mem;
+
 use chessprint_games::{Outcome, notation};
-use memchr::{memchr, memchr2, memchr3, memrchr, memrchr2};
+use memchr::{memchr2, memchr3, memrchr, memrchr2};
 use shakmaty::Chess;
 
 use super::{LOOKAHEAD, ascii, tag_pair};
@@ -16,6 +18,8 @@ pub(super) fn next_game(text: &[u8], from: usize, prose: bool) -> usize {
     let mut at = from;
     // No comment is open here, so nothing before it needs a second look.
     let mut examined = from;
+    // Followed only when a line looks like a new start, which is rare.
+    let (mut main_line, mut followed) = (MainLine::default(), from);
     while let Some(hit) = memchr3(b'"', b'\n', b'\r', &text[at..]).map(|found| at + found) {
         let start = if text[hit] == b'"' {
             let start = tag_in_mid_line(text, at, hit);
@@ -29,11 +33,9 @@ pub(super) fn next_game(text: &[u8], from: usize, prose: bool) -> usize {
                 examined = at;
                 continue;
             }
-            let restarts = || {
-                (prose || line.starts_with(b"1"))
-                    && opens_moves(line)
-                    && (prose || has_moves(&text[from..at]))
-            };
+            let mut follows_moves = || main_line.is_over_after(&text[mem::replace(&mut followed, at)..at]);
+            let mut restarts =
+                || (prose || line.starts_with(b"1")) && opens_moves(line) && (prose || follows_moves());
             (tag_pair::starts(line) || restarts()).then_some(at)
         };
         let Some(start) = start else { continue };
@@ -78,33 +80,44 @@ pub(super) fn opens_moves(mut line: &[u8]) -> bool {
     word.is_some_and(|word| notation::read(&Chess::default(), word).is_some())
 }
 
-/// The words of the main line, outside comments and variations; and whether none of those is left open.
-fn main_line(mut text: &[u8]) -> (Vec<u8>, bool) {
-    let (mut words, mut depth) = (Vec::new(), 0_usize);
-    while let Some((&byte, rest)) = text.split_first() {
-        text = rest;
-        match byte {
-            b'{' => text = memchr(b'}', text).map_or(&[][..], |close| &text[close + 1..]),
-            b';' => text = &text[memchr2(b'\n', b'\r', text).unwrap_or(text.len())..],
-            b'(' => depth += 1,
-            b')' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        words.push(if depth > 0 || b"{;)".contains(&byte) { b' ' } else { byte });
-    }
-    (words, depth == 0)
+/// Follows movetext byte by byte, to tell the main line from comments and variations.
+#[derive(Default)]
+struct MainLine {
+    /// The byte that will end the comment that is open.
+    comment_end: Option<u8>,
+    depth: usize,
+    has_words: bool,
 }
 
-fn has_moves(text: &[u8]) -> bool {
-    // An oversized game is skipped whatever it holds, so it is not worth the time to look.
-    let (words, is_balanced) = main_line(&text[..text.len().min(LOOKAHEAD)]);
-    text.len() > LOOKAHEAD || is_balanced && words.iter().any(|byte| !byte.is_ascii_whitespace())
+impl MainLine {
+    /// Whether the next byte is part of a word of the main line.
+    fn takes(&mut self, byte: u8) -> bool {
+        match (self.comment_end, byte) {
+            (Some(b'\n'), b'\n' | b'\r') | (Some(b'}'), b'}') => self.comment_end = None,
+            (Some(_), _) | (None, 0..=b' ') => {}
+            (None, b'{') => self.comment_end = Some(b'}'),
+            (None, b';') => self.comment_end = Some(b'\n'),
+            (None, b'(') => self.depth += 1,
+            (None, b')') => self.depth = self.depth.saturating_sub(1),
+            (None, _) => {
+                self.has_words |= self.depth == 0;
+                return self.depth == 0;
+            }
+        }
+        false
+    }
+
+    /// Reads on, and says whether a first move here would start another game and not a variation.
+    fn is_over_after(&mut self, text: &[u8]) -> bool {
+        text.iter().for_each(|&byte| _ = self.takes(byte));
+        self.has_words && self.depth == 0
+    }
 }
 
 /// Whether moves are followed by a result, which shows that they were not cut off.
 pub(super) fn has_result(movetext: &[u8]) -> bool {
-    let words = main_line(&ascii::plain(movetext)).0;
-    let words: Vec<_> = words.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+    let (text, mut line) = (ascii::plain(movetext), MainLine::default());
+    let words: Vec<_> = text.split(|&byte| !line.takes(byte)).filter(|word| !word.is_empty()).collect();
     let is_result = |text: &[u8]| !matches!(text, b"0-0" | b"+-" | b"-+") && Outcome::parse(text).is_some();
     words.iter().any(|word| is_result(word)) || words.windows(3).any(|three| is_result(&three.concat()))
 }
@@ -119,13 +132,15 @@ pub(super) fn skip_space(text: &[u8], at: usize) -> usize {
     text.len() - rest.len()
 }
 
+pub(super) fn ends_in_result(text: &[u8]) -> bool {
+    [&b"1-0"[..], b"0-1", b"1/2", b"*"].iter().any(|result| text.trim_ascii_end().ends_with(result))
+}
+
 /// The last place in a piece of text where a game begins whatever came before the piece or comes
 /// after: a tag that follows a line ending in a result, and that no comment can be around.
 pub(crate) fn last_seam(text: &[u8]) -> Option<usize> {
     memchr::memmem::rfind_iter(text, b"\n[").map(|at| at + 1).find(|&start| {
         let before = text[..start].trim_ascii_end();
-        let follows_result =
-            [&b"1-0"[..], b"0-1", b"1/2", b"*"].iter().any(|result| before.ends_with(result));
         let follows_moves = || {
             memrchr2(b'\n', b'\r', before)
                 .is_some_and(|end| tag_pair::read(&text[skip_space(text, end)..]).is_none())
@@ -134,6 +149,6 @@ pub(crate) fn last_seam(text: &[u8]) -> Option<usize> {
             let near = &text[start..text.len().min(start + LOOKAHEAD)];
             memchr2(b'{', b'}', near).map_or(near.len() == LOOKAHEAD, |found| near[found] == b'{')
         };
-        follows_result && tag_pair::starts(&text[start..]) && follows_moves() && is_outside_comments()
+        ends_in_result(before) && tag_pair::starts(&text[start..]) && follows_moves() && is_outside_comments()
     })
 }

@@ -2,7 +2,7 @@ use memchr::memchr2;
 
 use super::{
     LOOKAHEAD, MAX_GAME, MAX_TAG, Reason, Record, Tags,
-    boundary::{next_game, opens_moves, skip_space},
+    boundary::{ends_in_result, next_game, opens_moves, skip_space},
     tag_pair,
     tags::Tag,
 };
@@ -46,6 +46,10 @@ impl<'a> Games<'a> {
     /// How many games have been handed out.
     pub fn given(&self) -> u64 {
         self.given
+    }
+
+    pub(crate) fn ends_in_result(&self) -> bool {
+        ends_in_result(self.text)
     }
 
     /// The last start of a game that no text still to come could move, or 0.

@@ -48,7 +48,7 @@ pub(super) fn feed(source: &Source, advance: &dyn Fn(u64), sink: Sink<'_>) -> Re
         bail!("cannot read {} at byte {}: {error}", source.name(), input.offset);
     }
     match fed {
-        Ok(()) => sink(Piece::End),
+        Ok(()) => sink(Piece::End { offset: input.offset }),
         Err(error) => match error.downcast() {
             Ok(Damage(cause)) => sink(Piece::Gap(format!("near byte {}: {cause}", input.offset))),
             Err(error) => Err(error).with_context(|| format!("cannot read {}", source.name())),
@@ -108,8 +108,9 @@ fn unzip(archive: File, source: &Source, depth: u8, sink: Sink<'_>) -> Result<()
         zip::ZipArchive::new(BufReader::new(archive)).map_err(|error| Damage(error.to_string()))?;
     let mut found = false;
     for index in 0..archive.len() {
-        match unpack(&mut archive.by_index(index)?, source, depth + 1, sink) {
-            Ok(()) => found = sink(Piece::End).map(|()| true)?,
+        let mut member = archive.by_index(index)?;
+        match unpack(&mut member, source, depth + 1, sink) {
+            Ok(()) => found = sink(Piece::End { offset: member.size() }).map(|()| true)?,
             // Folders, read-me files and what macOS adds.
             Err(error) if error.is::<NoGames>() => {}
             Err(error) => return Err(error),

@@ -4,7 +4,7 @@
 
 use std::io::{self, BufReader, Cursor, Read, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use zstd::{
     stream::read::Decoder,
     zstd_safe::{DCtx, get_error_name},
@@ -29,8 +29,12 @@ const PEEK: usize = 2 * text::HEAD;
 pub(super) fn feed<'a>(input: impl Read + 'a, sink: Sink<'_>) -> Result<Option<impl Read + 'a>> {
     let mut input = Peeked::new(input, PEEK);
     let mut head = Vec::new();
-    // Whatever went wrong will go wrong again, in its place, when the file is read.
-    let _ = decoder(input.head())?.take(text::HEAD as u64).read_to_end(&mut head);
+    // Any other fault will show again, in its place, when the file is read.
+    if let Err(error) = decoder(input.head())?.take(text::HEAD as u64).read_to_end(&mut head)
+        && error.to_string().contains("too much memory")
+    {
+        bail!("it needs a zstd window of over 128 MiB: unpack it with `zstd -d --long=31` first");
+    }
     if frame_size(input.head()).is_none() || !text::is_pgn(&head) {
         return Ok(Some(decoder(input)?));
     }

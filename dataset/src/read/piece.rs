@@ -14,7 +14,7 @@ pub(super) enum Piece {
     /// One zstd frame of PGN, still compressed, from `offset` in its file.
     Frame { bytes: Vec<u8>, offset: u64 },
     /// A file, or a member of an archive, ends here.
-    End,
+    End { offset: u64 },
     /// Input is missing here, for this reason.
     Gap(String),
 }

@@ -45,8 +45,18 @@ struct Job<T> {
 struct Done<T> {
     output: T,
     games: u64,
-    /// Why input is missing after these games.
-    gap: Option<String>,
+    edge: Edge,
+    /// pzstd's frames are a round size, all but a file's last.
+    is_full_frame: bool,
+}
+
+/// What is wrong at the end of a piece.
+enum Edge {
+    Sound,
+    /// Input is missing, for this reason.
+    Gap(String),
+    /// The file ends at this offset, and not after a result.
+    EndInsideGame(u64),
 }
 
 /// The caller's queue: a result to wait for, or how the reading of a source ended.
@@ -85,6 +95,7 @@ pub fn scan<T: Send>(
         }
 
         let (mut source, mut games, mut total) = (0, 0, 0);
+        let mut follows_full_frame = false;
         for ticket in in_order {
             let is_capped = cap == Some(games);
             match ticket {
@@ -93,7 +104,15 @@ pub fn scan<T: Send>(
                     let done = result.recv().context("a reading thread stopped")?;
                     let first = games;
                     (games, total) = (games + done.games, total + done.games);
-                    if let Some(cause) = done.gap.filter(|_| cap != Some(games)) {
+                    let gap = match done.edge {
+                        Edge::Gap(cause) => Some(cause),
+                        Edge::EndInsideGame(offset) if follows_full_frame => {
+                            Some(format!("at byte {offset}: it is cut off between two frames"))
+                        }
+                        _ => None,
+                    };
+                    follows_full_frame = done.is_full_frame;
+                    if let Some(cause) = gap.filter(|_| cap != Some(games)) {
                         report_gap(&sources[source], &cause, settings)?;
                     }
                     progress.note(counted(total, "game"));
@@ -102,12 +121,15 @@ pub fn scan<T: Send>(
                 Ticket::End(outcome) => {
                     if !is_capped {
                         outcome?;
-                        sources[source]
-                            .miscount(games)
-                            .map_or(Ok(()), |cause| report_gap(&sources[source], &cause, settings))?;
+                        if let Some(listed) = sources[source].listed_games().filter(|&listed| listed != games)
+                        {
+                            let cause =
+                                format!("at its end: it has {games} games, and counts.txt lists {listed}");
+                            report_gap(&sources[source], &cause, settings)?;
+                        }
                     }
                     consume(source, Scanned::End { games })?;
-                    (source, games) = (source + 1, 0);
+                    (source, games, follows_full_frame) = (source + 1, 0, false);
                 }
             }
         }
@@ -155,21 +177,27 @@ fn work<T>(queue: Receiver<Job<T>>, cap: Option<u64>, map: &impl Fn(usize, &mut 
     for Job { source, mut piece, links, done } in queue {
         let _span = tracing::trace_span!("piece", source).entered();
         decoded.clear();
-        let (text, next, gap) = match &mut piece {
-            Piece::Text(text) => (text, Next::More, None),
+        let mut is_full_frame = false;
+        let (text, next, edge) = match &mut piece {
+            Piece::Text(text) => (text, Next::More, Edge::Sound),
             Piece::Frame { bytes, offset } => match decoder.decode(bytes, &mut decoded) {
-                Ok(()) => (&mut decoded, Next::More, None),
+                Ok(()) => {
+                    is_full_frame = decoded.bytes().len().is_multiple_of(1 << 10);
+                    (&mut decoded, Next::More, Edge::Sound)
+                }
                 Err(cause) => {
-                    (&mut decoded, Next::Gap, Some(format!("in the frame at byte {offset}: {cause}")))
+                    (&mut decoded, Next::Gap, Edge::Gap(format!("in the frame at byte {offset}: {cause}")))
                 }
             },
-            Piece::End => (&mut decoded, Next::End, None),
-            Piece::Gap(cause) => (&mut decoded, Next::Gap, Some(cause.clone())),
+            Piece::End { offset } => (&mut decoded, Next::End, Edge::EndInsideGame(*offset)),
+            Piece::Gap(cause) => (&mut decoded, Next::Gap, Edge::Gap(cause.clone())),
         };
         if let Some(mut games) = links.stitch(text, next, cap) {
+            let edge = if next == Next::End && games.ends_in_result() { Edge::Sound } else { edge };
             let output = map(source, &mut games);
             // Whatever `map` did not look at still counts. The caller may have stopped listening.
-            let _ = done.send(Done { output, games: games.given() + games.count() as u64, gap });
+            let _ =
+                done.send(Done { output, games: games.given() + games.count() as u64, edge, is_full_frame });
         }
     }
 }

@@ -8,6 +8,8 @@ use crate::misuse;
 
 /// Inclusive bounds. A list's bounds hold for each of its numbers.
 const RANGES: &[(&str, f64, f64)] = &[
+    ("sources.retry_seconds", 0.0, 60.0),
+    ("sources.throttled_seconds", 0.0, 3600.0),
     ("select.min_games", 1.0, 4e9),
     ("train.steps", 1.0, 1e9),
     ("train.holdout", 0.0, 0.99),

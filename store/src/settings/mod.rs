@@ -42,6 +42,13 @@ sections! {
     pub struct Sources {
         pub max_games: u64,
         pub allow_partial: bool,
+        pub checksums: bool,
+        pub cache: String,
+        pub retries: u32,
+        pub retry_seconds: f64,
+        pub throttled_seconds: f64,
+        pub lichess_dumps: String,
+        pub lichess_api: String,
     }
 
     pub struct Train {
