@@ -1,6 +1,42 @@
 //! From a written move to the legal move that it names, without listing the position's moves.
 
+use std::hint::select_unpredictable;
+
 use shakmaty::{Bitboard, CastlingSide, Chess, Color, File, Move, Position, Rank, Role, Square, attacks};
+
+/// For the first letter of a move, its piece's place in [`Role::ALL`].
+const ROLES: [u8; 256] = {
+    let (mut table, mut role) = ([0; 256], 0);
+    while role < 6 {
+        table[b"PNBRQK"[role] as usize] = role as u8;
+        role += 1;
+    }
+    table
+};
+
+/// The origins that a letter before the target square allows: a file, a rank, or for `x` any.
+const HINTS: [Bitboard; 256] = {
+    let (mut table, mut line) = ([Bitboard::EMPTY; 256], 0);
+    while line < 8 {
+        table[b'a' as usize + line] = Bitboard(0x0101_0101_0101_0101 << line);
+        table[b'1' as usize + line] = Bitboard(0xff << (8 * line));
+        line += 1;
+    }
+    table[b'x' as usize] = Bitboard::FULL;
+    table
+};
+
+/// For each square, what each piece but the pawn reaches on an empty board. shakmaty's tables for a full
+/// board are 700 KB, and would mostly miss the cache while a dump streams through it.
+static REACH: [[Bitboard; 6]; 64] = {
+    let (mut table, mut index) = ([[Bitboard::EMPTY; 6]; 64], 0);
+    while index < 64 * 6 {
+        let piece = Role::ALL[index % 6].of(Color::White);
+        table[index / 6][index % 6] = attacks::attacks(Square::ALL[index / 6], piece, Bitboard::EMPTY);
+        index += 1;
+    }
+    table
+};
 
 /// Reads standard or long algebraic notation or UCI, without check marks and glyphs.
 ///
@@ -13,28 +49,34 @@ use shakmaty::{Bitboard, CastlingSide, Chess, Color, File, Move, Position, Rank,
 /// assert_eq!(read(&start, b"Nf3"), read(&start, b"Ng1-f3"));
 /// assert_eq!(read(&start, b"e5"), None);
 /// ```
-#[inline]
+#[inline(always)]
 pub fn read(position: &Chess, text: &[u8]) -> Option<Move> {
-    let usual = match *text {
-        [file, rank] => square(file, rank).map(|to| (Role::Pawn, Bitboard::from(to.file()), to)),
-        [piece, file, rank] | [piece @ b'A'..=b'Z', b'x', file, rank] => {
-            role(piece).zip(square(file, rank)).map(|(role, to)| (role, Bitboard::FULL, to))
-        }
-        [from @ b'a'..=b'h', b'x', file, rank] => {
-            square(file, rank).map(|to| (Role::Pawn, File::new(u32::from(from - b'a')).into(), to))
-        }
-        _ => None,
-    };
-    usual
-        .and_then(|(role, origins, to)| resolve(position, role, origins, to, None))
-        .or_else(|| read_rare(position, text))
+    read_usual(position, text).or_else(|| read_rare(position, text))
+}
+
+/// Such as `e4`, `exd5`, `Nf3`, `Nxf3` and `Nbd2`.
+#[inline(always)]
+fn read_usual(position: &Chess, text: &[u8]) -> Option<Move> {
+    let (&[.., file, rank], 2..=4) = (text, text.len()) else { return None };
+    let to = square(file, rank)?;
+    // Tables in place of branches, since which piece moves next cannot be predicted.
+    let role = Role::ALL[usize::from(ROLES[usize::from(text[0])])];
+    let hint =
+        |at: usize, is_one: bool| select_unpredictable(is_one, HINTS[usize::from(text[at])], Bitboard::FULL);
+    let is_pawns = matches!(text[0], b'a'..=b'h') & ((text.len() == 2) | (text[1] == b'x'));
+    let is_plain = (role != Role::Pawn) | is_pawns;
+    resolve(position, role, hint(0, role == Role::Pawn) & hint(1, text.len() == 4), to, None)
+        .filter(|_| is_plain)
 }
 
 #[cold]
 fn read_rare(position: &Chess, text: &[u8]) -> Option<Move> {
+    if text == b"O-O" {
+        return castle(position, CastlingSide::KingSide);
+    }
     let mut letters = [0; 8];
     let mut length = 0;
-    for &byte in text.iter().filter(|byte| !b"xX:-=/()".contains(byte)) {
+    for &byte in text.iter().filter(|byte| !b"xX:-=/".contains(byte)) {
         *letters.get_mut(length)? = byte;
         length += 1;
     }
@@ -115,38 +157,56 @@ fn resolve(
 ) -> Option<Move> {
     let (board, us) = (position.board(), position.turn());
     let occupied = board.occupied();
-    let promotes = role == Role::Pawn && Bitboard::BACKRANKS.contains(to);
+    let is_pawn = role == Role::Pawn;
+    let promotes = is_pawn & Bitboard::BACKRANKS.contains(to);
     if position.us().contains(to)
-        || promotes != promotion.is_some()
-        || matches!(promotion, Some(Role::Pawn | Role::King))
+        | (promotes != promotion.is_some())
+        | matches!(promotion, Some(Role::Pawn | Role::King))
     {
         return None;
     }
-    let en_passant = role == Role::Pawn && position.maybe_ep_square() == Some(to);
-    let reach = match role {
-        Role::Pawn if en_passant || occupied.contains(to) => attacks::pawn_attacks(!us, to),
-        Role::Pawn => push_origin(us, to, occupied),
-        Role::Knight => attacks::knight_attacks(to),
-        Role::Bishop => attacks::bishop_attacks(to, occupied),
-        Role::Rook => attacks::rook_attacks(to, occupied),
-        Role::Queen => attacks::queen_attacks(to, occupied),
-        Role::King => attacks::king_attacks(to),
-    };
-    let king = if role == Role::King { to } else { board.king_of(us)? };
+    let en_passant = is_pawn & (position.maybe_ep_square() == Some(to));
+    let pawn = select_unpredictable(
+        en_passant | occupied.contains(to),
+        attacks::pawn_attacks(!us, to),
+        push_origin(us, to, occupied),
+    );
+    let reach = select_unpredictable(is_pawn, pawn, REACH[to as usize][role as usize - 1]);
+    let roles = Role::ALL.map(|role| board.by_role(role));
+    let king = select_unpredictable(role == Role::King, to, board.king_of(us)?);
     let taken = if en_passant { to.xor(Square::A2) } else { to };
-    let mut legal = (reach & origins & position.our(role)).into_iter().filter(|&from| {
+    let mut found = None;
+    let (attackers, around_king) = (position.them().without(taken), &REACH[king as usize]);
+    let [pawns, knights, bishops, rooks, queens, kings] = roles;
+    let steppers =
+        attacks::pawn_attacks(us, king) & pawns | around_king[1] & knights | around_king[5] & kings;
+    let sliders = around_king[2] & (bishops | queens) | around_king[3] & (rooks | queens);
+    for from in reach & roles[role as usize - 1] & origins & position.us() {
         let after = occupied.without(from).without(taken).with(to);
-        board.attacks_to(king, !us, after).without(taken).is_empty()
-    });
-    let from = legal.next()?;
-    if legal.next().is_some() {
-        return None;
+        let is_open = |from, to| (attacks::between(from, to) & after).is_empty();
+        let is_legal = is_open(from, to)
+            && (steppers & attackers).is_empty()
+            && !(sliders & attackers).into_iter().any(|slider| is_open(slider, king));
+        if is_legal && found.replace(from).is_some() {
+            return None;
+        }
     }
-    Some(if en_passant {
-        Move::EnPassant { from, to }
-    } else {
-        Move::Normal { role, from, capture: board.role_at(to), to, promotion }
-    })
+    let from = found?;
+    if en_passant {
+        return Some(Move::EnPassant { from, to });
+    }
+    let capture =
+        (1..).zip(roles).map(|(role, squares)| role * usize::from(squares.contains(to))).sum::<usize>();
+    let captures = [
+        None,
+        Some(Role::Pawn),
+        Some(Role::Knight),
+        Some(Role::Bishop),
+        Some(Role::Rook),
+        Some(Role::Queen),
+        Some(Role::King),
+    ];
+    Some(Move::Normal { role, from, capture: captures[capture], to, promotion })
 }
 
 /// The square from which a pawn would be pushed to the empty square `to`.
@@ -187,7 +247,7 @@ mod tests {
         for (text, expected) in [
             ("ed6", Some("e5d6")),
             ("bxa8Q", Some("b7a8q")),
-            ("b8(N)", Some("b7b8n")),
+            ("b8/N", Some("b7b8n")),
             ("bxc4", Some("b3c4")),
             ("Bxc4", Some("d3c4")),
             ("be4", Some("d3e4")),

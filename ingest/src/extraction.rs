@@ -112,6 +112,11 @@ impl Extractor<'_> {
 
     fn block(&self, games: &mut Games<'_>) -> (Block, Vec<(u64, Skip)>) {
         let (mut block, mut skips) = (Block::default(), Vec::new());
+        if self.selection.is_none() {
+            // A move with its clock takes about 26 bytes of text. Growing by doubling would touch twice the pages.
+            block.moves.reserve(games.remaining() / 24);
+            block.clocks.reserve(games.remaining() / 24);
+        }
         let (mut replayer, mut scratch) = (Replayer::default(), String::new());
         for (number, record) in (0..).zip(games) {
             if let Err(skip) = self.game(&record, &mut block, &mut replayer, &mut scratch) {

@@ -16,11 +16,15 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The extension of a file that is still being written.
 pub const UNFINISHED: &str = "unfinished";
 
+/// A long file goes to disk in portions of this many bytes, so that its commit is not one long stall.
+const SYNC_EVERY: usize = 16 << 20;
+
 /// A file written under a temporary name. Dropped without [`commit`](Self::commit), it leaves nothing.
 pub struct AtomicFile {
     writer: BufWriter<File>,
     temporary: PathBuf,
     path: PathBuf,
+    unsynced: usize,
 }
 
 impl AtomicFile {
@@ -28,7 +32,12 @@ impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self> {
         let temporary = path.with_added_extension(UNFINISHED);
         let file = File::create(&temporary).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { writer: BufWriter::with_capacity(1 << 18, file), temporary, path: path.into() })
+        Ok(Self {
+            writer: BufWriter::with_capacity(1 << 18, file),
+            temporary,
+            path: path.into(),
+            unsynced: 0,
+        })
     }
 
     /// Flushes the file to disk and gives it its name.
@@ -46,7 +55,13 @@ impl AtomicFile {
 
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes).map_err(|error| self.named(error))
+        if self.unsynced >= SYNC_EVERY {
+            self.writer.get_ref().sync_data().map_err(|error| self.named(error))?;
+            self.unsynced = 0;
+        }
+        let length = self.writer.write(bytes).map_err(|error| self.named(error))?;
+        self.unsynced += length;
+        Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {

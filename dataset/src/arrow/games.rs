@@ -76,6 +76,11 @@ impl GameRows {
 
     /// Adds a game. `players` are rows of the players table.
     pub fn push(&mut self, facts: Facts, players: [Option<u32>; 2], moves: &[PackedMove], clocks: &[Clock]) {
+        if self.is_empty() {
+            // Room for long games. Pages that are never written cost nothing, and growing would copy.
+            self.moves.reserve(128 * Self::CAPACITY);
+            self.clocks.reserve(128 * Self::CAPACITY);
+        }
         self.facts.push((facts, players));
         self.moves.extend_from_slice(bytemuck::cast_slice(moves));
         self.clocks.extend_from_slice(bytemuck::cast_slice(clocks));

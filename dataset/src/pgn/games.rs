@@ -48,6 +48,11 @@ impl<'a> Games<'a> {
         self.given
     }
 
+    /// The bytes of text that are still to be read.
+    pub fn remaining(&self) -> usize {
+        self.text.len() - self.at
+    }
+
     pub(crate) fn ends_in_result(&self) -> bool {
         ends_in_result(self.text)
     }

@@ -62,7 +62,9 @@ impl Replayer {
         self.position = Chess::default();
         self.moves.clear();
         self.clocks.clear();
-        while let Some((&byte, rest)) = text.split_first() {
+        loop {
+            text = self.usual_moves(text);
+            let Some((&byte, rest)) = text.split_first() else { return Ok(None) };
             text = match byte {
                 b'{' => self.comment(rest)?,
                 b'1'..=b'9' if let Some(after) = move_number(rest) => after,
@@ -84,10 +86,39 @@ impl Replayer {
                 _ => rest,
             };
         }
-        Ok(None)
     }
 
+    /// Reads moves for as long as they look like a dump's, `12... Nf6+ { [%clk 0:02:58] } `, where the
+    /// number and the clock may be missing. Returns what follows, for the general rules to read.
     #[inline]
+    fn usual_moves<'a>(&mut self, mut text: &'a [u8]) -> &'a [u8] {
+        loop {
+            let numbered = if text.first().is_some_and(|byte| (b'1'..=b'9').contains(byte)) {
+                move_number(text)
+            } else {
+                Some(text)
+            };
+            let Some((head, start)) = numbered.and_then(|start| Some((start.first_chunk::<8>()?, start)))
+            else {
+                return text;
+            };
+            // The first space or control character among eight bytes, without a branch for each.
+            let bytes = u64::from_le_bytes(*head);
+            let spaces = bytes.wrapping_sub(0x2121_2121_2121_2121) & !bytes & 0x8080_8080_8080_8080;
+            let length @ 2..=7 = spaces.trailing_zeros() as usize / 8 else { return text };
+            let word = &start[..length - usize::from(start[length - 1] == b'+')];
+            if !self.play(word) {
+                return text;
+            }
+            text = &start[length + 1..];
+            if let Some((clock, rest)) = dump_clock(text) {
+                self.set_clock(clock);
+                text = rest;
+            }
+        }
+    }
+
+    #[inline(always)]
     fn play(&mut self, word: &[u8]) -> bool {
         let Some(played) = notation::read(&self.position, word) else { return false };
         self.moves.push(PackedMove::new(played));
@@ -98,28 +129,6 @@ impl Replayer {
     /// Takes the last move's clock from the comment whose text starts `text`, and returns what follows.
     #[inline]
     fn comment<'a>(&mut self, text: &'a [u8]) -> Result<&'a [u8], Skip> {
-        // Nearly every comment in a dump is a clock and no more.
-        if let Some(
-            [
-                h @ b'0'..=b'9',
-                b':',
-                m0 @ b'0'..=b'9',
-                m1 @ b'0'..=b'9',
-                b':',
-                s0 @ b'0'..=b'9',
-                s1 @ b'0'..=b'9',
-                b']',
-                b' ',
-                b'}',
-                rest @ ..,
-            ],
-        ) = text.strip_prefix(b" [%clk ")
-        {
-            let digit = |byte: &u8| u64::from(byte - b'0');
-            let seconds = digit(h) * 3600 + digit(m0) * 600 + digit(m1) * 60 + digit(s0) * 10 + digit(s1);
-            self.set_clock(Clock::from_centiseconds(seconds * 100));
-            return Ok(rest);
-        }
         let (comment, rest) = split_comment(text)?;
         let command = memchr::memchr_iter(b'%', comment).find_map(|at| comment[at..].strip_prefix(b"%clk"));
         if let Some(clock) = command.and_then(|time| Clock::parse(time[..memchr(b']', time)?].trim_ascii())) {
@@ -128,9 +137,11 @@ impl Replayer {
         Ok(rest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_clock(&mut self, clock: Clock) {
-        if self.clocks.len() < self.moves.len() {
+        if self.clocks.len() + 1 == self.moves.len() {
+            self.clocks.push(clock);
+        } else if self.clocks.len() < self.moves.len() {
             self.clocks.resize(self.moves.len() - 1, Clock::ABSENT);
             self.clocks.push(clock);
         }
@@ -167,7 +178,20 @@ impl Replayer {
     }
 }
 
-/// What follows a move number, whose first digit has been read.
+/// The clock in a comment that is exactly as dumps write it, and what follows.
+#[inline]
+fn dump_clock(text: &[u8]) -> Option<(Clock, &[u8])> {
+    let (&[h, b':', m0, m1, b':', s0, s1], rest) = text.strip_prefix(b"{ [%clk ")?.split_first_chunk()?
+    else {
+        return None;
+    };
+    let digits = [h, m0, m1, s0, s1].map(|digit| u64::from(digit.wrapping_sub(b'0')));
+    let seconds: u64 = digits.iter().zip([3600, 600, 60, 10, 1]).map(|(digit, unit)| digit * unit).sum();
+    let rest = rest.strip_prefix(b"] } ").filter(|_| digits.iter().all(|&digit| digit < 10))?;
+    Some((Clock::from_centiseconds(100 * seconds), rest))
+}
+
+/// What follows the digits and dots of a move number.
 #[inline]
 fn move_number(mut text: &[u8]) -> Option<&[u8]> {
     while let [b'0'..=b'9', rest @ ..] = text {

@@ -22,6 +22,7 @@ fn read(text: &str) -> Vec<String> {
 fn one_game_in_many_hands() {
     for text in [
         "1.e4 Nf6 2.e5 d5 3.exd6 e.p. e6 4.dxc7 Be7 5.cxb8Q 0-0 ½-½",
+        "e4( d4 d5 ) Nf6 (e5 Nf3 ) e5 d5 exd6 e6 dxc7 Be7 cxb8=Q O-O 1/2-1/2",
         "1 e4 nf6 2 e5 d5 3 ed6ep e6 4 dc7 be7 5 cxb8(Q) o-o 1/2 1/2",
         "1. e2-e4, Ng8-f6 2. e4–e5 d7–d5 3. e5:d6e.p. e7-e6 4. d6×c7 Bf8-e7 5. c7xb8=Q O–O 1/2",
         "1.\u{a0}e4!? ♞f6 2. e5 ± 2… d5 3. exd6 +/- e6 N 4. dxc7 = ♝e7 5. cxb8=♕ 5. ... O-O 1/2 - 1/2\nPlayed in the library.",
