@@ -36,7 +36,7 @@ impl StageWriter {
     }
 
     pub fn commit(self) -> Result<()> {
-        self.0.commit()
+        self.0.commit_unsynced()
     }
 }
 

@@ -16,15 +16,11 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The extension of a file that is still being written.
 pub const UNFINISHED: &str = "unfinished";
 
-/// A long file goes to disk in portions of this many bytes, so that its commit is not one long stall.
-const SYNC_EVERY: usize = 16 << 20;
-
 /// A file written under a temporary name. Dropped without [`commit`](Self::commit), it leaves nothing.
 pub struct AtomicFile {
     writer: BufWriter<File>,
     temporary: PathBuf,
     path: PathBuf,
-    unsynced: usize,
 }
 
 impl AtomicFile {
@@ -32,18 +28,20 @@ impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self> {
         let temporary = path.with_added_extension(UNFINISHED);
         let file = File::create(&temporary).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self {
-            writer: BufWriter::with_capacity(1 << 18, file),
-            temporary,
-            path: path.into(),
-            unsynced: 0,
-        })
+        Ok(Self { writer: BufWriter::with_capacity(1 << 18, file), temporary, path: path.into() })
     }
 
     /// Flushes the file to disk and gives it its name.
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         self.writer.get_ref().sync_data().map_err(|error| self.named(error))?;
+        self.commit_unsynced()
+    }
+
+    /// Gives the file its name without waiting for the disk. This is for bulk that can be made again, and
+    /// whose checksums would show the loss of a machine that crashed in the next seconds.
+    pub fn commit_unsynced(mut self) -> Result<()> {
+        self.flush()?;
         fs::rename(&self.temporary, &self.path).map_err(|error| self.named(error))?;
         Ok(())
     }
@@ -55,13 +53,7 @@ impl AtomicFile {
 
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.unsynced >= SYNC_EVERY {
-            self.writer.get_ref().sync_data().map_err(|error| self.named(error))?;
-            self.unsynced = 0;
-        }
-        let length = self.writer.write(bytes).map_err(|error| self.named(error))?;
-        self.unsynced += length;
-        Ok(length)
+        self.writer.write(bytes).map_err(|error| self.named(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -43,7 +43,7 @@ impl Part {
         let mut writer = FileWriter::try_new(Checksummed::new(AtomicFile::create(&path)?), &batch.schema())?;
         writer.write(batch)?;
         let (file, checksum) = writer.into_inner()?.finish();
-        file.commit()?;
+        file.commit_unsynced()?;
         Ok(Self { rows: batch.num_rows(), bytes: path.metadata()?.len(), checksum })
     }
 }
