@@ -6,7 +6,6 @@ meet the thesis's criteria among 200,000 who do not. Needs zstd and pzstd.
 """
 
 import argparse
-import json
 import os
 import random
 import re
@@ -20,7 +19,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from cargo import build
+
 MONTHS = ("2021.12", "2022.06", "2022.12")
 GAMES = 300_000
 REGULARS, STRANGERS = 20, 200_000
@@ -31,13 +31,6 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     peak_mib: float
-
-
-def build(*target: str) -> str:
-    """Build one executable for release, and return its path."""
-    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *target]
-    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return str([path for line in lines if (path := json.loads(line).get("executable"))][-1])
 
 
 def movetexts(sources: list[Path]) -> list[str]:

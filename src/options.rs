@@ -136,20 +136,21 @@ impl Common {
         Output { json: self.json }
     }
 
-    /// Resolves the settings, and sizes the thread pool by them.
+    /// The settings of this process.
     pub fn settings(&self, flags: &[&dyn Flags]) -> Result<Settings> {
-        self.settings_over(Layers::default(), flags)
+        adopt(&self.layers(flags)?)
     }
 
-    /// The same, over the sections of an earlier run's settings that start with `prefix`.
+    /// The same, over those of an earlier run's settings that start with `prefix`.
     pub fn settings_from(&self, run: &Run, prefix: &str, flags: &[&dyn Flags]) -> Result<Settings> {
         let mut layers = Layers::default();
         layers.inherit(&run.settings()?, prefix)?;
-        self.settings_over(layers, flags)
+        adopt(&layers.under(self.layers(flags)?))
     }
 
-    /// The same, over `layers`.
-    pub fn settings_over(&self, mut layers: Layers, flags: &[&dyn Flags]) -> Result<Settings> {
+    /// All that the user has set.
+    pub fn layers(&self, flags: &[&dyn Flags]) -> Result<Layers> {
+        let mut layers = Layers::default();
         self.config.iter().try_for_each(|path| layers.file(path))?;
         layers.variables(
             env::vars_os()
@@ -163,8 +164,13 @@ impl Common {
             };
             layers.set(key.trim(), value, "--set");
         }
-        let settings = layers.resolve()?;
-        rayon::ThreadPoolBuilder::new().num_threads(settings.runtime.threads).build_global()?;
-        Ok(settings)
+        Ok(layers)
     }
+}
+
+/// Resolves the settings of this process, and sizes the thread pool by them.
+pub fn adopt(layers: &Layers) -> Result<Settings> {
+    let settings = layers.resolve()?;
+    rayon::ThreadPoolBuilder::new().num_threads(settings.runtime.threads).build_global()?;
+    Ok(settings)
 }

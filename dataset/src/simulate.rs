@@ -50,20 +50,23 @@ struct Style {
 impl Population {
     /// Writes the dumps that `folder` lacks, and returns all their paths.
     pub fn write_dumps(self, folder: &Path) -> Result<Vec<PathBuf>> {
-        let styles: Vec<_> = (0..self.players).map(|index| Style::new(index, self.seed)).collect();
         let mut paths = Vec::new();
         for month in MONTHS {
             let path = folder.join(format!("simulated_{month}.pgn.zst"));
             if !path.exists() {
-                let games =
-                    (0..self.games_a_month).into_par_iter().map(|index| self.game(&styles, month, index));
                 let mut file = AtomicFile::create(&path)?;
-                pack_frames(games.collect::<Result<String>>()?.as_bytes(), 1 << 20, 3, &mut file)?;
+                pack_frames(self.month(month)?.as_bytes(), 1 << 20, 3, &mut file)?;
                 file.commit()?;
             }
             paths.push(path);
         }
         Ok(paths)
+    }
+
+    /// The games of a month, given as `yyyy-mm`, in PGN.
+    pub fn month(self, month: &str) -> Result<String> {
+        let styles: Vec<_> = (0..self.players).map(|index| Style::new(index, self.seed)).collect();
+        (0..self.games_a_month).into_par_iter().map(|index| self.game(&styles, month, index)).collect()
     }
 
     fn game(self, styles: &[Style], month: &str, index: usize) -> Result<String> {

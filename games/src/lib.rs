@@ -6,6 +6,7 @@ mod game;
 pub mod notation;
 mod outcome;
 mod packed_move;
+pub mod planes;
 mod player;
 mod time_control;
 mod turn;

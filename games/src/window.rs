@@ -46,6 +46,12 @@ impl Windows {
         (total == turns.len() as u64).then_some(Self { turns, lengths })
     }
 
+    /// The windows of all the parts, in order.
+    pub fn joined(parts: &[Self]) -> Self {
+        let turns = parts.iter().flat_map(Self::turns).copied().collect();
+        Self { turns, lengths: parts.iter().flat_map(Self::lengths).copied().collect() }
+    }
+
     /// All windows' turns.
     pub fn turns(&self) -> &[Turn] {
         &self.turns

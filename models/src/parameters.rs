@@ -14,13 +14,19 @@ pub struct Parameter {
     pub name: String,
     /// The values.
     pub variable: Var,
+    /// How they change.
+    pub kind: Kind,
 }
 
-impl Parameter {
-    /// Weight decay is for matrices and tables, not for gains and biases.
-    pub fn decays(&self) -> bool {
-        self.variable.rank() > 1
-    }
+/// How a parameter changes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// By its gradient, with weight decay: matrices, filters and tables.
+    Weight,
+    /// By its gradient alone: gains and biases.
+    Bias,
+    /// As the running mean of what is observed, which takes the place of its gradient.
+    Statistic,
 }
 
 /// How a parameter starts.
@@ -31,6 +37,8 @@ pub(crate) enum Start {
     Normal(f32),
     /// Uniform within 1 / sqrt(this many inputs), as in PyTorch.
     FanIn(usize),
+    /// A [`Kind::Statistic`] at this value.
+    Statistic(f32),
 }
 
 /// A network's parameters, in the order in which they were made.
@@ -49,14 +57,19 @@ impl Parameters {
     pub(crate) fn add(&mut self, name: &str, shape: &[usize], start: Start) -> Result<Value> {
         let mut rng = self.seed.of(name).rng();
         let mut draw = || match start {
-            Start::Constant(value) => value,
+            Start::Constant(value) | Start::Statistic(value) => value,
             Start::Normal(deviation) => deviation * rng.sample::<f32, _>(StandardNormal),
             Start::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
         };
         let values = (0..shape.iter().product()).map(|_: usize| draw()).collect();
         let variable = Var::from_vec(values, shape, &self.device)?;
         let value = Value::parameter(self.all.len(), variable.as_tensor());
-        self.all.push(Parameter { name: name.into(), variable });
+        let kind = match start {
+            Start::Statistic(_) => Kind::Statistic,
+            _ if shape.len() > 1 => Kind::Weight,
+            _ => Kind::Bias,
+        };
+        self.all.push(Parameter { name: name.into(), variable, kind });
         Ok(value)
     }
 

@@ -52,6 +52,23 @@ pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
     }
 }
 
+/// The exponential, to a few parts in ten million, without a call that would stop vectorisation.
+/// Below -60 it stays at 1e-26, so that no product with it becomes a slow subnormal number.
+#[inline(always)]
+pub(crate) fn exp(x: f32) -> f32 {
+    // Adding this rounds to a whole number, which is then the low bits.
+    const ROUND: f32 = 1.5 * (1 << 23) as f32;
+    let x = x.clamp(-60.0, 88.0);
+    let rounded = x * std::f32::consts::LOG2_E + ROUND;
+    let power = rounded - ROUND;
+    // ln 2 in two parts, the first of which multiplies exactly.
+    let r = x - power * (355.0 / 512.0) + power * 2.121_944_4e-4;
+    let series = 1.0
+        + r * (1.0
+            + r * (1.0 / 2.0 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
+    series * f32::from_bits((rounded.to_bits() << 23).wrapping_add(1.0_f32.to_bits()))
+}
+
 /// Scales a vector to unit length, and returns the length that it had. Zero stays zero.
 #[inline(always)]
 pub fn normalise(vector: &mut [f32]) -> f32 {
@@ -77,4 +94,15 @@ pub(crate) fn total(partial_sums: Vec<Vec<f32>>, width: usize) -> Vec<f32> {
     let mut total = vec![0.0; width];
     partial_sums.iter().for_each(|sums| add_scaled(&mut total, 1.0, sums));
     total
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_is_accurate_and_keeps_a_nan() {
+        for x in (-6000..8800).map(|hundredths| hundredths as f32 / 100.0) {
+            assert!((f64::from(super::exp(x)) / f64::from(x).exp() - 1.0).abs() < 4e-7, "{x}");
+        }
+        assert!(super::exp(f32::NAN).is_nan());
+    }
 }

@@ -3,13 +3,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use chessprint_games::Windows;
-use chessprint_store::{
-    Array, ModelInfo, Seed, TensorFile,
-    settings::{self, Network},
-};
+use chessprint_store::{Array, ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
-    Kernels, Parameters, Tape, Value, Whitening, compact::Compact, parameters::Start, simd::normalise,
+    Kernels, Network, Parameters, Tape, Value, Whitening, compact::Compact, parameters::Start,
+    simd::normalise, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
@@ -18,7 +16,8 @@ pub struct StyleModel {
     pub parameters: Parameters,
     /// Fitted when training finishes.
     pub whitening: Option<Whitening>,
-    network: Compact,
+    /// The function that they are the parameters of.
+    pub network: Box<dyn Network>,
     scale: Value,
     settings: settings::Model,
 }
@@ -27,8 +26,9 @@ impl StyleModel {
     /// Untrained.
     pub fn new(settings: &settings::Model, seed: Seed, device: &Device) -> Result<Self> {
         let mut parameters = Parameters::new(seed, device);
-        let network = match settings.network {
-            Network::Compact => Compact::new(&mut parameters, settings)?,
+        let network: Box<dyn Network> = match settings.network {
+            settings::Network::Compact => Box::new(Compact::new(&mut parameters, settings)?),
+            settings::Network::Thesis => Box::new(Thesis::new(&mut parameters, settings)?),
         };
         let scale = parameters.add("ge2e.scale", &[1], Start::Constant(10.0))?;
         Ok(Self { parameters, whitening: None, network, scale, settings: settings.clone() })
@@ -65,15 +65,11 @@ impl StyleModel {
         self.scale.detached()
     }
 
-    /// (windows, width). `noise` is given in training, and seeds the dropout.
-    pub fn embed(&self, tape: &mut Tape, windows: &Windows, noise: Option<Seed>) -> Result<Value> {
-        self.network.embed(tape, windows, noise)
-    }
-
     /// A unit vector for each window, back to back.
     pub fn game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
         let mut tape = Tape::forward_only(Kernels::best_for(self.parameters.device()));
-        let mut vectors = self.embed(&mut tape, windows, None)?.detached().flatten_all()?.to_vec1()?;
+        let mut vectors =
+            self.network.embed(&mut tape, windows, None)?.detached().flatten_all()?.to_vec1()?;
         for vector in vectors.chunks_exact_mut(self.width()) {
             normalise(vector);
         }
@@ -99,11 +95,15 @@ mod tests {
 
     use super::*;
     use crate::{
-        ge2e, host,
+        Kind, ge2e, host,
         testing::{assert_close, windows},
     };
 
-    const TINY: [&str; 1] = ["[model]\nembedding = 12\ncompact = { width = 10, hidden = 14 }"];
+    const TINY: [&str; 2] = [
+        "[model]\nembedding = 12\ncompact = { width = 10, hidden = 14 }",
+        "[model]\nembedding = 12\nnetwork = 'thesis'\n[model.thesis]\nblocks = 2\nfilters = 8\nsqueeze_ratio = 1\n\
+         move_width = 12\nwidth = 10\nlayers = 2\nheads = 2\nhead_size = 4\nmlp = 14",
+    ];
 
     fn model(settings: &str) -> StyleModel {
         StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), &Device::Cpu).unwrap()
@@ -111,7 +111,7 @@ mod tests {
 
     fn loss_and_gradients(model: &StyleModel, windows: &Windows, kernels: Kernels) -> (f32, Vec<Tensor>) {
         let mut tape = Tape::recording(kernels);
-        let embeddings = model.embed(&mut tape, windows, Some(Seed(2))).unwrap();
+        let embeddings = model.network.embed(&mut tape, windows, Some(Seed(2))).unwrap();
         let loss = ge2e::loss(&embeddings.detached(), 3, &model.scale(), Reduction::Mean, kernels).unwrap();
         let mut gradients = tape.backward(&embeddings, &loss.of_embeddings, &model.parameters).unwrap().0;
         *gradients.last_mut().unwrap() = loss.of_scale;
@@ -124,7 +124,13 @@ mod tests {
         for settings in TINY {
             let (model, windows) = (model(settings), windows(9));
             let (_, gradients) = loss_and_gradients(&model, &windows, Kernels::Fused);
-            for (parameter, gradient) in model.parameters.all().iter().zip(gradients) {
+            for (parameter, gradient) in model
+                .parameters
+                .all()
+                .iter()
+                .zip(gradients)
+                .filter(|(parameter, _)| parameter.kind != Kind::Statistic)
+            {
                 let length = gradient.sqr().unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap().sqrt();
                 assert!(length > 1e-4, "{} does not learn", parameter.name);
                 let (start, distance) =
@@ -170,6 +176,15 @@ mod tests {
                 assert_close(&alone, &expected, "vector");
             }
         }
+    }
+
+    #[test]
+    fn thesis_512_has_the_size_that_the_thesis_implies() {
+        let model = model("preset = 'thesis-512'");
+        let weights: usize =
+            model.parameters.all().iter().map(|parameter| parameter.variable.elem_count()).sum();
+        let teraflops = (6 * 15 * 30 * 32 * model.network.cost().products) as f64 / 1e12;
+        assert_eq!((weights / 1_000_000, teraflops.mul_add(10.0, 0.5) as u32), (78, 95));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use candle_core::{Device, Result, Tensor};
 
 use crate::{
-    Parameters,
+    Kind, Parameter, Parameters,
     host::{self, View},
     simd,
 };
@@ -50,6 +50,8 @@ pub(crate) struct Backward<'a, Saved> {
     /// Of the output. The operation may overwrite it.
     pub gradient: Vec<f32>,
     pub saved: Saved,
+    /// False if the first input is a constant.
+    pub wants_first: bool,
 }
 
 /// A tensor that a network computes with. Only a [`Tape`] can operate on it, so no gradient is lost unseen.
@@ -89,17 +91,28 @@ pub struct Tape {
     kernels: Kernels,
     /// `None` if there will be no backward pass.
     nodes: Option<Vec<Node>>,
+    observations: HashMap<Origin, Tensor>,
 }
 
 impl Tape {
     /// Keeps what [`backward`](Self::backward) needs.
     pub fn recording(kernels: Kernels) -> Self {
-        Self { kernels, nodes: Some(Vec::new()) }
+        Self { kernels, nodes: Some(Vec::new()), observations: HashMap::new() }
     }
 
     /// Keeps nothing.
     pub fn forward_only(kernels: Kernels) -> Self {
-        Self { kernels, nodes: None }
+        Self { kernels, nodes: None, observations: HashMap::new() }
+    }
+
+    pub(crate) fn kernels(&self) -> Kernels {
+        self.kernels
+    }
+
+    /// Notes what a running statistic was in this pass. It leaves with the gradients, so a pass that is
+    /// computed twice counts once.
+    pub(crate) fn observe(&mut self, statistic: &Value, observed: Tensor) {
+        self.observations.insert(statistic.origin, observed);
     }
 
     pub(crate) fn apply<const N: usize>(
@@ -118,7 +131,12 @@ impl Tape {
         let (inputs, tensor) = (inputs.map(Value::clone), output.clone());
         nodes.push(Box::new(move |gradient| {
             let gradients = host::read([&output], |[output]| {
-                let pass = Backward { output: &output, gradient, saved };
+                let pass = Backward {
+                    output: &output,
+                    gradient,
+                    saved,
+                    wants_first: inputs[0].origin != Origin::Constant,
+                };
                 host::read(inputs.each_ref().map(|input| &input.tensor), |views| {
                     operation.backward(views, pass)
                 })
@@ -130,16 +148,15 @@ impl Tape {
 
     /// The parameters' gradients, given that of `output`. Activations are freed on the way.
     pub fn backward(self, output: &Value, gradient: &Tensor, parameters: &Parameters) -> Result<Gradients> {
-        let variables = parameters.all().iter().map(|parameter| &parameter.variable);
-        if self.kernels == Kernels::Plain {
-            let mut found = (&output.tensor * gradient)?.sum_all()?.backward()?;
-            let take = |variable: &candle_core::Var| {
-                found.remove(variable).map_or_else(|| variable.zeros_like(), |found| Ok(found.detach()))
-            };
-            return variables.map(take).collect::<Result<_>>().map(Gradients);
+        let Self { kernels, nodes, mut observations } = self;
+        let mut pending = HashMap::new();
+        let mut graph = (kernels == Kernels::Plain)
+            .then(|| (&output.tensor * gradient)?.sum_all()?.backward())
+            .transpose()?;
+        if kernels == Kernels::Fused {
+            pending.insert(output.origin, gradient.flatten_all()?.to_vec1()?);
         }
-        let mut pending = HashMap::from([(output.origin, gradient.flatten_all()?.to_vec1()?)]);
-        for (index, node) in self.nodes.unwrap_or_default().into_iter().enumerate().rev() {
+        for (index, node) in nodes.unwrap_or_default().into_iter().enumerate().rev() {
             let Some(gradient) = pending.remove(&Origin::Node(index)) else { continue };
             for (origin, gradient) in
                 node(gradient)?.into_iter().filter(|(origin, _)| *origin != Origin::Constant)
@@ -147,16 +164,22 @@ impl Tape {
                 pending.entry(origin).and_modify(|sum| simd::add(sum, &gradient)).or_insert(gradient);
             }
         }
-        let take =
-            |(index, variable): (usize, &candle_core::Var)| match pending.remove(&Origin::Parameter(index)) {
-                Some(values) => host::tensor(values, variable.shape()),
-                None => variable.zeros_like(),
-            };
-        variables.enumerate().map(take).collect::<Result<_>>().map(Gradients)
+        let take = |(index, Parameter { variable, .. }): (usize, &Parameter)| {
+            let origin = Origin::Parameter(index);
+            match (
+                observations.remove(&origin).or_else(|| graph.as_mut()?.remove(variable)),
+                pending.remove(&origin),
+            ) {
+                (Some(tensor), _) => Ok(tensor.detach()),
+                (None, Some(values)) => host::tensor(values, variable.shape()),
+                (None, None) => variable.zeros_like(),
+            }
+        };
+        parameters.all().iter().enumerate().map(take).collect::<Result<_>>().map(Gradients)
     }
 }
 
-/// One tensor for each parameter, in their order.
+/// One tensor for each parameter, in their order. A statistic's is what was observed of it.
 pub struct Gradients(pub Vec<Tensor>);
 
 impl Gradients {
@@ -172,16 +195,30 @@ impl Gradients {
         Ok(self)
     }
 
-    /// The length of all the gradients as one vector.
-    pub fn norm(&self, kernels: Kernels) -> Result<f64> {
+    /// Turns sums of observations over `passes` into their means.
+    pub fn average_statistics(&mut self, parameters: &[Parameter], passes: usize) -> Result<()> {
+        for (sum, _) in
+            self.0.iter_mut().zip(parameters).filter(|(_, parameter)| parameter.kind == Kind::Statistic)
+        {
+            *sum = (&*sum / passes as f64)?;
+        }
+        Ok(())
+    }
+
+    /// The length of all the true gradients as one vector.
+    pub fn norm(&self, parameters: &[Parameter], kernels: Kernels) -> Result<f64> {
+        let learned = self
+            .0
+            .iter()
+            .zip(parameters)
+            .filter(|(_, parameter)| parameter.kind != Kind::Statistic)
+            .map(|(tensor, _)| tensor);
         let squares = match kernels {
-            Kernels::Fused => self
-                .0
-                .iter()
+            Kernels::Fused => learned
                 .map(|tensor| host::read([tensor], |[values]| simd::sum_of_squares(&values)))
                 .sum::<Result<_>>()?,
             Kernels::Plain => {
-                let sums = self.0.iter().map(|tensor| tensor.sqr()?.sum_all()).collect::<Result<Vec<_>>>()?;
+                let sums = learned.map(|tensor| tensor.sqr()?.sum_all()).collect::<Result<Vec<_>>>()?;
                 f64::from(Tensor::stack(&sums, 0)?.sum_all()?.to_scalar::<f32>()?)
             }
         };

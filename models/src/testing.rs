@@ -6,7 +6,7 @@ use chessprint_store::Seed;
 use rand::{Rng, seq::IndexedRandom};
 use shakmaty::{Chess, Position};
 
-use crate::{Kernels, Parameters, Tape, parameters::Start, tape::Operation};
+use crate::{Kernels, Parameters, Tape, Value, parameters::Start, tape::Operation};
 
 pub fn random(name: &str, shape: &[usize]) -> Tensor {
     Parameters::new(Seed(0), &Device::Cpu).add(name, shape, Start::Normal(1.0)).unwrap().detached()
@@ -28,13 +28,22 @@ pub fn assert_close(found: &Tensor, expected: &Tensor, what: &str) {
 /// Runs an operation in both forms on random inputs, and compares the output and every gradient.
 #[track_caller]
 pub fn assert_twins<const N: usize>(operation: impl Operation<N> + Clone, shapes: [&[usize]; N]) {
+    assert_same_with(shapes, |tape, inputs| tape.apply(operation.clone(), inputs));
+}
+
+/// The same for any function on a tape.
+#[track_caller]
+pub fn assert_same_with<const N: usize>(
+    shapes: [&[usize]; N],
+    function: impl Fn(&mut Tape, [&Value; N]) -> candle_core::Result<Value>,
+) {
     let mut parameters = Parameters::new(Seed(0), &Device::Cpu);
     let inputs: [_; N] = std::array::from_fn(|at| {
         parameters.add(&format!("input {at}"), shapes[at], Start::Normal(1.0)).unwrap()
     });
     let [fused, plain] = [Kernels::Fused, Kernels::Plain].map(|kernels| {
         let mut tape = Tape::recording(kernels);
-        let output = tape.apply(operation.clone(), inputs.each_ref()).unwrap();
+        let output = function(&mut tape, inputs.each_ref()).unwrap();
         (
             output.detached(),
             tape.backward(&output, &random("gradient", output.detached().dims()), &parameters).unwrap().0,

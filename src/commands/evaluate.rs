@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use chessprint_analysis::{Evaluation, Figure, Group, report};
+use chessprint_analysis::{Evaluation, Figure, report};
 use chessprint_dataset::Dataset;
 use chessprint_models::StyleModel;
 use chessprint_store::{MetricsLog, Run, Settings, file};
@@ -61,7 +61,7 @@ pub fn evaluate(
         100.0 / candidates as f64
     ))?;
     output.say("  players      asked for   games a query      P@1      P@5")?;
-    for figure in evaluation.figures.iter().filter(|figure| output.json || figure.group != Group::All) {
+    for figure in &evaluation.figures {
         let &Figure { group, players, query_games, p_at_1, p_at_5, .. } = figure;
         let (group, first, fifth) = (group.describe(), 100.0 * p_at_1, 100.0 * p_at_5);
         output.result(figure, || {

@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod bench;
 mod config;
 mod enroll;
 mod evaluate;
@@ -39,6 +40,8 @@ pub enum Command {
     Enroll(enroll::Arguments),
     /// Find the enrolled players closest to each player in some games
     Identify(identify::Arguments),
+    /// Time a training step of a network
+    Bench(bench::Arguments),
     /// Print the settings as they resolve
     Config(config::Arguments),
     /// Run one of the three services, for a cluster
@@ -58,6 +61,7 @@ impl Command {
             Self::Evaluate(arguments) => arguments.execute(common),
             Self::Enroll(arguments) => arguments.execute(common),
             Self::Identify(arguments) => arguments.execute(common),
+            Self::Bench(arguments) => arguments.execute(common),
             Self::Config(arguments) => arguments.execute(common),
             Self::Serve(service) => service.execute(common),
         }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{evaluate, ingest, train};
 use crate::{
-    options::{Common, Computing, Reading, Selecting, Training},
+    options::{Common, Computing, Flags, Reading, Selecting, Training, adopt},
     platform::quoted,
 };
 
@@ -38,15 +38,20 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let (output, is_simulated, mut layers) =
-            (common.output(), self.sources.is_empty(), Layers::default());
+        let (output, mut layers) = (common.output(), Layers::default());
+        let flags: [&dyn Flags; 4] = [&self.reading, &self.selecting, &self.training, &self.computing];
+        let given = common.layers(&flags)?;
+        let mut arguments = self.sources.clone();
+        if arguments.is_empty() {
+            arguments.extend(given.resolve()?.sources.default.into_iter().map(OsString::from));
+        }
+        let is_simulated = arguments.is_empty();
         if is_simulated {
             layers.set("preset", "demo", "a run without sources");
         }
-        let settings = common
-            .settings_over(layers, &[&self.reading, &self.selecting, &self.training, &self.computing])?;
+        let settings = adopt(&layers.under(given))?;
         chessprint_models::device::open(settings.runtime.device)?;
-        let mut sources = Source::resolve(&self.sources, &settings.sources)?;
+        let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
             .out
             .unwrap_or_else(|| if is_simulated { "chessprint-demo" } else { "chessprint-run" }.into());

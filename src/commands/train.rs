@@ -171,6 +171,7 @@ fn start_worker(coordinator: &str, token: &Token, runtime: &Runtime) -> Result<C
             "--set",
             &format!("runtime.prefetch={}", runtime.prefetch),
         ])
+        .args(["--set", &format!("runtime.memory_gib={}", runtime.memory_gib)])
         .env("CHESSPRINT_TOKEN", token.reveal())
         .stdin(Stdio::null())
         .stdout(Stdio::null())

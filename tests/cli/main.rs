@@ -3,6 +3,7 @@
 
 mod failures;
 mod identification;
+mod networks;
 mod reading;
 mod remote;
 mod selection;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, cases, game, lines, succeeded};
+use crate::support::{Sandbox, fixture, game, lines, succeeded};
 
 /// 180 and 180.0 are the same number.
 fn as_floats(value: &Value) -> Value {
@@ -16,12 +16,12 @@ fn as_floats(value: &Value) -> Value {
 
 #[test]
 fn each_awkward_case_reads_as_expected() {
-    let (sandbox, expected) = (Sandbox::new(), fs::read(cases().join("expected.json")).unwrap());
+    let (sandbox, expected) = (Sandbox::new(), fs::read(fixture("cases").join("expected.json")).unwrap());
     let expected: serde_json::Map<String, Value> = serde_json::from_slice(&expected).unwrap();
-    assert_eq!(expected.len() + 1, fs::read_dir(cases()).unwrap().count());
+    assert_eq!(expected.len() + 1, fs::read_dir(fixture("cases")).unwrap().count());
     for (name, games) in &expected {
         let output =
-            sandbox.command("games - --json").stdin(File::open(cases().join(name)).unwrap()).output();
+            sandbox.command("games - --json").stdin(File::open(fixture("cases").join(name)).unwrap()).output();
         let found = lines(&succeeded(output.unwrap()).0);
         assert_eq!(found.len(), games.as_array().unwrap().len(), "{name}");
         for (number, (found, expected)) in found.iter().zip(games.as_array().unwrap()).enumerate() {

@@ -116,8 +116,9 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-pub fn cases() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")
+/// A file or folder under `tests/`.
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
 }
 
 /// A game as PGN. Later tags replace earlier ones of the same name.

@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use candle_core::{Tensor, Var};
-use chessprint_models::{Gradients, Kernels, Parameter, host, restore, simd::CHUNK, to_array, vectorised};
+use chessprint_models::{
+    Gradients, Kernels, Kind, Parameter, host, restore, simd::CHUNK, to_array, vectorised,
+};
 use chessprint_store::{
     Array,
     settings::{self, OptimiserKind},
 };
 use rayon::prelude::*;
+
+/// The weight of the newest observation in a running statistic.
+const STATISTICS_RATE: f64 = 0.1;
 
 pub struct Optimiser {
     settings: settings::Optimiser,
@@ -43,13 +48,18 @@ impl Optimiser {
     /// Takes `step`, from 1, and returns the gradients' norm before clipping.
     pub fn step(&self, parameters: &[Parameter], gradients: &Gradients, step: u64, rate: f64) -> Result<f64> {
         let settings::Optimiser { momentum, beta2, epsilon, weight_decay, clip, .. } = self.settings;
-        let norm = gradients.norm(self.kernels)?;
+        let norm = gradients.norm(parameters, self.kernels)?;
         for ((parameter, gradient), (mean, squares)) in parameters.iter().zip(&gradients.0).zip(&self.moments)
         {
+            if parameter.kind == Kind::Statistic {
+                let running = parameter.variable.detach();
+                parameter.variable.set(&(&running + ((gradient - &running)? * STATISTICS_RATE)?)?)?;
+                continue;
+            }
             let update = Update {
                 scale: (clip / (norm + 1e-6)).min(1.0) as f32,
                 rate: rate as f32,
-                decay: if parameter.decays() { weight_decay as f32 } else { 0.0 },
+                decay: if parameter.kind == Kind::Weight { weight_decay as f32 } else { 0.0 },
                 betas: [momentum as f32, beta2 as f32],
                 corrections: [momentum, beta2].map(|beta| (1.0 - beta.powf(step as f64)).recip() as f32),
                 epsilon: epsilon as f32,
@@ -172,8 +182,11 @@ mod tests {
     /// A 1 x 2 matrix that starts at (1, 2), after steps with the gradients (3, 4) and (0.6, -0.8).
     fn after_two_steps(settings: &str, kernels: Kernels) -> Vec<f32> {
         let matrix = |values: [f32; 2]| host::tensor(values.into(), (1, 2)).unwrap();
-        let parameters =
-            [Parameter { name: "w".into(), variable: Var::from_tensor(&matrix([1.0, 2.0])).unwrap() }];
+        let parameters = [Parameter {
+            name: "w".into(),
+            kind: Kind::Weight,
+            variable: Var::from_tensor(&matrix([1.0, 2.0])).unwrap(),
+        }];
         let optimiser =
             Optimiser::new(&Settings::from_toml(settings).unwrap().optimiser, &parameters, kernels).unwrap();
         for (step, gradient, norm) in [(1, [3.0, 4.0], 5.0), (2, [0.6, -0.8], 1.0)] {

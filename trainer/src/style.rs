@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use candle_core::{Device, Tensor};
 use chessprint_models::{Gradients, Kernels, Parameters, Scatter, StyleModel, Tape, ge2e};
 use chessprint_store::{Array, Seed, Settings};
@@ -10,12 +10,13 @@ use rayon::prelude::*;
 use tracing::trace_span;
 
 use crate::{
+    memory::Strategy,
     task::{Batch, Lesson, Task},
     tree,
 };
 
 pub struct Style {
-    model: StyleModel,
+    pub model: StyleModel,
     settings: Settings,
     kernels: Kernels,
 }
@@ -33,13 +34,24 @@ impl Task for Style {
     }
 
     fn learn(&self, batch: &Batch, noise: Seed) -> Result<Lesson> {
-        let forward = |(shard, windows)| {
-            let mut tape = Tape::recording(self.kernels);
-            let embeddings = self.model.embed(&mut tape, windows, Some(noise.at(shard as u64)))?;
-            Ok((embeddings.detached(), Mutex::new(Some((tape, embeddings)))))
+        let strategy = Strategy::for_batch(&self.model, batch, &self.settings);
+        let embed = |shard: usize, mut tape: Tape| {
+            let output =
+                self.model.network.embed(&mut tape, &batch.shards[shard], Some(noise.at(shard as u64)))?;
+            anyhow::Ok((tape, output))
         };
+        let forward = |shard: usize| {
+            let tape = if strategy.recomputes {
+                Tape::forward_only(self.kernels)
+            } else {
+                Tape::recording(self.kernels)
+            };
+            let pass = embed(shard, tape)?;
+            Ok((pass.1.detached(), Mutex::new(Some(pass).filter(|_| !strategy.recomputes))))
+        };
+        let shards = 0..batch.shards.len();
         let (embeddings, passes): (Vec<_>, Vec<_>) = trace_span!("forward")
-            .in_scope(|| batch.shards.par_iter().enumerate().map(forward).collect::<Result<_>>())?;
+            .in_scope(|| shards.clone().into_par_iter().map(forward).collect::<Result<_>>())?;
 
         // The loss is over the whole batch, so it is the one thing that shards do together.
         let loss = trace_span!("loss").in_scope(|| {
@@ -50,13 +62,14 @@ impl Task for Style {
         let backward = |shard: usize| {
             let games = |shard: usize| batch.shards[shard].lengths().len();
             let gradient = loss.of_embeddings.narrow(0, (0..shard).map(games).sum(), games(shard))?;
-            let (tape, output) =
-                passes[shard].lock().ok().and_then(|mut pass| pass.take()).context("a shard ran twice")?;
+            let kept = passes[shard].lock().ok().and_then(|mut pass| pass.take());
+            let (tape, output) = kept.map_or_else(|| embed(shard, Tape::recording(self.kernels)), Ok)?;
             Ok(tape.backward(&output, &gradient, &self.model.parameters)?)
         };
         let add = |sum: Gradients, term| Ok(sum.plus(&term)?);
-        let mut gradients =
-            trace_span!("backward").in_scope(|| tree::sum(0..batch.shards.len(), &backward, &add))?;
+        let mut gradients = trace_span!("backward")
+            .in_scope(|| tree::sum(shards.clone(), strategy.width, &backward, &add))?;
+        gradients.average_statistics(self.model.parameters.all(), shards.len())?;
         gradients.0.pop();
         gradients.0.push(loss.of_scale);
         Ok(Lesson { loss: loss.value, accuracy: loss.accuracy, gradients })

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-/// Sums `leaf` over `shards` along a binary tree whose left branches are full, in parallel.
+/// Sums `leaf` over `shards` along a binary tree whose left branches are full.
 ///
 /// Floating-point addition is not associative, so this shape is what makes a step's result the same for
-/// any number of threads. Only one partial sum for each level and thread is alive at a time.
+/// any number of threads. Only subtrees of at most `width` shards are worked on in parallel.
 pub fn sum<T: Send>(
     shards: Range<usize>,
+    width: usize,
     leaf: &(impl Fn(usize) -> Result<T> + Sync),
     add: &(impl Fn(T, T) -> Result<T> + Sync),
 ) -> Result<T> {
@@ -18,7 +19,8 @@ pub fn sum<T: Send>(
     }
     let middle = shards.start + shards.len().next_power_of_two() / 2;
     let (left, right) =
-        rayon::join(|| sum(shards.start..middle, leaf, add), || sum(middle..shards.end, leaf, add));
+        (|| sum(shards.start..middle, width, leaf, add), || sum(middle..shards.end, width, leaf, add));
+    let (left, right) = if shards.len() <= width { rayon::join(left, right) } else { (left(), right()) };
     add(left?, right?)
 }
 
@@ -27,7 +29,8 @@ mod tests {
     #[test]
     fn the_order_is_fixed() {
         let tree = |shards| {
-            super::sum(0..shards, &|shard| Ok(shard.to_string()), &|a, b| Ok(format!("({a} {b})"))).unwrap()
+            super::sum(0..shards, 2, &|shard| Ok(shard.to_string()), &|a, b| Ok(format!("({a} {b})")))
+                .unwrap()
         };
         assert_eq!(tree(1), "0");
         assert_eq!(tree(7), "(((0 1) (2 3)) ((4 5) 6))");

@@ -27,7 +27,7 @@ pub fn work(
     runtime: &Runtime,
 ) -> Result<()> {
     let (mut link, assignment) = network.block_on(Link::join(address, token))?;
-    let settings = Settings::from_toml(&assignment.settings)?;
+    let settings = Settings { runtime: runtime.clone(), ..Settings::from_toml(&assignment.settings)? };
     let mut trainer = Trainer::new(&settings, device, Kernels::best_for(device))?;
     let state = network.block_on(link.download())?;
     if !state.is_empty() {

@@ -5,13 +5,14 @@ mod features;
 
 use anyhow::Result;
 use chessprint_games::Windows;
-use chessprint_store::{Seed, settings};
+use chessprint_store::{Array, Seed, settings};
 use rand::Rng;
 
 use self::features::{DROPPED, ENTRIES, FEATURES};
 use crate::{
     Parameters, Tape, Value,
     layers::{LayerNorm, Linear},
+    network::{Cost, Network},
     ops::{Activation, Lookup, MeanPool},
     parameters::Start,
 };
@@ -42,16 +43,7 @@ impl Compact {
         })
     }
 
-    pub fn embed(&self, tape: &mut Tape, windows: &Windows, dropout: Option<Seed>) -> Result<Value> {
-        let (lookup, pool) = self.inputs(windows, dropout);
-        let moves = tape.apply(lookup, [&self.table])?; // (moves, width)
-        let moves = self.norm.forward(tape, &moves)?;
-        let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
-        let phases = tape.apply(pool, [&moves])?; // (games x phases, hidden)
-        self.projection.forward(tape, &phases) // (games, embedding)
-    }
-
-    fn inputs(&self, windows: &Windows, dropout: Option<Seed>) -> (Lookup, MeanPool) {
+    fn look_up(&self, windows: &Windows, dropout: Option<Seed>) -> (Lookup, MeanPool) {
         let settings::Compact { phases, feature_dropout, move_dropout, .. } = &self.settings.compact;
         let mut lookup =
             Lookup { indices: Vec::with_capacity(windows.turns().len() * FEATURES), group: FEATURES };
@@ -76,5 +68,26 @@ impl Compact {
             }
         }
         (lookup, pool)
+    }
+}
+
+impl Network for Compact {
+    fn embed(&self, tape: &mut Tape, windows: &Windows, dropout: Option<Seed>) -> Result<Value> {
+        let (lookup, pool) = self.look_up(windows, dropout);
+        let moves = tape.apply(lookup, [&self.table])?; // (moves, width)
+        let moves = self.norm.forward(tape, &moves)?;
+        let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
+        let phases = tape.apply(pool, [&moves])?; // (games x phases, hidden)
+        self.projection.forward(tape, &phases) // (games, embedding)
+    }
+
+    fn inputs(&self, windows: &Windows) -> Array {
+        let values = self.look_up(windows, None).0.indices.into_iter().map(|entry| entry as f32).collect();
+        Array { shape: vec![windows.turns().len(), FEATURES], values }
+    }
+
+    fn cost(&self) -> Cost {
+        let settings::Compact { width, hidden, .. } = self.settings.compact;
+        Cost { products: width * hidden, tower_products: 0, activations: 2 * width + hidden + FEATURES }
     }
 }

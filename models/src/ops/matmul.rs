@@ -21,7 +21,22 @@ impl<'a> Matrix<'a> {
         Self { values, shape: [values.len() / columns, columns], strides: [columns, 1] }
     }
 
-    pub fn transposed(self) -> Self {
+    /// Only `count` columns from `start` on.
+    pub(crate) fn columns(self, start: usize, count: usize) -> Self {
+        self.transposed().rows(start, count).transposed()
+    }
+
+    /// `product = self x right`, on this thread.
+    pub(crate) fn write_times(self, right: Matrix<'_>, product: &mut [f32]) {
+        multiply(product, self, right, false);
+    }
+
+    /// `sum += self x right`, on this thread.
+    pub(crate) fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
+        multiply(sum, self, right, true);
+    }
+
+    pub(crate) fn transposed(self) -> Self {
         Self { shape: [self.shape[1], self.shape[0]], strides: [self.strides[1], self.strides[0]], ..self }
     }
 
@@ -38,7 +53,7 @@ impl<'a> Matrix<'a> {
         let columns = right.shape[1];
         let mut product = vec![0.0; self.shape[0] * columns];
         product.par_chunks_mut(TASK_ROWS * columns.max(1)).enumerate().for_each(|(task, rows)| {
-            multiply(rows, self.rows(task * TASK_ROWS, rows.len() / columns), right);
+            self.rows(task * TASK_ROWS, rows.len() / columns).write_times(right, rows);
         });
         product
     }
@@ -49,7 +64,7 @@ impl<'a> Matrix<'a> {
 }
 
 #[allow(unsafe_code)]
-fn multiply(product: &mut [f32], left: Matrix<'_>, right: Matrix<'_>) {
+fn multiply(product: &mut [f32], left: Matrix<'_>, right: Matrix<'_>, adds: bool) {
     let ([rows, depth], columns) = (left.shape, right.shape[1]);
     if rows * depth * columns == 0 {
         return;
@@ -67,10 +82,10 @@ fn multiply(product: &mut [f32], left: Matrix<'_>, right: Matrix<'_>) {
     unsafe {
         gemm::gemm(
             rows, columns, depth,
-            product.as_mut_ptr(), 1, columns as isize, false,
+            product.as_mut_ptr(), 1, columns as isize, adds,
             left.values.as_ptr(), left_column, left_row,
             right.values.as_ptr(), right_column, right_row,
-            0.0, 1.0, false, false, false, Parallelism::None,
+            1.0, 1.0, false, false, false, Parallelism::None,
         );
     };
 }

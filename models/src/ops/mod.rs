@@ -3,15 +3,26 @@
 //! Work is cut into tasks of a fixed size, and partial sums are added in order, so that results do not
 //! depend on the number of threads.
 
+mod attention;
+mod batch_norm;
+mod convolution;
+mod excite;
 mod layer_norm;
 mod linear;
 mod lookup;
 pub mod matmul;
+mod pointwise;
 mod pool;
+mod winograd;
 
+pub use attention::Attention;
+pub use batch_norm::BatchNorm;
+pub use convolution::Convolution;
+pub use excite::Excite;
 pub use layer_norm::LayerNorm;
 pub use linear::{Activation, Linear};
 pub use lookup::Lookup;
+pub use pointwise::{Add, Gelu, Tanh};
 pub use pool::MeanPool;
 
 /// Rows in one task.

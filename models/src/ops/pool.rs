@@ -16,6 +16,18 @@ pub struct MeanPool {
 }
 
 impl MeanPool {
+    /// One pool for each run of consecutive rows.
+    pub fn of_runs(lengths: impl ExactSizeIterator<Item = u32>) -> Self {
+        let pools = lengths.len();
+        Self {
+            pool_of: (0..)
+                .zip(lengths)
+                .flat_map(|(pool, length)| std::iter::repeat_n(pool, length as usize))
+                .collect(),
+            pools,
+        }
+    }
+
     /// Each row's share in its pool.
     fn shares(&self) -> Vec<f32> {
         let mut sizes = vec![0_u32; self.pools];

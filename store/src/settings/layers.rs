@@ -14,7 +14,10 @@ macro_rules! embedded {
 
 const DEFAULTS: &str = include_str!("../../../configs/defaults.toml");
 /// Each preset's name and text.
-pub const PRESETS: &[(&str, &str)] = embedded!("presets": "compact", "demo");
+pub const PRESETS: &[(&str, &str)] = embedded!("presets":
+    "compact", "demo", "thesis-small", "thesis-small-no-clock",
+    "thesis-512", "thesis-512-no-clock", "thesis-768", "thesis-768-no-clock"
+);
 const RULES: &[(&str, &str)] = embedded!("select": "active", "thesis", "all");
 
 const PREFIX: &str = "CHESSPRINT_";
@@ -102,10 +105,16 @@ impl Layers {
         Ok(())
     }
 
+    /// These, with `upper` laid over them.
+    pub fn under(mut self, upper: Self) -> Self {
+        self.assignments.extend(upper.assignments);
+        self
+    }
+
     /// Lays these over the defaults, the preset and the selection rule, and checks the result.
     pub fn resolve(&self) -> Result<Settings> {
         let mut built_in = Self::default();
-        built_in.document(self.chosen("preset", PRESETS)?, "the preset")?;
+        built_in.preset(self)?;
         built_in.document(self.chosen("select.rule", RULES)?, "the selection rule")?;
         let mut table: Table = DEFAULTS.parse()?;
         for assignment in built_in.assignments.iter().chain(&self.assignments) {
@@ -114,6 +123,17 @@ impl Layers {
         let settings = table.try_into()?;
         limits::check_together(&settings)?;
         Ok(settings)
+    }
+
+    /// Adds the preset that `chooser` names, over the one that it names in turn.
+    fn preset(&mut self, chooser: &Self) -> Result<()> {
+        let mut preset = Self::default();
+        preset.document(chooser.chosen("preset", PRESETS)?, "the preset")?;
+        if preset.assignments.iter().any(|assignment| assignment.key == "preset") {
+            self.preset(&preset)?;
+        }
+        self.assignments.append(&mut preset.assignments);
+        Ok(())
     }
 
     /// The text of the option that the last assignment to `key` names, else of the first option.
@@ -234,6 +254,16 @@ mod tests {
                 assert_eq!(Settings::from_toml(&settings.to_toml().unwrap()).unwrap(), settings);
             }
         }
+    }
+
+    #[test]
+    fn the_published_experiment_resolves_for_each_of_its_models() {
+        let mut layers = Layers::default();
+        layers.document(include_str!("../../../configs/thesis.toml"), "thesis.toml").unwrap();
+        layers.set("preset", "thesis-768-no-clock", "--preset");
+        let Settings { preset, model, batch, select, .. } = layers.resolve().unwrap();
+        assert_eq!((&*preset, model.clocks, model.thesis.filters), ("thesis-768-no-clock", false, 80));
+        assert_eq!((batch.players, batch.games, batch.window, select.max_games), (15, 30, 32, 1000));
     }
 
     #[test]

@@ -26,6 +26,15 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("model.compact.phases", 1.0, 500.0),
     ("model.compact.feature_dropout", 0.0, 0.9),
     ("model.compact.move_dropout", 0.0, 0.9),
+    ("model.thesis.blocks", 0.0, 40.0),
+    ("model.thesis.filters", 8.0, 512.0),
+    ("model.thesis.squeeze_ratio", 1.0, 512.0),
+    ("model.thesis.move_width", 1.0, 4096.0),
+    ("model.thesis.width", 2.0, 4096.0),
+    ("model.thesis.layers", 0.0, 48.0),
+    ("model.thesis.heads", 1.0, 64.0),
+    ("model.thesis.head_size", 1.0, 256.0),
+    ("model.thesis.mlp", 1.0, 16_384.0),
     ("optimiser.learning_rate", 0.0, 1e3),
     ("optimiser.momentum", 0.0, 0.9999),
     ("optimiser.beta2", 0.0, 0.999_999),
@@ -39,6 +48,7 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("evaluate.reference_games", 1.0, 1e6),
     ("evaluate.query_games", 1.0, 1e6),
     ("runtime.threads", 0.0, 1024.0),
+    ("runtime.memory_gib", 0.0, 1e6),
     ("runtime.prefetch", 1.0, 64.0),
     ("runtime.checkpoint_seconds", 1.0, 1e9),
     ("runtime.keep_checkpoints", 1.0, 1e9),
@@ -76,6 +86,9 @@ pub(super) fn check_together(settings: &Settings) -> Result<()> {
     }
     if !model.compact.phases.is_sorted_by(|a, b| a < b) || model.compact.phases.len() > 15 {
         misuse!("model.compact.phases must be at most 15 rising move numbers");
+    }
+    if !model.thesis.filters.is_multiple_of(8) {
+        misuse!("model.thesis.filters must be a multiple of 8");
     }
     if evaluate.query_games.is_empty() {
         misuse!("evaluate.query_games needs at least one number");

@@ -40,6 +40,7 @@ sections! {
     }
 
     pub struct Sources {
+        pub default: Vec<String>,
         pub max_games: u64,
         pub allow_partial: bool,
         pub checksums: bool,
@@ -73,10 +74,12 @@ sections! {
         pub clocks: bool,
         pub embedding: usize,
         pub compact: Compact,
+        pub thesis: Thesis,
     }
 
     pub enum Network {
         Compact,
+        Thesis,
     }
 
     pub struct Compact {
@@ -85,6 +88,18 @@ sections! {
         pub phases: Vec<u16>,
         pub feature_dropout: f64,
         pub move_dropout: f64,
+    }
+
+    pub struct Thesis {
+        pub blocks: usize,
+        pub filters: usize,
+        pub squeeze_ratio: usize,
+        pub move_width: usize,
+        pub width: usize,
+        pub layers: usize,
+        pub heads: usize,
+        pub head_size: usize,
+        pub mlp: usize,
     }
 
     pub struct Loss {
@@ -127,6 +142,7 @@ sections! {
     pub struct Runtime {
         pub threads: usize,
         pub device: Device,
+        pub memory_gib: f64,
         pub prefetch: usize,
         pub checkpoint_seconds: u64,
         pub checkpoint_steps: u64,
@@ -164,6 +180,13 @@ impl From<Device> for String {
             Device::Cpu => "cpu".into(),
             Device::Cuda(ordinal) => format!("cuda:{ordinal}"),
         }
+    }
+}
+
+impl Thesis {
+    /// The width of a squeeze-excitation's hidden layer.
+    pub fn squeezed(&self) -> usize {
+        (self.filters / self.squeeze_ratio).max(1)
     }
 }
 

@@ -1,0 +1,207 @@
+#!/usr/bin/env python3
+"""Check each network against its PyTorch twin on real games, then time both side by side.
+
+Needs the packages in benches/requirements.txt. Exits with 1 if a parity check fails.
+"""
+
+import argparse
+import copy
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import chess.pgn
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+import planes
+import twins
+from cargo import ROOT, build
+
+RECORDED = ROOT / "tests/recorded"
+NO_DROPOUT = ["--set", "model.compact.feature_dropout=0", "--set", "model.compact.move_dropout=0"]
+
+
+def batch(players: int, games: int, shards: int) -> list[str]:
+    sizes = {"players": players, "games": games, "shards": shards}
+    return [word for name, size in sizes.items() for word in ("--set", f"batch.{name}={size}")]
+
+
+@dataclass
+class Step:
+    """One step as chessprint took it."""
+
+    settings: twins.Settings
+    tensors: dict[str, Tensor]
+
+    def twin(self) -> twins.Thesis | twins.Compact:
+        return twins.load(self.settings["model"], self.tensors)
+
+    def shards(self, dtype: torch.dtype = torch.float32) -> list[twins.Shard]:
+        parts = [
+            [self.tensors[f"shard.{index}.{part}"] for part in ("inputs", "numbers", "lengths")]
+            for index in range(self.settings["batch"]["shards"])
+        ]
+        return [twins.Shard(inputs.to(dtype), numbers.long(), lengths.long()) for inputs, numbers, lengths in parts]
+
+    def loss(self, twin: twins.Thesis | twins.Compact, embeddings: Tensor) -> Tensor:
+        players, reduction = self.settings["batch"]["players"], self.settings["loss"]["reduction"]
+        return twins.ge2e_loss(embeddings, players, twin.ge2e["scale"], reduction)
+
+    def by_pytorch(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        """The same step's results, under chessprint's names."""
+        twin = self.twin().to(dtype)
+        embeddings = twin(self.shards(dtype))
+        loss = self.loss(twin, embeddings)
+        names, parameters = zip(*twin.named_parameters(), strict=True)
+        gradients = zip(names, torch.autograd.grad(loss, parameters), strict=True)
+        results = {f"gradient.{name}": gradient for name, gradient in gradients}
+        return results | {"embeddings": embeddings.detach(), "loss": loss.detach()[None]}
+
+
+@dataclass
+class Chessprint:
+    binary: str
+
+    def run(self, *words: str | Path) -> list[dict[str, Any]]:
+        output = subprocess.run([self.binary, *words, "--json"], check=True, stdout=subprocess.PIPE).stdout
+        return [json.loads(line) for line in output.splitlines()]
+
+    def step(self, flags: list[str], *source: Path) -> Step:
+        with tempfile.TemporaryDirectory() as folder:
+            self.run("bench", *source, *flags, "--export", Path(folder) / "step")
+            return Step(self.run("config", *flags)[0], copy.deepcopy(load_file(Path(folder) / "step")))
+
+
+def read_games(path: Path, count: int) -> list[chess.pgn.Game]:
+    with open(path, encoding="utf-8") as file:
+        return list(itertools.islice(iter(lambda: chess.pgn.read_game(file), None), count))  # type: ignore[arg-type]
+
+
+def check_planes(chessprint: Chessprint, path: Path) -> bool:
+    games = read_games(path, 400)
+    flags = ["--config", str(RECORDED / "tiny.toml"), *batch(len(games), 2, 1), "--set", "batch.window=0"]
+    ours = chessprint.step(flags, path).tensors["shard.0.inputs"].flatten(1, 2)  # (moves, squares, planes)
+    boards, values = zip(*(move for game in games for move in planes.encode(game)), strict=True)
+    bits = torch.tensor(boards, dtype=torch.uint64).view(torch.int64)[:, None] >> torch.arange(64)[:, None] & 1
+    error = float((ours - torch.cat([bits, torch.tensor(values)[:, None].expand(-1, 64, -1)], 2)).abs().max())
+    seen = Counter(occasion for game in games for occasion in planes.occasions(game))
+    print(f"Planes of {len(ours):,} moves differ from python-chess's by {error:.1e}. They hold {dict(seen)}.")
+    return error < 1e-5
+
+
+def gradient_error(found: dict[str, Tensor], exact: dict[str, Tensor]) -> float:
+    """The largest error of any parameter's gradient, relative to that gradient's length."""
+    names = [name for name in exact if name.startswith("gradient.")]
+    return max(float((found[name] - exact[name]).norm() / exact[name].norm()) for name in names)
+
+
+def check_networks(chessprint: Chessprint, path: Path) -> bool:
+    """Both are held to PyTorch in f64, since a ReLU that rounding flips moves a whole f32 gradient."""
+    print("\n| Preset | Embeddings | Loss | Gradients | PyTorch's own f32 gradients |\n|---|---|---|---|---|")
+    holds = True
+    for preset in ("compact", "thesis-small", "thesis-512", "thesis-768-no-clock"):
+        step = chessprint.step(["--preset", preset, *NO_DROPOUT, *batch(3, 2, 2)], path)
+        exact = step.by_pytorch(torch.float64)
+        embeddings, loss = (float((step.tensors[name] - exact[name]).abs().max()) for name in ("embeddings", "loss"))
+        ours, theirs = (gradient_error(found, exact) for found in (step.tensors, step.by_pytorch(torch.float32)))
+        print(f"| `{preset}` | {embeddings:.1e} | {loss:.1e} | {ours:.1e} | {theirs:.1e} |", flush=True)
+        holds &= embeddings < 1e-4 and loss < 1e-4 and ours < 2e-2
+    return holds
+
+
+def fastest(work: Callable[[], object], repeats: int) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(repeats))
+
+
+def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
+    """Eager PyTorch, with its fused optimiser and the faster of its two memory formats."""
+    twin, shards, settings = step.twin(), step.shards(), step.settings["optimiser"]
+    square = torch.full((2048, 2048), 0.5)
+    seconds = {"sgemm": fastest(lambda: square @ square, repeats)}
+    if isinstance(twin, twins.Thesis):
+
+        def tower() -> None:
+            for shard in shards:
+                boards = twin.tower(shard.inputs)
+                boards.backward(boards.detach())
+
+        def time_tower(layout: torch.memory_format) -> float:
+            for weight in (parameter for parameter in twin.tower.parameters() if parameter.dim() == 4):
+                weight.data, weight.grad = weight.data.contiguous(memory_format=layout), None
+            return fastest(tower, repeats)
+
+        seconds["tower"] = time_tower(min((torch.contiguous_format, torch.channels_last), key=time_tower))
+
+    rate, decay = settings["learning_rate"], settings["weight_decay"]
+    optimiser: torch.optim.Optimizer
+    if settings["kind"] == "sgd":
+        optimiser = torch.optim.SGD(twin.parameters(), rate, settings["momentum"], weight_decay=decay, fused=True)
+    else:
+        optimiser = torch.optim.AdamW(twin.parameters(), rate, weight_decay=decay, fused=True)
+
+    def train() -> None:
+        optimiser.zero_grad()
+        torch.autograd.backward(step.loss(twin, twin(shards)))
+        torch.nn.utils.clip_grad_norm_(twin.parameters(), settings["clip"])
+        optimiser.step()
+
+    return seconds | {"step": fastest(train, repeats)}
+
+
+def time_networks(chessprint: Chessprint) -> None:
+    print("\n| Preset | Threads | Part | Seconds | PyTorch | Ratio | GFLOP/s | PyTorch |\n" + "|---" * 8 + "|")
+    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 3), ("thesis-small", [], 8), ("compact", [], 20)):
+        flags = ["--preset", preset, *NO_DROPOUT, *sizes]
+        step = chessprint.step(flags)
+        for threads in (1, 2):
+            rows = chessprint.run("bench", *flags, "--threads", str(threads), "--repeats", str(repeats))
+            torch.set_num_threads(threads)
+            peer = time_pytorch(step, repeats)
+            for row in (row for row in rows if row["part"] != "sgemm" or preset == "thesis-512"):
+                assert not row["recomputes"]
+                ours, theirs, rate = row["seconds"], peer[row["part"]], row["gflops"]
+                figures = f"{ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} | {rate:.0f} | {rate * ours / theirs:.0f}"
+                print(f"| `{preset}` | {threads} | {row['part']} | {figures} |", flush=True)
+
+
+def record(chessprint: Chessprint) -> None:
+    """Write what python-chess and PyTorch make of the recorded games, for the tests that have no Python."""
+    games = RECORDED / "games.pgn"
+    moves = (json.dumps(move) for game in read_games(games, 100) for move in planes.encode(game))
+    (RECORDED / "planes.jsonl").write_text("".join(f"{move}\n" for move in moves))
+    exact = chessprint.step(["--config", str(RECORDED / "tiny.toml")], games).by_pytorch(torch.float64)
+    save_file({name: tensor.float().contiguous() for name, tensor in exact.items()}, RECORDED / "pytorch.safetensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--games", type=Path, default=RECORDED / "games.pgn", help="uncompressed PGN from Lichess")
+    parser.add_argument("--only", choices=("parity", "speed", "record"), help="`record` rewrites tests/recorded")
+    args = parser.parse_args()
+    chessprint = Chessprint(build("--bin", "chessprint"))
+    if args.only == "record":
+        return record(chessprint)
+    print(f"PyTorch {torch.__version__}")
+    if args.only != "speed" and not check_planes(chessprint, args.games) & check_networks(chessprint, args.games):
+        sys.exit("parity does not hold")
+    if args.only != "parity":
+        time_networks(chessprint)
+
+
+if __name__ == "__main__":
+    main()

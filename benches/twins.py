@@ -1,0 +1,142 @@
+"""PyTorch twins of the style networks and their loss. They load chessprint's safetensors by name."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Settings = dict[str, Any]
+
+
+@dataclass
+class Shard:
+    """Some games' moves, back to back. Each shard is one batch-norm group."""
+
+    inputs: Tensor
+    numbers: Tensor
+    lengths: Tensor
+
+
+def mean_by(rows: Tensor, pool_of: Tensor, pools: int) -> Tensor:
+    sums = rows.new_zeros(pools, rows.shape[1]).index_add(0, pool_of, rows)
+    return sums / torch.bincount(pool_of, minlength=pools).clamp(min=1)[:, None]
+
+
+class ConvolutionBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm.forward(self.conv(x))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, filters: int, ratio: int) -> None:
+        super().__init__()
+        self.first, self.second = ConvolutionBlock(filters, filters), ConvolutionBlock(filters, filters)
+        self.squeeze = nn.Linear(filters, max(filters // ratio, 1))
+        self.expand = nn.Linear(max(filters // ratio, 1), 2 * filters)
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = self.second(self.first(x).relu_())
+        gate, shift = self.expand(self.squeeze(inner.mean((2, 3))).relu())[:, :, None, None].chunk(2, 1)
+        return torch.addcmul(shift, gate.sigmoid(), inner).add_(x).relu_()
+
+
+class Tower(nn.Module):
+    def __init__(self, planes: int, sizes: Settings) -> None:
+        super().__init__()
+        filters = sizes["filters"]
+        self.stem, self.head = ConvolutionBlock(planes, filters), ConvolutionBlock(filters, filters)
+        self.blocks = nn.Sequential(*(ResidualBlock(filters, sizes["squeeze_ratio"]) for _ in range(sizes["blocks"])))
+
+    def forward(self, planes: Tensor) -> Tensor:
+        """From (moves, 8, 8, planes) to (moves, 8, 8, filters), in the memory format of the weights."""
+        x = planes.permute(0, 3, 1, 2)
+        x = x.contiguous() if self.stem.conv.weight.is_contiguous() else x
+        return torch.relu_(self.head(self.blocks(self.stem(x).relu_()))).permute(0, 2, 3, 1)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, sizes: Settings) -> None:
+        super().__init__()
+        width, inner, self.heads = sizes["width"], sizes["heads"] * sizes["head_size"], sizes["heads"]
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.mix = nn.Linear(width, 3 * inner), nn.Linear(inner, width)
+        self.widen, self.narrow = nn.Linear(width, sizes["mlp"]), nn.Linear(sizes["mlp"], width)
+
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        q, k, v = self.qkv(self.attention_norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.mix(functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2))
+        return torch.add(x, self.narrow(functional.gelu(self.widen(self.mlp_norm(x)))))
+
+
+class Thesis(nn.Module):
+    def __init__(self, model: Settings) -> None:
+        super().__init__()
+        sizes = model["thesis"]
+        self.tower = Tower(42 if model["clocks"] else 34, sizes)
+        self.move_hidden = nn.Linear(64 * sizes["filters"], sizes["move_width"])
+        self.move_output = nn.Linear(sizes["move_width"], sizes["move_width"])
+        self.to_width = nn.Linear(sizes["move_width"], sizes["width"])
+        self.layers = nn.ModuleList(EncoderLayer(sizes) for _ in range(sizes["layers"]))
+        self.norm, self.projection = nn.LayerNorm(sizes["width"]), nn.Linear(sizes["width"], model["embedding"])
+        self.ge2e = nn.ParameterDict({"scale": torch.tensor([10.0])})
+
+    def forward(self, shards: list[Shard]) -> Tensor:
+        boards = torch.cat([self.tower(shard.inputs).flatten(1) for shard in shards])
+        moves = self.to_width(self.move_output(self.move_hidden(boards).relu()))
+        index = torch.arange(moves.shape[1])
+        rates = 10_000 ** -((index - index % 2).double() / len(index))
+        angles = torch.cat([shard.numbers for shard in shards])[:, None] * rates
+        moves = moves + torch.sin(angles + index % 2 * math.pi / 2).to(moves.dtype)
+
+        lengths = torch.cat([shard.lengths for shard in shards])
+        is_real = torch.arange(int(lengths.max())) < lengths[:, None]
+        x = moves.new_zeros(*is_real.shape, moves.shape[1]).index_put((is_real,), moves)
+        for layer in self.layers:
+            x = layer(x, None if is_real.all() else is_real[:, None, None])
+        games = (x * is_real[:, :, None]).sum(1) / lengths.clamp(min=1)[:, None]
+        return torch.tanh(self.projection(self.norm(games)))
+
+
+class Compact(nn.Module):
+    """Without dropout."""
+
+    def __init__(self, model: Settings, entries: int) -> None:
+        super().__init__()
+        sizes = model["compact"]
+        self.phases = torch.tensor(sizes["phases"])
+        self.features = nn.EmbeddingBag(entries, sizes["width"], mode="sum")
+        self.norm, self.reader = nn.LayerNorm(sizes["width"]), nn.Linear(sizes["width"], sizes["hidden"])
+        self.projection = nn.Linear((len(self.phases) + 1) * sizes["hidden"], model["embedding"])
+        self.ge2e = nn.ParameterDict({"scale": torch.tensor([10.0])})
+
+    def forward(self, shards: list[Shard]) -> Tensor:
+        moves = self.reader(self.norm(self.features(torch.cat([shard.inputs for shard in shards]).long()))).relu()
+        lengths, phases = torch.cat([shard.lengths for shard in shards]), len(self.phases) + 1
+        phase = torch.bucketize(torch.cat([shard.numbers for shard in shards]), self.phases, right=True)
+        pools = mean_by(moves, torch.repeat_interleave(lengths) * phases + phase, len(lengths) * phases)
+        return self.projection.forward(pools.view(len(lengths), -1))
+
+
+def ge2e_loss(embeddings: Tensor, players: int, scale: Tensor, reduction: str) -> Tensor:
+    """Row i of the embeddings is by player i % players."""
+    games = functional.normalize(embeddings, dim=1).unflatten(0, (-1, players))
+    sums = games.sum(0)
+    own = functional.cosine_similarity(games, sums - games, dim=2)
+    cosines = torch.diagonal_scatter(games @ functional.normalize(sums, dim=1).T, own, dim1=1, dim2=2)
+    targets = torch.arange(players).repeat(len(games))
+    return functional.cross_entropy(scale.abs() * cosines.flatten(0, 1), targets, reduction=reduction)
+
+
+def load(model: Settings, tensors: dict[str, Tensor]) -> Thesis | Compact:
+    """The twin of a model with these settings, holding the weights among `tensors`."""
+    twin = Thesis(model) if model["network"] == "thesis" else Compact(model, len(tensors["features.weight"]))
+    twin.load_state_dict({name: tensors[name] for name in twin.state_dict() if "num_batches" not in name}, strict=False)
+    return twin

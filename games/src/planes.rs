@@ -1,0 +1,71 @@
+//! A move as the thesis's stack of 8 x 8 planes, seen from the mover's side.
+//!
+//! | Planes | Content |
+//! |---|---|
+//! | 0-12 | Before the move: own PNBRQK, the opponent's, and whether the position has occurred before |
+//! | 13-25 | The same after the move |
+//! | 26-33 | Own queenside and kingside castling, the opponent's, Black to move, halfmove clock / 100, zeros, ones |
+//! | 34-41 | Own clock before and after, the same as shares, the opponent's clock and share, time spent, under 30 s |
+
+use shakmaty::{Color, Role};
+
+use crate::{Timing, Turn};
+
+/// The planes of a network that sees no clocks.
+pub const BOARD: usize = 34;
+/// The planes of one that does.
+pub const WITH_CLOCKS: usize = 42;
+/// Fills a clock plane whose value is unknown. Known values are never negative.
+const ABSENT: f32 = -1.0;
+
+/// Writes `count` planes channels-last: `out` is 64 squares from a1, each of at least `count` values.
+///
+/// ```
+/// use chessprint_games::{Game, PackedMove, Side, Span, Windows, notation, planes};
+/// let moves = [PackedMove::new(notation::read(&Default::default(), b"e4").unwrap())];
+/// let mut windows = Windows::default();
+/// windows.push(&Game { moves: &moves, clocks: &[], time_control: None, berserk: [false; 2] }, Side::White, Span::default())?;
+/// let mut squares = [[0.0; planes::BOARD]; 64];
+/// planes::write(&windows.turns()[0], planes::BOARD, squares.as_flattened_mut());
+/// let (e2, e4) = (squares[12], squares[28]);
+/// assert_eq!([e2[0], e4[0], e2[13], e4[13]], [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), chessprint_games::CorruptGame>(())
+/// ```
+pub fn write(turn: &Turn, count: usize, out: &mut [f32]) {
+    let mut uniform = [0.0; WITH_CLOCKS];
+    (uniform[12], uniform[25]) = (turn.repeated_before.into(), turn.repeated_after.into());
+    for right in 0..4 {
+        uniform[26 + right] = (turn.castling >> right & 1).into();
+    }
+    (uniform[30], uniform[31], uniform[33]) =
+        (turn.black.into(), f32::from(turn.halfmove_clock) / 100.0, 1.0);
+    uniform[BOARD..].copy_from_slice(&clocks(turn.timing));
+
+    let stride = out.len() / 64;
+    out.chunks_exact_mut(stride).for_each(|square| square[..count].copy_from_slice(&uniform[..count]));
+    for (first, board) in [(0, turn), (13, &turn.after())] {
+        let pieces = [Color::White, Color::Black]
+            .into_iter()
+            .flat_map(|colour| Role::ALL.map(|role| board.pieces(colour, role)));
+        for (plane, squares) in (first..).zip(pieces) {
+            squares.into_iter().for_each(|square| out[usize::from(square) * stride + plane] = 1.0);
+        }
+    }
+}
+
+/// The thesis's table 6.1. Seconds are scaled to about the size of the other planes.
+fn clocks(Timing { before, after, spent, opponent, allowance, .. }: Timing) -> [f32; 8] {
+    let scaled = |seconds: f32| seconds.ln_1p() / 3.0;
+    let low_time = if after.is_nan() { f32::NAN } else { (after < 30.0).into() };
+    [
+        scaled(before),
+        scaled(after),
+        before / allowance,
+        after / allowance,
+        scaled(opponent),
+        opponent / allowance,
+        scaled(spent),
+        low_time,
+    ]
+    .map(|value| if value.is_finite() { value } else { ABSENT })
+}

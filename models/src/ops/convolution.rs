@@ -1,0 +1,142 @@
+use candle_core::{Result, Tensor};
+use rayon::prelude::*;
+
+use super::{
+    matmul::Matrix,
+    winograd::{self, Layout, POINTS, TILES},
+};
+use crate::{
+    host::View,
+    simd::total,
+    tape::{Backward, Operation},
+    vectorised,
+};
+
+/// Boards that are transformed together, and boards in one task.
+const BLOCK: usize = 24;
+const TASK: usize = 4 * BLOCK;
+
+/// A 3 x 3 convolution with zero padding and no bias, of `x` (boards x 64, channels) with `weight`
+/// (outputs, inputs, 3, 3). Channels and outputs are multiples of 8; channels past the inputs are ignored.
+#[derive(Clone)]
+pub struct Convolution;
+
+/// The sizes of one convolution.
+#[derive(Clone, Copy)]
+struct Sizes {
+    channels: usize,
+    inputs: usize,
+    outputs: usize,
+}
+
+impl Sizes {
+    fn new(x: View<'_>, weight: View<'_>) -> Self {
+        Self { channels: x.width(), inputs: weight.shape[1], outputs: weight.shape[0] }
+    }
+
+    fn layouts(self) -> [Layout; 2] {
+        [self.channels, self.outputs].map(|channels| Layout::new(BLOCK, channels))
+    }
+
+    /// For each weight in its own order, its place in (9, channels, outputs).
+    fn places(self) -> impl Iterator<Item = usize> {
+        let pairs = (0..self.outputs)
+            .flat_map(move |output| (0..self.inputs).map(move |input| input * self.outputs + output));
+        pairs.flat_map(move |pair| (0..9).map(move |tap| tap * self.channels * self.outputs + pair))
+    }
+
+    /// The filters at one point, as (channels, outputs).
+    fn filter(self, filters: &[f32], point: usize) -> Matrix<'_> {
+        Matrix::new(
+            &filters[point * self.channels * self.outputs..][..self.channels * self.outputs],
+            self.outputs,
+        )
+    }
+}
+
+impl Operation<2> for Convolution {
+    /// The filters at each point.
+    type Saved = Vec<f32>;
+
+    fn forward(&self, [x, weight]: [View<'_>; 2]) -> (Vec<f32>, Vec<usize>, Vec<f32>) {
+        let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
+        let mut taps = vec![0.0; 9 * channels * outputs];
+        sizes.places().enumerate().for_each(|(at, place)| taps[place] = weight[at]);
+        let (filters, [from, to]) = (vectorised!(winograd::spread_filters(&taps)), sizes.layouts());
+
+        let mut y = vec![0.0; x.rows() * outputs];
+        x.par_chunks(TASK * 64 * channels).zip(y.par_chunks_mut(TASK * 64 * outputs)).for_each(|(x, y)| {
+            let (mut inputs, mut products) = (from.buffer(), to.buffer());
+            for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
+                let tiles = TILES * x.len() / (64 * channels);
+                vectorised!(from.spread_inputs(x, &mut inputs));
+                for point in 0..POINTS {
+                    let inputs = Matrix::new(&inputs[point * from.stride()..][..tiles * channels], channels);
+                    inputs.write_times(
+                        sizes.filter(&filters, point),
+                        &mut products[point * to.stride()..][..tiles * outputs],
+                    );
+                }
+                vectorised!(to.gather_outputs(&products, y));
+            }
+        });
+        (y, vec![x.rows(), outputs], filters)
+    }
+
+    fn backward(&self, [x, weight]: [View<'_>; 2], pass: Backward<'_, Vec<f32>>) -> [Vec<f32>; 2] {
+        let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
+        let (mut of_x, [from, to]) = (vec![0.0; x.len()], sizes.layouts());
+        let tasks = (
+            x.par_chunks(TASK * 64 * channels),
+            pass.gradient.par_chunks(TASK * 64 * outputs),
+            of_x.par_chunks_mut(TASK * 64 * channels),
+        );
+        let of_taps = tasks.into_par_iter().map(|(x, of_y, of_x)| {
+            let (mut inputs, mut of_products) = (from.buffer(), to.buffer());
+            let mut of_filters = vec![0.0; POINTS * channels * outputs];
+            let blocks = x.chunks(BLOCK * 64 * channels).zip(of_y.chunks(BLOCK * 64 * outputs));
+            for ((x, of_y), of_x) in blocks.zip(of_x.chunks_mut(BLOCK * 64 * channels)) {
+                let tiles = TILES * x.len() / (64 * channels);
+                // Transforming the inputs again is cheaper than keeping points, which are 2.25 times their size.
+                vectorised!(from.spread_inputs(x, &mut inputs));
+                vectorised!(to.spread_output_gradients(of_y, &mut of_products));
+                for (point, of_filter) in of_filters.chunks_exact_mut(channels * outputs).enumerate() {
+                    let inputs = &mut inputs[point * from.stride()..][..tiles * channels];
+                    let of_products =
+                        Matrix::new(&of_products[point * to.stride()..][..tiles * outputs], outputs);
+                    Matrix::new(inputs, channels).transposed().add_times(of_products, of_filter);
+                    if pass.wants_first {
+                        of_products.write_times(sizes.filter(&pass.saved, point).transposed(), inputs);
+                    }
+                }
+                if pass.wants_first {
+                    vectorised!(from.gather_input_gradients(&inputs, of_x));
+                }
+            }
+            vectorised!(winograd::gather_filter_gradients(&of_filters))
+        });
+        let of_taps = total(of_taps.collect(), 9 * channels * outputs);
+        [of_x, sizes.places().map(|place| of_taps[place]).collect()]
+    }
+
+    fn plain(&self, [x, weight]: [&Tensor; 2]) -> Result<Tensor> {
+        let boards = x
+            .narrow(1, 0, weight.dim(1)?)?
+            .reshape(((), 8, 8, weight.dim(1)?))?
+            .permute((0, 3, 1, 2))?
+            .contiguous()?;
+        boards.conv2d(weight, 1, 1, 1, 1)?.permute((0, 2, 3, 1))?.reshape(((), weight.dim(0)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::assert_twins;
+
+    #[test]
+    fn matches_its_twin() {
+        assert_twins(Convolution, [&[64, 8], &[24, 8, 3, 3]]);
+        assert_twins(Convolution, [&[(TASK + BLOCK + 1) * 64, 16], &[8, 10, 3, 3]]);
+    }
+}
