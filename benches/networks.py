@@ -165,7 +165,7 @@ def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
 
 def time_networks(chessprint: Chessprint) -> None:
     print("\n| Preset | Threads | Part | Seconds | PyTorch | Ratio | GFLOP/s | PyTorch |\n" + "|---" * 8 + "|")
-    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 3), ("thesis-small", [], 8), ("compact", [], 20)):
+    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 5), ("thesis-small", [], 8), ("compact", [], 20)):
         flags = ["--preset", preset, *NO_DROPOUT, *sizes]
         step = chessprint.step(flags)
         for threads in (1, 2):

@@ -72,8 +72,7 @@ impl Ledger {
             bail!("{} is being trained by another process", out.display());
         }
         let saved = run.checkpoints().newest_whole()?;
-        // A run that never saved a step has nothing to lose.
-        if saved > 0 || run.model_path().exists() {
+        if run.has_progress() {
             resume::check(&run, saved, &info, &settings)?;
         }
         run.record(&info, &settings)?;

@@ -71,6 +71,11 @@ impl Selection {
         })
     }
 
+    /// Whether any of this player's later games may have been left unextracted.
+    pub fn stops_early(&self, player: PlayerKey) -> bool {
+        !self.wants(player, Month::LAST)
+    }
+
     /// Whether this player's games of this month are needed.
     pub fn wants(&self, player: PlayerKey, month: Month) -> bool {
         self.through.get(&player).is_some_and(|&through| month <= through)
@@ -153,7 +158,9 @@ fn last_months(
     let mut months: HashMap<_, BTreeMap<Month, u64>> =
         selected.iter().map(|&player| (player, BTreeMap::new())).collect();
     let mut rows = Vec::new();
-    for census in censuses.iter().filter(|_| select.max_games > 0 && !selected.is_empty()) {
+    for census in
+        censuses.iter().filter(|_| select.stop_early && select.max_games > 0 && !selected.is_empty())
+    {
         census.read(section, &mut rows)?;
         let mut in_source = HashMap::<_, u64>::default();
         for Row { group, sums } in rows.iter().filter(|row| months.contains_key(&row.group.player)) {

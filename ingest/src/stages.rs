@@ -56,7 +56,8 @@ pub struct Ingest<'a> {
     settings: &'a Settings,
     roster: Roster,
     folder: PathBuf,
-    _claim: Claim,
+    claim: Claim,
+    required_fingerprint: Option<String>,
 }
 
 impl<'a> Ingest<'a> {
@@ -68,8 +69,20 @@ impl<'a> Ingest<'a> {
             settings,
             roster,
             folder: folder.into(),
-            _claim: folder::claim(folder, Kind::Data)?,
+            claim: folder::claim(folder, Kind::Data)?,
+            required_fingerprint: None,
         })
+    }
+
+    /// For a stage that other processes may be running in the same folder.
+    pub fn shared(mut self) -> Self {
+        self.claim.share();
+        self
+    }
+
+    /// Refuses to publish any dataset but the one with this fingerprint, which a run still needs.
+    pub fn requiring(self, fingerprint: Option<String>) -> Self {
+        Self { required_fingerprint: fingerprint, ..self }
     }
 
     /// All four stages.
@@ -115,18 +128,24 @@ impl<'a> Ingest<'a> {
         let (select, selection) = (&self.settings.select, self.selection()?);
         let extractions = self.finished("extract", self.extraction_paths(selection.as_ref()))?;
         let writer = DatasetWriter::create(&self.folder)?;
-        let summary = Merge { extractions: &extractions, select, writer: &writer }
-            .run(selection.map(|selection| selection.funnel))?;
+        let summary =
+            Merge { extractions: &extractions, select, selection: selection.as_ref(), writer: &writer }
+                .run()?;
         if summary.games_kept == 0 {
             bail!(summary.funnel.explain_nobody(select));
         }
-        let mut criteria = select.clone();
+        if self.required_fingerprint.as_ref().is_some_and(|required| *required != writer.fingerprint()) {
+            misuse!(
+                "the run beside {} was trained on other games, and needs them still: choose another --out",
+                self.folder.display()
+            );
+        }
         let mut names: Vec<_> = self.sources.iter().map(|source| source.name().to_owned()).collect();
         if self.roster.secret_version().is_some() {
             // A source may be named after its player.
-            criteria.players.iter_mut().chain(&mut names).for_each(|name| *name = "(hidden)".into());
+            names.iter_mut().for_each(|name| *name = "(hidden)".into());
         }
-        writer.publish(names, toml::to_string(&criteria)?, serde_json::to_value(&summary)?)?;
+        writer.publish(names, toml::to_string(&select.for_storing())?, serde_json::to_value(&summary)?)?;
         self.remove_outdated(extractions)?;
         Ok(summary)
     }

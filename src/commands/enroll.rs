@@ -5,6 +5,7 @@ use chessprint_analysis::{Gallery, Profiler};
 use chessprint_store::{
     Run,
     folder::{self, Kind},
+    misuse,
 };
 use chessprint_telemetry::counted;
 use serde_json::json;
@@ -35,6 +36,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let settings = common.settings(&[&self.sources.reading, &self.computing])?;
+        if !(settings.select.exclude.is_empty() && settings.select.pseudonymise.is_empty()) {
+            misuse!(
+                "enroll applies neither select.exclude nor select.pseudonymise: the gallery that `chessprint run` leaves does"
+            );
+        }
         let (model, model_file) = load_model(&Run::open(&self.model)?, &settings)?;
         let sources = self.sources.resolve(&settings)?;
         let _claim = folder::claim(&self.out, Kind::Gallery)?;

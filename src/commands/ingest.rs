@@ -1,7 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_dataset::{Source, pgn::SkipTally};
+use chessprint_dataset::pgn::SkipTally;
 use chessprint_ingest::{Ingest, Share, Summary};
 use chessprint_store::{Settings, misuse};
 use chessprint_telemetry::counted;
@@ -45,8 +45,9 @@ impl Arguments {
             misuse!("--part needs --stage census or --stage extract");
         }
         let (sources, share) = (self.sources.resolve(&settings)?, self.part.unwrap_or(Share::ALL));
-        let Some(stage) = self.stage else { return ingest(&sources, &settings, &self.out, output) };
         let stages = Ingest::new(&sources, &settings, &self.out)?;
+        let Some(stage) = self.stage else { return print(&stages.run()?, &settings, output) };
+        let stages = stages.shared();
         let done = |stage: &str, sources: usize| {
             output.result(&json!({"stage": stage, "sources_read": sources}), || {
                 [format!("{stage}: read {}", counted(sources, "source"))]
@@ -69,12 +70,7 @@ impl Arguments {
     }
 }
 
-/// All four stages.
-pub fn ingest(sources: &[Source], settings: &Settings, out: &Path, output: Output) -> Result<()> {
-    print(&Ingest::new(sources, settings, out)?.run()?, settings, output)
-}
-
-fn print(summary: &Summary, settings: &Settings, output: Output) -> Result<()> {
+pub fn print(summary: &Summary, settings: &Settings, output: Output) -> Result<()> {
     output.result(summary, || {
         let mut skipped = SkipTally::default();
         skipped.counts.clone_from(&summary.skipped);

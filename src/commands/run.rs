@@ -3,6 +3,7 @@ use std::{ffi::OsString, fs, path::PathBuf};
 use anyhow::{Context, Result};
 use chessprint_analysis::{Gallery, Profile};
 use chessprint_dataset::{Dataset, Source, simulate::Population};
+use chessprint_ingest::Ingest;
 use chessprint_store::{
     Run, Seed,
     folder::{self, Kind},
@@ -67,7 +68,11 @@ impl Arguments {
                 SIMULATED.players
             ))?;
         }
-        ingest::ingest(&sources, &settings, &data, output)?;
+        let trained_on = Some(Run::at(&run)).filter(Run::has_progress).map(|run| run.info()).transpose()?;
+        let summary = Ingest::new(&sources, &settings, &data)?
+            .requiring(trained_on.map(|info| info.fingerprint))
+            .run()?;
+        ingest::print(&summary, &settings, output)?;
         // Kept to the end, since it is what answers Ctrl-C from here on.
         let network = train::network()?;
         train::train(&network, &data, &run, settings.clone(), None, output)?;

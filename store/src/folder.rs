@@ -48,6 +48,7 @@ pub struct Claim {
     marker: PathBuf,
     /// The folders that were made, innermost first.
     made: Vec<PathBuf>,
+    is_shared: bool,
 }
 
 /// Makes `folder`, or accepts it if it is empty or already holds a `kind`.
@@ -70,15 +71,22 @@ pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
     }
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
     let made = folder.ancestors().take_while(is_missing).map(Path::to_path_buf).collect();
-    let claim = Claim { folder: folder.into(), marker, made };
+    let claim = Claim { folder: folder.into(), marker, made, is_shared: false };
     fs::create_dir_all(folder).and_then(|()| fs::write(&claim.marker, "")).with_context(cannot_write)?;
     Ok(claim)
+}
+
+impl Claim {
+    /// Leaves the folder even if it is empty, because another process may be about to write there.
+    pub fn share(&mut self) {
+        self.is_shared = true;
+    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
         let holds_only_the_marker = fs::read_dir(&self.folder).is_ok_and(|entries| entries.count() <= 1);
-        if holds_only_the_marker {
+        if holds_only_the_marker && !self.is_shared {
             let _ = fs::remove_file(&self.marker);
             let _ = self.made.iter().try_for_each(fs::remove_dir);
         }

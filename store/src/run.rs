@@ -57,13 +57,14 @@ impl Run {
         &self.folder
     }
 
-    /// Whether [`record`](Self::record) was ever called here.
-    pub fn has_begun(&self) -> bool {
-        self.folder.join(INFO).exists()
+    /// Whether it has a checkpoint or a model to lose.
+    pub fn has_progress(&self) -> bool {
+        !self.checkpoints().steps().is_empty() || self.model_path().exists()
     }
 
     /// Writes what the run is and how it is set.
     pub fn record(&self, info: &RunInfo, settings: &Settings) -> Result<()> {
+        let settings = Settings { select: settings.select.for_storing(), ..settings.clone() };
         file::write(&self.folder.join("config.toml"), settings.to_toml()?.as_bytes())?;
         file::write_json(&self.folder.join(INFO), info)
     }

@@ -98,3 +98,12 @@ fn damaged_and_newer_files_are_refused_by_name() {
     sandbox.write("data/manifest.json", r#"{"format_version": 1000}"#);
     sandbox.fails("players data", 1, &["manifest.json", "upgrade chessprint"]);
 }
+
+#[test]
+fn a_refused_run_keeps_the_dataset_that_its_model_needs() {
+    let sandbox = Sandbox::with_dataset();
+    sandbox.json(&format!("run dumps --out project --steps 2 {TINY}"));
+    sandbox.fails(&format!("run dumps --until 2022-02 --out project --steps 2 {TINY}"), 2, &["other games"]);
+    assert!(!sandbox.json("evaluate project").is_empty());
+    sandbox.fails("enroll dumps --model project --out g --set select.exclude=names", 2, &["select.exclude"]);
+}

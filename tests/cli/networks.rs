@@ -31,7 +31,9 @@ fn planes_match_those_of_python_chess() {
             let (boards, values): (Vec<u64>, Vec<f32>) = serde_json::from_str(line).unwrap();
             for (at, found) in found.iter().enumerate() {
                 let (square, plane) = (at / planes, at % planes);
-                let expected = boards.get(plane).map_or_else(|| values[plane - 26], |board| (board >> square & 1) as f32);
+                let expected = boards
+                    .get(plane)
+                    .map_or_else(|| values[plane - 26], |board| (board >> square & 1) as f32);
                 assert!((found - expected).abs() < 1e-5, "move {number}, plane {plane}, square {square}");
             }
         }
@@ -47,12 +49,18 @@ fn embeddings_loss_and_gradients_match_those_of_pytorch() {
         let learned = arrays.keys().filter(|name| name.starts_with("gradient.") && !name.contains("running"));
         assert_eq!(learned.count() + 2, recorded.len());
         for (name, view) in recorded.tensors() {
-            let expected: Vec<_> = view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+            let expected: Vec<_> =
+                view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
             let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
             let allowed = if name.starts_with("gradient.") { 1e-3 * largest } else { 1e-5 };
             assert_eq!(arrays[&name].shape, view.shape(), "{name}");
-            let error = arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
-            assert!(error.clone().all(|error| error <= allowed), "{name} {flags}: {:?}", error.reduce(f32::max));
+            let error =
+                arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+            assert!(
+                error.clone().all(|error| error <= allowed),
+                "{name} {flags}: {:?}",
+                error.reduce(f32::max)
+            );
         }
     }
 }
@@ -75,24 +83,39 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
     // Each player has two games, so every step sees the same batch; and the weights stand still.
     let sandbox = with_recorded(Sandbox::new());
     let seats = [("a", "b", "1. e4 e5"), ("b", "a", "1. d4 Nf6 2. c4")];
-    sandbox.write("a.pgn", seats.map(|(white, black, moves)| crate::support::game(&[("White", white), ("Black", black)], moves)).concat());
+    sandbox.write(
+        "a.pgn",
+        seats
+            .map(|(white, black, moves)| crate::support::game(&[("White", white), ("Black", black)], moves))
+            .concat(),
+    );
     sandbox.json("ingest a.pgn --select all --out data");
-    let flags = "--config tiny.toml --set batch.players=2 --set batch.shards=1 --set optimiser.learning_rate=0";
+    let flags =
+        "--config tiny.toml --set batch.players=2 --set batch.shards=1 --set optimiser.learning_rate=0";
     sandbox.json(&format!("bench a.pgn {flags} --export step"));
-    sandbox.json(&format!("train style --data data --out run --holdout 0 --steps 2 {flags} --set runtime.memory_gib=0"));
+    sandbox.json(&format!(
+        "train style --data data --out run --holdout 0 --steps 2 {flags} --set runtime.memory_gib=0"
+    ));
 
     let observed = TensorFile::<String>::read(&sandbox.path("step")).unwrap().arrays;
     let trained = TensorFile::<ModelInfo>::read(&sandbox.path("run/model.safetensors")).unwrap().arrays;
     for (name, start) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
-        for (running, observed) in trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values) {
-            assert!(observed != &start && (running - (0.81 * start + 0.19 * observed)).abs() < 1e-5, "{name}");
+        for (running, observed) in
+            trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values)
+        {
+            assert!(
+                observed != &start && (running - (0.81 * start + 0.19 * observed)).abs() < 1e-5,
+                "{name}"
+            );
         }
     }
 }
 
 #[test]
 fn bench_times_each_part_and_says_when_it_recomputes() {
-    let rows = with_recorded(Sandbox::new()).json("bench --config tiny.toml --repeats 1 --set runtime.memory_gib=0");
-    let parts: Vec<_> = rows.iter().map(|row| (row["part"].as_str().unwrap(), row["recomputes"] == true)).collect();
+    let rows =
+        with_recorded(Sandbox::new()).json("bench --config tiny.toml --repeats 1 --set runtime.memory_gib=0");
+    let parts: Vec<_> =
+        rows.iter().map(|row| (row["part"].as_str().unwrap(), row["recomputes"] == true)).collect();
     assert_eq!(parts, [("sgemm", false), ("tower", false), ("step", true)]);
 }

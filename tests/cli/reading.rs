@@ -20,8 +20,10 @@ fn each_awkward_case_reads_as_expected() {
     let expected: serde_json::Map<String, Value> = serde_json::from_slice(&expected).unwrap();
     assert_eq!(expected.len() + 1, fs::read_dir(fixture("cases")).unwrap().count());
     for (name, games) in &expected {
-        let output =
-            sandbox.command("games - --json").stdin(File::open(fixture("cases").join(name)).unwrap()).output();
+        let output = sandbox
+            .command("games - --json")
+            .stdin(File::open(fixture("cases").join(name)).unwrap())
+            .output();
         let found = lines(&succeeded(output.unwrap()).0);
         assert_eq!(found.len(), games.as_array().unwrap().len(), "{name}");
         for (number, (found, expected)) in found.iter().zip(games.as_array().unwrap()).enumerate() {

@@ -149,3 +149,30 @@ fn pseudonyms_follow_the_key_and_leave_no_name_on_disk() {
     }
     sandbox.fails("ingest a.pgn --pseudonymise short.key --out weak", 2, &["short.key", "too short"]);
 }
+
+#[test]
+fn a_part_with_nothing_to_do_leaves_the_folder_to_the_others() {
+    let sandbox = Sandbox::with_dataset();
+    sandbox.json("ingest dumps --out shared --stage census --part 3/4");
+    assert_eq!(sandbox.list("shared"), [".chessprint-data"]);
+}
+
+#[test]
+fn a_list_that_appears_later_is_still_checked() {
+    let sandbox = Sandbox::with_dataset();
+    sandbox.write("dumps/counts.txt", "simulated_2022-01.pgn.zst 1\n");
+    sandbox.fails("ingest dumps --out data", 1, &["counts.txt lists 1"]);
+}
+
+#[test]
+fn stopping_early_never_loses_games_unseen() {
+    let sandbox = Sandbox::new();
+    let month = |month, days| {
+        (1..=days)
+            .map(move |day| game(&[("White", "alder"), ("Date", &format!("2022.{month}.{day}"))], "1. e4"))
+    };
+    sandbox.write("a.pgn", month(1, 15).collect::<String>().repeat(3) + &month(2, 20).collect::<String>());
+    let ingest = "ingest a.pgn --out data --set select.max_games=20";
+    sandbox.fails(ingest, 1, &["select.stop_early=false"]);
+    assert_eq!(sandbox.json(&format!("{ingest} --set select.stop_early=false"))[0]["games_kept"], 20);
+}

@@ -72,15 +72,20 @@ impl DatasetWriter {
         self.write_all::<SeatColumns, _>(seats, SeatColumns::batch)
     }
 
+    /// Of all that has been written.
+    pub fn fingerprint(&self) -> String {
+        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        file::checksum(parts.values().map(|part| &*part.checksum).collect::<String>().as_bytes())
+    }
+
     /// Replaces the folder's dataset with the one written. While files move, the folder has no manifest.
     pub fn publish(self, sources: Vec<String>, criteria: String, counts: serde_json::Value) -> Result<()> {
+        let fingerprint = self.fingerprint();
         let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
         let of =
             |table| parts.range((table, 0)..=(table, usize::MAX)).map(|(_, part)| part.clone()).collect();
         let manifest = Manifest {
-            fingerprint: file::checksum(
-                parts.values().map(|part| &*part.checksum).collect::<String>().as_bytes(),
-            ),
+            fingerprint,
             sources,
             criteria,
             counts,

@@ -34,8 +34,11 @@ pub(super) fn next_game(text: &[u8], from: usize, prose: bool) -> usize {
                 continue;
             }
             let mut follows_moves = || main_line.is_over_after(&text[mem::replace(&mut followed, at)..at]);
-            let mut restarts =
-                || (prose || line.starts_with(b"1")) && opens_moves(line) && (prose || follows_moves());
+            let mut restarts = || {
+                (prose || line.starts_with(b"1") || ends_in_result(&text[from..hit]))
+                    && opens_moves(line)
+                    && (prose || follows_moves())
+            };
             (tag_pair::starts(line) || restarts()).then_some(at)
         };
         let Some(start) = start else { continue };

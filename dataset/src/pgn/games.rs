@@ -78,23 +78,35 @@ impl<'a> Iterator for Games<'a> {
         }
         let mut tags = Tags::default();
         let (mut at, mut longest_tag, mut is_closed) = (start, 0, true);
+        // Where tags went on after a blank line, and the tags before that place.
+        let mut resumption = None;
         loop {
+            let mut end = at;
             if let Some(pair) = tag_pair::read(&text[at..]) {
                 if let Some(tag) = Tag::named(pair.name) {
-                    // The game so far had tags and no moves.
-                    if matches!(tag, Tag::Event | Tag::White) && tags.get(tag).is_some() {
+                    // A repeated tag shows that the game so far had tags and no moves.
+                    if tags.get(tag).is_some()
+                        && (resumption.is_some() || matches!(tag, Tag::Event | Tag::White))
+                    {
+                        (at, tags) = resumption.unwrap_or((at, tags));
                         break;
                     }
                     tags.set(tag, pair.value);
                 }
                 (longest_tag, is_closed) = (longest_tag.max(pair.value.len()), pair.is_closed);
-                at += pair.length;
+                end += pair.length;
             } else if matches!(text.get(at), Some(b'%' | b';')) {
-                at += memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
+                end += memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
             } else {
                 break;
             }
-            at = skip_space(text, at);
+            at = skip_space(text, end);
+            if at > end + 1
+                && text.get(at) == Some(&b'[')
+                && text[end..at].iter().filter(|&&byte| byte == b'\n').count() > 1
+            {
+                resumption = Some((at, tags.clone()));
+            }
         }
         self.at = if tag_pair::read(&text[at..]).is_some() { at } else { next_game(text, at, false) };
         self.given += 1;

@@ -38,6 +38,8 @@ pub struct Replayer {
     moves: Vec<PackedMove>,
     /// As far as the last move that has a clock.
     clocks: Vec<Clock>,
+    /// A comment held a second opening brace, so it may have swallowed moves. Move numbers would show it.
+    checks_numbers: bool,
 }
 
 impl Replayer {
@@ -62,12 +64,22 @@ impl Replayer {
         self.position = Chess::default();
         self.moves.clear();
         self.clocks.clear();
+        self.checks_numbers = false;
         loop {
-            text = self.usual_moves(text);
+            if !self.checks_numbers {
+                text = self.usual_moves(text);
+            }
             let Some((&byte, rest)) = text.split_first() else { return Ok(None) };
             text = match byte {
                 b'{' => self.comment(rest)?,
-                b'1'..=b'9' if let Some(after) = move_number(rest) => after,
+                b'1'..=b'9' if let Some(after) = move_number(rest) => {
+                    if self.checks_numbers
+                        && !text.starts_with(format!("{}.", self.moves.len() / 2 + 1).as_bytes())
+                    {
+                        return Err(unclosed_comment());
+                    }
+                    after
+                }
                 b';' | b'%' => rest_of_line(rest),
                 b'(' => variation(rest)?,
                 b'$' => &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..],
@@ -130,6 +142,7 @@ impl Replayer {
     #[inline]
     fn comment<'a>(&mut self, text: &'a [u8]) -> Result<&'a [u8], Skip> {
         let (comment, rest) = split_comment(text)?;
+        self.checks_numbers |= comment.contains(&b'{');
         let command = memchr::memchr_iter(b'%', comment).find_map(|at| comment[at..].strip_prefix(b"%clk"));
         if let Some(clock) = command.and_then(|time| Clock::parse(time[..memchr(b']', time)?].trim_ascii())) {
             self.set_clock(clock);
@@ -216,6 +229,10 @@ fn end(outcome: Outcome, rest: &[u8]) -> Result<Option<Outcome>, Skip> {
     if rest.starts_with(b"1.") && boundary::opens_moves(rest) {
         return Err(Reason::IllegalMove.because("another game follows the result on the same line"));
     }
+    if rest.starts_with(b"{\"") && memmem::find(rest, b"\":").is_some() {
+        return Err(Reason::IllegalMove
+            .because("JSON follows the result, and is not read: give it as a file of its own"));
+    }
     Ok(Some(outcome))
 }
 
@@ -223,14 +240,17 @@ fn rest_of_line(text: &[u8]) -> &[u8] {
     &text[memchr2(b'\n', b'\r', text).unwrap_or(text.len())..]
 }
 
+fn unclosed_comment() -> Skip {
+    Reason::Truncated.because("a comment is never closed")
+}
+
 /// A comment's text, and what follows its closing brace.
 fn split_comment(text: &[u8]) -> Result<(&[u8], &[u8]), Skip> {
-    let unclosed = || Reason::Truncated.because("a comment is never closed");
-    let brace = memchr2(b'{', b'}', text).ok_or_else(unclosed)?;
-    let close = if text[brace] == b'}' { brace } else { memchr(b'}', text).ok_or_else(unclosed)? };
+    let brace = memchr2(b'{', b'}', text).ok_or_else(unclosed_comment)?;
+    let close = if text[brace] == b'}' { brace } else { memchr(b'}', text).ok_or_else(unclosed_comment)? };
     // A command after a second opening brace belongs to a later move's comment, so moves were swallowed.
     if brace < close && memmem::find(&text[brace..close], b"[%").is_some() {
-        return Err(unclosed());
+        return Err(unclosed_comment());
     }
     Ok((&text[..close], &text[close + 1..]))
 }

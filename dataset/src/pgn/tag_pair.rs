@@ -2,6 +2,8 @@
 
 use memchr::{memchr2, memchr3};
 
+use super::tags::Tag;
+
 /// Quotes that word processors and people put in place of `"`.
 const OTHER_QUOTES: [&[u8]; 7] =
     ["“".as_bytes(), "”".as_bytes(), "„".as_bytes(), b"\x93", b"\x94", b"'", b"\""];
@@ -24,9 +26,11 @@ fn name(text: &[u8]) -> Option<(&[u8], &[u8])> {
     name.first()?.is_ascii_alphabetic().then(|| (name, skip_blanks(rest)))
 }
 
-/// Whether `text` starts with a pair whose value is in quotes of some kind.
+/// Whether `text` starts with a pair whose value is in quotes of some kind, or whose name is well known.
 pub(super) fn starts(text: &[u8]) -> bool {
-    name(text).is_some_and(|(_, rest)| OTHER_QUOTES.iter().any(|quote| rest.starts_with(quote)))
+    name(text).is_some_and(|(name, rest)| {
+        OTHER_QUOTES.iter().any(|quote| rest.starts_with(quote)) || Tag::named(name).is_some()
+    })
 }
 
 /// Reads the pair that `text` starts with. Quotes inside the value need not be escaped.

@@ -20,7 +20,7 @@ macro_rules! known_tags {
             pub(super) fn named(name: &[u8]) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$tag),)*
-                    [b'A'..=b'Z', b'a'..=b'z', ..] | b"ECO" => None,
+                    b"WhiteRatingDiff" | b"BlackRatingDiff" | b"ECO" | b"Opening" | b"Termination" => None,
                     _ => KNOWN.iter().find(|(_, known)| known.eq_ignore_ascii_case(name)).map(|&(tag, _)| tag),
                 }
             }

@@ -82,13 +82,16 @@ fn unpack(input: &mut dyn Read, source: &Source, depth: u8, sink: Sink<'_>) -> R
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(input)),
         [b'P', b'K', 3, 4, ..] => {
             let archive = match source.path().filter(|_| depth == 0) {
-                Some(path) => File::open(path)?,
+                // Read through first, in case it has a checksum to meet.
+                Some(path) => io::copy(&mut input, &mut io::sink())
+                    .map_err(Damage::from)
+                    .map(|_| File::open(path))??,
                 None => spool(&mut input)?,
             };
             return unzip(archive, source, depth, sink);
         }
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', ..] => {
-            bail!("xz, 7z and rar are not read: unpack it first, or pipe it in as `-`")
+            bail!(NoGames("xz, 7z and rar are not read: unpack it first, or pipe it in as `-`"))
         }
         _ => return text::feed(&mut input, sink),
     };
@@ -111,8 +114,12 @@ fn unzip(archive: File, source: &Source, depth: u8, sink: Sink<'_>) -> Result<()
         let mut member = archive.by_index(index)?;
         match unpack(&mut member, source, depth + 1, sink) {
             Ok(()) => found = sink(Piece::End { offset: member.size() }).map(|()| true)?,
-            // Folders, read-me files and what macOS adds.
-            Err(error) if error.is::<NoGames>() => {}
+            Err(error) if error.is::<NoGames>() => {
+                let name = String::from_utf8_lossy(member.name_raw());
+                if !(member.is_dir() || name.starts_with("__MACOSX")) {
+                    tracing::warn!("passing over {name} in {}: {error}", source.name());
+                }
+            }
             Err(error) => return Err(error),
         }
     }

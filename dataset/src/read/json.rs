@@ -47,7 +47,7 @@ pub(super) fn feed(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
         }
     }
     output.refusal.take().map_or(Ok(()), Err)?;
-    if output.games == 0 {
+    if output.games == 0 && parsed.is_ok() {
         return Err(NoGames("it is JSON without games from Lichess or chess.com").into());
     }
     output.flush()?;
@@ -127,8 +127,15 @@ impl<'de> Visitor<'de> for &mut Output<'_> {
     }
 }
 
+/// A whole number, also as a data frame or a spreadsheet may have saved it: `1510.0` or `"1510"`.
+fn whole(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
 fn lichess_pgn(game: &Value) -> Option<String> {
-    let moves = game["moves"].as_str()?;
+    // An export may be asked to leave out the moves.
+    let moves = game["moves"].as_str().or(game["players"]["white"].is_object().then_some(""))?;
     let outcome = match (game["winner"].as_str(), game["status"].as_str()) {
         (Some("white"), _) => Outcome::WhiteWon,
         (Some("black"), _) => Outcome::BlackWon,
@@ -137,16 +144,17 @@ fn lichess_pgn(game: &Value) -> Option<String> {
         }
         _ => Outcome::Undecided,
     };
-    let began = game["createdAt"].as_i64().and_then(Moment::from_unix_milliseconds);
-    let time_control = match (game["clock"]["initial"].as_u64(), game["clock"]["increment"].as_u64()) {
+    let began = whole(&game["createdAt"])
+        .and_then(|time| time.try_into().ok())
+        .and_then(Moment::from_unix_milliseconds);
+    let time_control = match (whole(&game["clock"]["initial"]), whole(&game["clock"]["increment"])) {
         (Some(base), increment) => Some(format!("{base}+{}", increment.unwrap_or(0))),
         _ => (game["speed"] == "correspondence").then(|| "-".into()),
     };
 
     let mut pgn = String::new();
     let mut tag = |name: &str, value: &Value| {
-        let text =
-            value.as_str().map(String::from).or_else(|| value.as_u64().map(|number| number.to_string()));
+        let text = value.as_str().map(String::from).or_else(|| whole(value).map(|number| number.to_string()));
         let escaped =
             text.map(|text| text.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " "));
         pgn.extend(escaped.map(|text| format!("[{name} \"{text}\"]\n")));
@@ -174,7 +182,7 @@ fn lichess_pgn(game: &Value) -> Option<String> {
         pgn.extend(
             played.chars().map(|c| if c.is_ascii_alphanumeric() || "-=+#".contains(c) { c } else { '~' }),
         );
-        if let Some(centiseconds) = game["clocks"][ply].as_u64() {
+        if let Some(centiseconds) = whole(&game["clocks"][ply]) {
             write!(pgn, " {{[%clk {}.{:02}]}}", centiseconds / 100, centiseconds % 100).ok()?;
         }
         pgn.push(' ');

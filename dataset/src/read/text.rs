@@ -52,8 +52,14 @@ pub(super) fn feed_pgn(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
     loop {
         let mut text = Text::with_capacity(PIECE);
         let read = input.take(PIECE as u64).read_to_end(&mut text.buffer);
+        // Such as the part of a download that never arrived, or a file of another kind joined on.
+        let binary = memchr::memchr(0, text.bytes()).map(|at| text.bytes().len() - at);
+        text.buffer.truncate(text.buffer.len() - binary.unwrap_or(0));
         if !text.bytes().is_empty() {
             sink(Piece::Text(text))?;
+        }
+        if binary.is_some() {
+            return Err(Damage("the text gives way to zeros or binary data".into()).into());
         }
         if read.map_err(Damage::from)? < PIECE {
             return Ok(());

@@ -51,8 +51,8 @@ impl Source {
     }
 
     /// Text that is the same for as long as the source is, under which work on it can be saved.
-    pub fn version(&self) -> &str {
-        &self.version
+    pub fn version(&self) -> String {
+        format!("{} {:?} {:?}", self.version, self.listed.sha256, self.listed.games)
     }
 
     /// In bytes as stored, if known.

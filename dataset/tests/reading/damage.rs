@@ -67,6 +67,14 @@ fn a_damaged_frame_costs_only_the_games_that_it_touches() {
 }
 
 #[test]
+fn zeros_or_another_encoding_after_the_games_are_damage() {
+    let (text, games) = decided_games();
+    for rest in [&[0; 5000][..], b"[\0E\0v\0"] {
+        assert_eq!(salvage(&[text.as_bytes(), rest].concat(), "binary data"), games);
+    }
+}
+
+#[test]
 fn a_cap_stops_before_the_damage() {
     let (text, games) = decided_games();
     let file = Container::Frames(FRAME).pack(text.as_bytes());
@@ -75,6 +83,7 @@ fn a_cap_stops_before_the_damage() {
 
 #[test]
 fn cut_off_json_keeps_its_whole_games() {
+    assert_eq!(salvage(br#"{"moves": "e"#, "byte 12"), []);
     let kept = salvage(br#"{"moves": "e4"} {"moves": "d4 d5"} {"moves": "c"#, "byte 47");
     assert_eq!(kept.iter().flatten().map(|game| game.moves.len()).collect::<Vec<_>>(), [1, 2]);
 }

@@ -1,6 +1,7 @@
 //! Games as people type them, and the faults that cost one game.
 
 use chessprint_dataset::pgn::{Games, Reason};
+use chessprint_games::Side;
 
 use crate::support::describe;
 
@@ -48,10 +49,32 @@ fn games_without_tags_or_moves_are_told_apart() {
 }
 
 #[test]
+fn moves_after_a_result_are_the_next_game() {
+    assert_eq!(
+        read("e4 1-0\nd4 0-1\n\n{ Third } 1. c4 { a { b } 1... e5 *"),
+        ["e2e4 1-0", "d2d4 0-1", "c2c4 e7e5 *"]
+    );
+}
+
+#[test]
+fn tags_stay_with_their_game_however_they_are_typed() {
+    let text = "[Event a]\n[White alder]\n[Result 1-0]\n\n[Black \"x\"]\n[WHITE \"birch\"]\n[WhiteELO \"1510\"]\n\n1. e4 *";
+    let seats = Games::new(text.as_bytes()).map(|game| {
+        (game.tags.name(Side::White), game.tags.name(Side::Black), game.tags.rating(Side::White))
+    });
+    assert_eq!(
+        seats.collect::<Vec<_>>(),
+        [(Some("alder".into()), None, None), (Some("birch".into()), Some("x".into()), Some(1510))]
+    );
+}
+
+#[test]
 fn a_fault_costs_one_game() {
     for (moves, reason) in [
         ("1. e4 { never closed 1... e5 1-0", "truncated"),
         ("1. e4 { [%clk 0:03:00] 1... e5 { [%clk 0:03:00] } 1-0", "truncated"),
+        ("1. e4 { oops e5 2. Nf3 { good } Nc6 3. Bb5 1-0", "truncated"),
+        ("1. e4 1-0\n{\"moves\": \"d4\"}", "illegal move"),
         ("1. e4 ( 1. d4 e5 1-0", "truncated"),
         ("1. e4 -- 2. d4 1-0", "illegal move"),
         ("1. Nf3 a6 2. d3 a5 3. Nd2 1-0", "illegal move"),

@@ -9,7 +9,7 @@ mod sorter;
 
 use std::{collections::BTreeMap, iter, mem, path::PathBuf, thread};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use bytemuck::{Pod, Zeroable};
 use chessprint_dataset::{
     DatasetWriter, GameRows, Player, Seat,
@@ -17,6 +17,8 @@ use chessprint_dataset::{
 };
 use chessprint_games::{Moment, Side};
 use chessprint_store::settings::Select;
+use chessprint_telemetry::counted;
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use self::{people::People, sorter::Sorter};
@@ -24,6 +26,7 @@ use crate::{
     Funnel,
     extraction::{self, Standing, keeps_nameless},
     funnel::Removal,
+    selection::Selection,
 };
 
 /// In place of a player's number or row.
@@ -69,19 +72,35 @@ records! {
 pub struct Merge<'a> {
     pub extractions: &'a [PathBuf],
     pub select: &'a Select,
+    pub selection: Option<&'a Selection>,
     pub writer: &'a DatasetWriter,
 }
 
 impl Merge<'_> {
-    /// Writes the tables. `funnel` is the selection's, if there was one.
+    /// Writes the tables.
     #[tracing::instrument(name = "merge", level = "debug", skip_all)]
-    pub fn run(&self, funnel: Option<Funnel>) -> Result<Summary> {
+    pub fn run(&self) -> Result<Summary> {
         let (mut people, mut skipped) = (People::default(), SkipTally::default());
         let (games_read, by_identity) = self.gather(&mut people, &mut skipped)?;
+        let stopped = self
+            .selection
+            .map_or(HashSet::default(), |selection| people.numbers(|key| selection.stops_early(key)));
         let by_name = people.wanted_by_name();
         let mut by_game = Sorter::new(self.writer.scratch());
         let (counts, by_player) =
             self.drop_duplicates(by_identity, &by_name, people.len(), &mut by_game, &mut skipped)?;
+        let needed = self.select.max_games.max(self.select.min_games);
+        let short = by_name
+            .iter()
+            .zip(&counts)
+            .filter(|&(number, &games)| games < needed && stopped.contains(number))
+            .count();
+        if short > 0 {
+            bail!(
+                "so many games of {} are duplicates or illegal that extraction stopped too early: add --set select.stop_early=false",
+                counted(short, "player")
+            );
+        }
         let kept = self.trim(by_player, &counts, &mut by_game)?;
         skipped.warn();
 
@@ -90,7 +109,7 @@ impl Merge<'_> {
         self.writer.players(kept.iter().map(player))?;
         let games_kept = self.copy_games(by_game)?;
 
-        let mut funnel = funnel.unwrap_or_else(|| {
+        let mut funnel = self.selection.map(|selection| selection.funnel.clone()).unwrap_or_else(|| {
             let mut funnel = Funnel::default();
             funnel.seen = people.len() as u64;
             funnel.remove(Removal::Bot, people.count(Standing::Bot));

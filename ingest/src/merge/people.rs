@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use chessprint_games::PlayerId;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::slice::ParallelSliceMut;
 
 use crate::{extraction::Standing, roster::PlayerKey};
@@ -48,6 +48,11 @@ impl People {
 
     pub fn count(&self, standing: Standing) -> u64 {
         self.people.iter().filter(|person| person.standing == standing).count() as u64
+    }
+
+    /// The numbers of the players whose keys pass `test`.
+    pub fn numbers(&self, test: impl Fn(PlayerKey) -> bool) -> HashSet<u32> {
+        self.numbers.iter().filter(|&(&key, _)| test(key)).map(|(_, &number)| number).collect()
     }
 
     pub fn name(&self, number: u32) -> &str {

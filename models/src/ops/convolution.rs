@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
@@ -20,6 +22,20 @@ const TASK: usize = 4 * BLOCK;
 /// (outputs, inputs, 3, 3). Channels and outputs are multiples of 8; channels past the inputs are ignored.
 #[derive(Clone)]
 pub struct Convolution;
+
+thread_local! {
+    /// Kept between tasks, since they are as large as a task's output and would otherwise be zeroed for each.
+    static POINT_BUFFERS: Cell<[Vec<f32>; 2]> = Cell::default();
+}
+
+/// This thread's buffers, holding anything, and large enough for these layouts.
+fn borrow_points(layouts: [Layout; 2]) -> [Vec<f32>; 2] {
+    let mut buffers = POINT_BUFFERS.take();
+    for (buffer, layout) in buffers.iter_mut().zip(layouts) {
+        buffer.resize(buffer.len().max(POINTS * layout.stride()), 0.0);
+    }
+    buffers
+}
 
 /// The sizes of one convolution.
 #[derive(Clone, Copy)]
@@ -66,7 +82,7 @@ impl Operation<2> for Convolution {
 
         let mut y = vec![0.0; x.rows() * outputs];
         x.par_chunks(TASK * 64 * channels).zip(y.par_chunks_mut(TASK * 64 * outputs)).for_each(|(x, y)| {
-            let (mut inputs, mut products) = (from.buffer(), to.buffer());
+            let [mut inputs, mut products] = borrow_points([from, to]);
             for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
                 let tiles = TILES * x.len() / (64 * channels);
                 vectorised!(from.spread_inputs(x, &mut inputs));
@@ -79,6 +95,7 @@ impl Operation<2> for Convolution {
                 }
                 vectorised!(to.gather_outputs(&products, y));
             }
+            POINT_BUFFERS.set([inputs, products]);
         });
         (y, vec![x.rows(), outputs], filters)
     }
@@ -92,7 +109,7 @@ impl Operation<2> for Convolution {
             of_x.par_chunks_mut(TASK * 64 * channels),
         );
         let of_taps = tasks.into_par_iter().map(|(x, of_y, of_x)| {
-            let (mut inputs, mut of_products) = (from.buffer(), to.buffer());
+            let [mut inputs, mut of_products] = borrow_points([from, to]);
             let mut of_filters = vec![0.0; POINTS * channels * outputs];
             let blocks = x.chunks(BLOCK * 64 * channels).zip(of_y.chunks(BLOCK * 64 * outputs));
             for ((x, of_y), of_x) in blocks.zip(of_x.chunks_mut(BLOCK * 64 * channels)) {
@@ -113,6 +130,7 @@ impl Operation<2> for Convolution {
                     vectorised!(from.gather_input_gradients(&inputs, of_x));
                 }
             }
+            POINT_BUFFERS.set([inputs, of_products]);
             vectorised!(winograd::gather_filter_gradients(&of_filters))
         });
         let of_taps = total(of_taps.collect(), 9 * channels * outputs);

@@ -116,11 +116,6 @@ impl Layout {
         Self { groups: channels / LANES, stride: boards * TILES * channels / LANES + 2 }
     }
 
-    /// Room for all the points.
-    pub fn buffer(self) -> Vec<f32> {
-        vec![0.0; POINTS * self.stride()]
-    }
-
     /// From one point to the next, in values.
     pub fn stride(self) -> usize {
         self.stride * LANES

@@ -6,6 +6,7 @@ super::sections! {
         pub rule: Rule,
         pub min_games: u32,
         pub max_games: u32,
+        pub stop_early: bool,
         pub speeds: Vec<Speed>,
         pub since: DateBound,
         pub until: DateBound,
@@ -63,6 +64,15 @@ impl Select {
         let is_dated = first != Date::UNKNOWN;
         self.since.0.is_none_or(|since| is_dated && last.latest() >= since)
             && self.until.0.is_none_or(|until| is_dated && first <= until.latest())
+    }
+
+    /// The same, without real names where pseudonyms are wanted.
+    pub fn for_storing(&self) -> Self {
+        let hidden = self
+            .players
+            .iter()
+            .map(|name| if self.pseudonymise.is_empty() { name.clone() } else { "(hidden)".into() });
+        Self { players: hidden.collect(), ..self.clone() }
     }
 
     /// Whether anything is asked of a player that only a census of their games can tell.
