@@ -84,7 +84,7 @@ class Chessprint:
 
 def read_games(path: Path, count: int) -> list[chess.pgn.Game]:
     with open(path, encoding="utf-8") as file:
-        return list(itertools.islice(iter(lambda: chess.pgn.read_game(file), None), count))  # type: ignore[arg-type]
+        return list(itertools.islice(iter(lambda: chess.pgn.read_game(file), None), count))
 
 
 def check_planes(chessprint: Chessprint, path: Path) -> bool:
