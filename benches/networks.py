@@ -6,6 +6,7 @@ Needs the packages in benches/requirements.txt. Exits with 1 if a parity check f
 
 import argparse
 import copy
+import functools
 import itertools
 import json
 import subprocess
@@ -14,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,9 @@ class Step:
     def twin(self) -> twins.Thesis | twins.Compact:
         return twins.load(self.settings["model"], self.tensors)
 
+    def on(self, device: str) -> "Step":
+        return Step(self.settings, {name: tensor.to(device) for name, tensor in self.tensors.items()})
+
     def shards(self, dtype: torch.dtype = torch.float32) -> list[twins.Shard]:
         parts = [
             [self.tensors[f"shard.{index}.{part}"] for part in ("inputs", "numbers", "lengths")]
@@ -71,9 +75,11 @@ class Step:
 @dataclass
 class Chessprint:
     binary: str
+    device: str
 
     def run(self, *words: str | Path) -> list[dict[str, Any]]:
-        output = subprocess.run([self.binary, *words, "--json"], check=True, stdout=subprocess.PIPE).stdout
+        command = [self.binary, *words, "--device", self.device, "--json"]
+        output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
         return [json.loads(line) for line in output.splitlines()]
 
     def step(self, flags: list[str], *source: Path) -> Step:
@@ -108,14 +114,20 @@ def gradient_error(found: dict[str, Tensor], exact: dict[str, Tensor]) -> float:
 def check_networks(chessprint: Chessprint, path: Path) -> bool:
     """Both are held to PyTorch in f64, since a ReLU that rounding flips moves a whole f32 gradient."""
     print("\n| Preset | Embeddings | Loss | Gradients | PyTorch's own f32 gradients |\n|---|---|---|---|---|")
+    cases = [(preset, "f32") for preset in ("compact", "thesis-small", "thesis-512", "thesis-768-no-clock")]
+    if chessprint.device != "cpu":
+        cases += [("compact", "auto"), ("thesis-512", "auto")]
     holds = True
-    for preset in ("compact", "thesis-small", "thesis-512", "thesis-768-no-clock"):
-        step = chessprint.step(["--preset", preset, *NO_DROPOUT, *batch(3, 2, 2)], path)
+    for preset, precision in cases:
+        flags = ["--preset", preset, "--set", f"runtime.precision={precision}", *NO_DROPOUT, *batch(3, 2, 2)]
+        step = chessprint.step(flags, path)
         exact = step.by_pytorch(torch.float64)
         embeddings, loss = (float((step.tensors[name] - exact[name]).abs().max()) for name in ("embeddings", "loss"))
         ours, theirs = (gradient_error(found, exact) for found in (step.tensors, step.by_pytorch(torch.float32)))
-        print(f"| `{preset}` | {embeddings:.1e} | {loss:.1e} | {ours:.1e} | {theirs:.1e} |", flush=True)
-        holds &= embeddings < 1e-4 and loss < 1e-4 and ours < 2e-2
+        name = f"`{preset}`" + ("" if precision == "f32" else " in the device's precision")
+        print(f"| {name} | {embeddings:.1e} | {loss:.1e} | {ours:.1e} | {theirs:.1e} |", flush=True)
+        # bf16 keeps under three digits, and flips so many ReLUs that single gradients say little.
+        holds &= max(embeddings, loss) < 1e-4 and ours < 2e-2 if precision == "f32" else max(embeddings, loss) < 0.1
     return holds
 
 
@@ -130,7 +142,7 @@ def fastest(work: Callable[[], object], repeats: int) -> float:
 
 def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
     """Eager PyTorch, with its fused optimiser and the faster of its two memory formats."""
-    twin, shards, settings = step.twin(), step.shards(), step.settings["optimiser"]
+    twin, shards = step.twin(), step.shards()
     square = torch.full((2048, 2048), 0.5)
     seconds = {"sgemm": fastest(lambda: square @ square, repeats)}
     if isinstance(twin, twins.Thesis):
@@ -147,6 +159,11 @@ def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
 
         seconds["tower"] = time_tower(min((torch.contiguous_format, torch.channels_last), key=time_tower))
 
+    return seconds | {"step": fastest(training_step(step, twin, lambda: twin(shards)), repeats)}
+
+
+def training_step(step: Step, twin: twins.Thesis | twins.Compact, embed: Callable[[], Tensor]) -> Callable[[], float]:
+    settings = step.settings["optimiser"]
     rate, decay = settings["learning_rate"], settings["weight_decay"]
     optimiser: torch.optim.Optimizer
     if settings["kind"] == "sgd":
@@ -154,13 +171,30 @@ def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
     else:
         optimiser = torch.optim.AdamW(twin.parameters(), rate, weight_decay=decay, fused=True)
 
-    def train() -> None:
+    def train() -> float:
         optimiser.zero_grad()
-        torch.autograd.backward(step.loss(twin, twin(shards)))
+        loss = step.loss(twin, embed().float())
+        torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(twin.parameters(), settings["clip"])
         optimiser.step()
+        return float(loss.detach())
 
-    return seconds | {"step": fastest(train, repeats)}
+    return train
+
+
+def time_on_gpu(chessprint: Chessprint, flags: list[str]) -> None:
+    """A whole step in bf16. PyTorch takes the batch as one batch-norm group, which is its fastest way."""
+    ours = chessprint.run("bench", *flags, "--repeats", "10")[-1]["seconds"]
+    print(f"\n| Step | Milliseconds | Ratio |\n|---|---|---|\n| chessprint | {1e3 * ours:.1f} | |", flush=True)
+    step, kind = chessprint.step(flags).on(chessprint.device), torch.device(chessprint.device).type
+    whole = [twins.Shard(*map(torch.cat, zip(*map(astuple, step.shards()), strict=True)))]
+    torch.backends.cudnn.benchmark = True
+    with torch.device(chessprint.device):
+        twin = step.twin().to(memory_format=torch.channels_last)
+    for name, network in (("eager", twin), ("compiled", torch.compile(twin))):
+        embed = torch.autocast(kind, torch.bfloat16)(functools.partial(network, whole))
+        theirs = fastest(training_step(step, twin, embed), 10)
+        print(f"| PyTorch, {name} | {1e3 * theirs:.1f} | {ours / theirs:.2f} |", flush=True)
 
 
 def time_networks(chessprint: Chessprint) -> None:
@@ -192,15 +226,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=Path, default=RECORDED / "games.pgn", help="uncompressed PGN from Lichess")
     parser.add_argument("--only", choices=("parity", "speed", "record"), help="`record` rewrites tests/recorded")
+    parser.add_argument("--binary", help="a chessprint to run in place of building one")
+    parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     args = parser.parse_args()
-    chessprint = Chessprint(build("--bin", "chessprint"))
+    chessprint = Chessprint(args.binary or build("--bin", "chessprint"), args.device)
     if args.only == "record":
         return record(chessprint)
     print(f"PyTorch {torch.__version__}")
     if args.only != "speed" and not check_planes(chessprint, args.games) & check_networks(chessprint, args.games):
         sys.exit("parity does not hold")
-    if args.only != "parity":
+    if args.only != "parity" and args.device == "cpu":
         time_networks(chessprint)
+    elif args.only != "parity":
+        time_on_gpu(chessprint, ["--preset", "thesis-512"])
 
 
 if __name__ == "__main__":

@@ -91,16 +91,17 @@ class Thesis(nn.Module):
     def forward(self, shards: list[Shard]) -> Tensor:
         boards = torch.cat([self.tower(shard.inputs).flatten(1) for shard in shards])
         moves = self.to_width(self.move_output(self.move_hidden(boards).relu()))
-        index = torch.arange(moves.shape[1])
+        index = torch.arange(moves.shape[1], device=moves.device)
         rates = 10_000 ** -((index - index % 2).double() / len(index))
         angles = torch.cat([shard.numbers for shard in shards])[:, None] * rates
         moves = moves + torch.sin(angles + index % 2 * math.pi / 2).to(moves.dtype)
 
         lengths = torch.cat([shard.lengths for shard in shards])
-        is_real = torch.arange(int(lengths.max())) < lengths[:, None]
+        is_real = torch.arange(int(lengths.max()), device=moves.device) < lengths[:, None]
         x = moves.new_zeros(*is_real.shape, moves.shape[1]).index_put((is_real,), moves)
+        mask = None if is_real.all() else is_real[:, None, None]
         for layer in self.layers:
-            x = layer(x, None if is_real.all() else is_real[:, None, None])
+            x = layer(x, mask)
         games = (x * is_real[:, :, None]).sum(1) / lengths.clamp(min=1)[:, None]
         return torch.tanh(self.projection(self.norm(games)))
 
@@ -131,7 +132,7 @@ def ge2e_loss(embeddings: Tensor, players: int, scale: Tensor, reduction: str) -
     sums = games.sum(0)
     own = functional.cosine_similarity(games, sums - games, dim=2)
     cosines = torch.diagonal_scatter(games @ functional.normalize(sums, dim=1).T, own, dim1=1, dim2=2)
-    targets = torch.arange(players).repeat(len(games))
+    targets = torch.arange(players, device=games.device).repeat(len(games))
     return functional.cross_entropy(scale.abs() * cosines.flatten(0, 1), targets, reduction=reduction)
 
 

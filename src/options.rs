@@ -80,6 +80,9 @@ flags! { Training, "Training" {
 flags! { Computing, "Computing" {
     /// auto, cpu or cuda:N [default: auto]
     device: "DEVICE" => "runtime.device",
+} {
+    /// Use stock candle operations in place of our own, which is far slower
+    plain => "runtime.plain",
 }}
 
 #[derive(Args)]

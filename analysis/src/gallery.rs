@@ -1,8 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use candle_core::Device;
-use chessprint_models::StyleModel;
+use chessprint_models::{Backend, StyleModel};
 use chessprint_store::{
     Array, TensorFile, file,
     folder::{self, Kind},
@@ -73,11 +72,12 @@ impl Gallery {
     }
 
     /// Opens a gallery, or the one inside a project folder.
-    pub fn open(path: &Path, device: &Device) -> Result<Self> {
+    pub fn open(path: &Path, backend: Backend) -> Result<Self> {
         let folder = folder::find(path, Kind::Gallery, PLAYERS)?;
         let TensorFile { info, mut arrays } = TensorFile::<Info>::read(&folder.join(PLAYERS))?;
         let model_path = folder.join(model_name(&info.model));
-        let model = StyleModel::decode(&file::read(&model_path)?, &model_path.display().to_string(), device)?;
+        let model =
+            StyleModel::decode(&file::read(&model_path)?, &model_path.display().to_string(), backend)?;
         let vectors =
             arrays.remove(VECTORS).filter(|vectors| vectors.shape == [info.names.len(), model.width()]);
         let vectors = vectors

@@ -18,20 +18,28 @@ pub const WITH_CLOCKS: usize = 42;
 /// Fills a clock plane whose value is unknown. Known values are never negative.
 const ABSENT: f32 = -1.0;
 
-/// Writes `count` planes channels-last: `out` is 64 squares from a1, each of at least `count` values.
+/// One value on some squares, and zero on the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Plane {
+    /// Bit 0 is a1, and bit 1 is b1.
+    pub squares: u64,
+    /// On each of them.
+    pub value: f32,
+}
+
+/// All the planes. A network that sees no clocks takes the first [`BOARD`].
 ///
 /// ```
 /// use chessprint_games::{Game, PackedMove, Side, Span, Windows, notation, planes};
 /// let moves = [PackedMove::new(notation::read(&Default::default(), b"e4").unwrap())];
 /// let mut windows = Windows::default();
 /// windows.push(&Game { moves: &moves, clocks: &[], time_control: None, berserk: [false; 2] }, Side::White, Span::default())?;
-/// let mut squares = [[0.0; planes::BOARD]; 64];
-/// planes::write(&windows.turns()[0], planes::BOARD, squares.as_flattened_mut());
-/// let (e2, e4) = (squares[12], squares[28]);
-/// assert_eq!([e2[0], e4[0], e2[13], e4[13]], [1.0, 0.0, 0.0, 1.0]);
+/// let planes = planes::encode(&windows.turns()[0]);
+/// let (e2, e4) = (1 << 12, 1 << 28);
+/// assert_eq!(planes[0].squares ^ planes[13].squares, e2 | e4);
 /// # Ok::<(), chessprint_games::CorruptGame>(())
 /// ```
-pub fn write(turn: &Turn, count: usize, out: &mut [f32]) {
+pub fn encode(turn: &Turn) -> [Plane; WITH_CLOCKS] {
     let mut uniform = [0.0; WITH_CLOCKS];
     (uniform[12], uniform[25]) = (turn.repeated_before.into(), turn.repeated_after.into());
     for right in 0..4 {
@@ -41,16 +49,16 @@ pub fn write(turn: &Turn, count: usize, out: &mut [f32]) {
         (turn.black.into(), f32::from(turn.halfmove_clock) / 100.0, 1.0);
     uniform[BOARD..].copy_from_slice(&clocks(turn.timing));
 
-    let stride = out.len() / 64;
-    out.chunks_exact_mut(stride).for_each(|square| square[..count].copy_from_slice(&uniform[..count]));
+    let mut planes = uniform.map(|value| Plane { squares: u64::MAX, value });
     for (first, board) in [(0, turn), (13, &turn.after())] {
         let pieces = [Color::White, Color::Black]
             .into_iter()
             .flat_map(|colour| Role::ALL.map(|role| board.pieces(colour, role)));
-        for (plane, squares) in (first..).zip(pieces) {
-            squares.into_iter().for_each(|square| out[usize::from(square) * stride + plane] = 1.0);
+        for (plane, squares) in planes[first..].iter_mut().zip(pieces) {
+            *plane = Plane { squares: squares.0, value: 1.0 };
         }
     }
+    planes
 }
 
 /// The thesis's table 6.1. Seconds are scaled to about the size of the other planes.

@@ -8,7 +8,9 @@ use candle_core::{DType, Result, Tensor, Var};
 use chessprint_store::settings::Reduction;
 
 use crate::{
-    Kernels, host,
+    Backend,
+    check::Op,
+    host,
     ops::matmul::Matrix,
     simd::{add_scaled, dot, normalise},
     vectorised,
@@ -16,10 +18,8 @@ use crate::{
 
 /// The loss of a batch, with its gradients.
 pub struct Loss {
-    /// The mean or the sum over the games.
-    pub value: f32,
-    /// The share of games that are nearest to their own player's centroid.
-    pub accuracy: f32,
+    /// Two values: the loss, and the share of games that are nearest to their own player's centroid.
+    pub figures: Tensor,
     /// Shaped like the embeddings.
     pub of_embeddings: Tensor,
     /// Shaped like the scale.
@@ -32,7 +32,7 @@ pub fn loss(
     players: usize,
     scale: &Tensor,
     reduction: Reduction,
-    kernels: Kernels,
+    backend: Backend,
 ) -> Result<Loss> {
     let rows = embeddings.dim(0)?;
     if players == 0 || !rows.is_multiple_of(players) || rows / players < 2 {
@@ -42,11 +42,12 @@ pub fn loss(
         Reduction::Mean => 1.0 / rows as f32,
         Reduction::Sum => 1.0,
     };
-    match kernels {
-        Kernels::Fused => host::read([embeddings, scale], |[embeddings, scale]| {
+    match backend {
+        Backend::Fused => host::read([embeddings, scale], |[embeddings, scale]| {
             vectorised!(fused(embeddings, players, scale[0], weight))
         })?,
-        Kernels::Plain => plain(embeddings, players, scale, weight),
+        Backend::Gpu(gpu) if gpu.trusts(Op::Ge2e) => gpu.ge2e(embeddings, players, scale, weight),
+        _ => plain(embeddings, players, scale, weight),
     }
 }
 
@@ -112,8 +113,7 @@ fn fused(embeddings: host::View<'_>, players: usize, scale: f32, weight: f32) ->
         through_normalise(&mut of_games[span(row)], &games[span(row)], length);
     }
     Ok(Loss {
-        value: value as f32 * weight,
-        accuracy: right as f32 / rows as f32,
+        figures: host::tensor(vec![value as f32 * weight, right as f32 / rows as f32], 2)?,
         of_embeddings: host::tensor(of_games, (rows, width))?,
         of_scale: host::tensor(vec![of_scale as f32 * scale.signum()], 1)?,
     })
@@ -148,8 +148,7 @@ fn plain(embeddings: &Tensor, players: usize, scale: &Tensor, weight: f32) -> Re
         gradients.remove(variable).map_or_else(|| variable.zeros_like(), |found| Ok(found.detach()))
     };
     Ok(Loss {
-        value: value.to_scalar()?,
-        accuracy: own.ge(&best)?.to_dtype(DType::F32)?.mean_all()?.to_scalar()?,
+        figures: Tensor::stack(&[&value, &own.ge(&best)?.to_dtype(DType::F32)?.mean_all()?], 0)?.detach(),
         of_embeddings: gradient(&embeddings)?,
         of_scale: gradient(&scale)?,
     })
@@ -172,10 +171,14 @@ mod tests {
         let (embeddings, scale) =
             (host::tensor(values.collect(), (4, 2)).unwrap(), host::tensor(vec![10.0], 1).unwrap());
         let sum = 2.0 * (-10_f32).exp().ln_1p() + 2.0 * 2_f32.ln();
-        for kernels in [Kernels::Fused, Kernels::Plain] {
+        for backend in [Backend::Fused, Backend::Plain] {
             for (reduction, expected) in [(Reduction::Sum, sum), (Reduction::Mean, sum / 4.0)] {
-                let found = loss(&embeddings, 2, &scale, reduction, kernels).unwrap().value;
-                assert!((found - expected).abs() < 1e-5, "{kernels:?}: {found} for {expected}");
+                let found = loss(&embeddings, 2, &scale, reduction, backend)
+                    .unwrap()
+                    .figures
+                    .to_vec1::<f32>()
+                    .unwrap()[0];
+                assert!((found - expected).abs() < 1e-5, "{found} for {expected}");
             }
         }
     }
@@ -185,11 +188,10 @@ mod tests {
         let embeddings = random("embeddings", &[35, 18]);
         for scale in [10.0, -3.0] {
             let scale = host::tensor(vec![scale], 1).unwrap();
-            let [fused, plain] = [Kernels::Fused, Kernels::Plain]
-                .map(|kernels| loss(&embeddings, 7, &scale, Reduction::Mean, kernels).unwrap());
-            assert!(
-                (fused.value - plain.value).abs() < 1e-5 && (fused.accuracy - plain.accuracy).abs() < 1e-6
-            );
+            let [fused, plain] = [Backend::Fused, Backend::Plain]
+                .map(|backend| loss(&embeddings, 7, &scale, Reduction::Mean, backend).unwrap());
+            let [ours, theirs] = [&fused, &plain].map(|loss| loss.figures.to_vec1::<f32>().unwrap());
+            assert!((ours[0] - theirs[0]).abs() < 1e-5 && (ours[1] - theirs[1]).abs() < 1e-6);
             assert_close(&fused.of_embeddings, &plain.of_embeddings, "embeddings");
             assert_close(&fused.of_scale, &plain.of_scale, "scale");
         }

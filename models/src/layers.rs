@@ -1,10 +1,11 @@
 //! Operations together with their parameters.
 
 use anyhow::Result;
+use candle_core::Tensor;
 
 use crate::{
     Parameters, Tape, Value,
-    ops::{self, Activation},
+    ops::{self, Activation, Runs},
     parameters::Start,
 };
 
@@ -88,23 +89,30 @@ impl ConvolutionBlock {
         })
     }
 
-    pub fn forward(&self, tape: &mut Tape, x: &Value, is_training: bool) -> Result<Value> {
-        let x = tape.apply(ops::Convolution, [x, &self.weight])?;
-        let rows = x.detached().dim(0)? as f64;
-        let own_moments = is_training && rows > 0.0;
-        let mut moments = self.running.each_ref().map(Value::detached);
-        if own_moments {
-            moments = ops::BatchNorm::moments(&x.detached(), tape.kernels())?;
-        }
-        if is_training {
-            // As in PyTorch, the running variance is the unbiased one.
-            tape.observe(&self.running[0], moments[0].copy()?);
-            tape.observe(
-                &self.running[1],
-                (&moments[1] * if own_moments { rows / (rows - 1.0) } else { 1.0 })?,
-            );
-        }
-        let ([mean, variance], relu) = (moments.map(Value::constant), self.activation == Activation::Relu);
-        Ok(tape.apply(ops::BatchNorm { own_moments, relu }, [&x, &self.gain, &self.bias, &mean, &variance])?)
+    pub fn forward(&self, tape: &mut Tape, x: &Value, statistics: &Statistics) -> Result<Value> {
+        let (x, [mean, variance]) = (tape.apply(ops::Convolution, [x, &self.weight])?, &self.running);
+        let Statistics { groups, is_training } = statistics.clone();
+        let moments = if is_training {
+            let moments = tape
+                .apply(ops::Moments { groups: groups.clone() }, [&x.cut(), &mean.cut(), &variance.cut()])?;
+            let drift = moments.read()?.get(groups.count())?;
+            tape.observe(mean, drift.get(0)?);
+            tape.observe(variance, drift.get(1)?);
+            moments
+        } else {
+            Value::constant(Tensor::stack(&[mean.read()?, variance.read()?], 0)?.unsqueeze(0)?)
+        };
+        let norm =
+            ops::BatchNorm { groups, own_moments: is_training, relu: self.activation == Activation::Relu };
+        Ok(tape.apply(norm, [&x, &self.gain, &self.bias, &moments])?)
     }
+}
+
+/// Where batch norm takes its statistics from.
+#[derive(Clone)]
+pub struct Statistics {
+    /// Of boards: in training one group for each shard, and otherwise a single one.
+    pub groups: Runs,
+    /// From each group itself, and not from the running values.
+    pub is_training: bool,
 }

@@ -1,8 +1,10 @@
 //! Networks, losses, fused operations and weights.
 
+pub mod backend;
+pub mod check;
 mod compact;
-pub mod device;
 pub mod ge2e;
+pub mod gpu;
 pub mod host;
 mod layers;
 mod network;
@@ -14,11 +16,14 @@ mod tape;
 #[cfg(test)]
 mod testing;
 mod thesis;
+mod update;
 mod whitening;
 
-pub use network::{Cost, Network};
+pub use backend::Backend;
+pub use network::{Cost, Forward, Network};
 pub use ops::matmul::Matrix;
 pub use parameters::{Kind, Parameter, Parameters, restore, to_array};
 pub use style::StyleModel;
-pub use tape::{Gradients, Kernels, Tape, Value};
+pub use tape::{Tape, Value};
+pub use update::{Gradients, Moving, Update, squared_norm};
 pub use whitening::{Scatter, Whitening};

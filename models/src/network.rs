@@ -1,22 +1,29 @@
+use std::sync::Arc;
+
 use anyhow::Result;
 use chessprint_games::Windows;
 use chessprint_store::{Array, Seed};
 
 use crate::{Tape, Value};
 
+/// A forward pass whose inputs are already on the device. It may be run more than once.
+pub type Forward = Box<dyn Fn(&mut Tape) -> Result<Value> + Send + Sync>;
+
 /// A function from a player's moves in one game to a vector.
 pub trait Network: Send + Sync {
-    /// (windows, embedding). `noise` is given in training, where it seeds any dropout, and batch norm uses
-    /// the statistics of these windows.
-    fn embed(&self, tape: &mut Tape, windows: &Windows, noise: Option<Seed>) -> Result<Value>;
+    /// Does the host's share of embedding some shards in one pass, which gives (windows, embedding).
+    ///
+    /// In training each shard has `noise`, which seeds any dropout, and batch norm uses each shard's own
+    /// statistics. [`Backend::Fused`](crate::Backend::Fused) takes one shard at a time.
+    fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
-    /// The convolutional part alone, as in training, if there is one.
-    fn tower(&self, _tape: &mut Tape, _windows: &Windows) -> Option<Result<Value>> {
-        None
+    /// The same for the convolutional part alone, as in training, if there is one.
+    fn stage_tower(self: Arc<Self>, _shards: &[Windows]) -> Result<Option<Forward>> {
+        Ok(None)
     }
 
     /// What the first layer is given, with one row for each move.
-    fn inputs(&self, windows: &Windows) -> Array;
+    fn inputs(&self, windows: &Windows) -> Result<Array>;
 
     /// What one move costs.
     fn cost(&self) -> Cost;

@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{Device, Tensor, Var};
+use candle_core::{Tensor, Var};
 use chessprint_store::{Array, Seed};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
-use crate::Value;
+use crate::{Backend, Value};
 
 /// A tensor that training changes.
 pub struct Parameter {
@@ -25,7 +25,8 @@ pub enum Kind {
     Weight,
     /// By its gradient alone: gains and biases.
     Bias,
-    /// As the running mean of what is observed, which takes the place of its gradient.
+    /// As the running mean of what is observed. In place of a gradient it has its drift: the sum over
+    /// shards of how far it lies above what each observed.
     Statistic,
 }
 
@@ -45,12 +46,12 @@ pub(crate) enum Start {
 pub struct Parameters {
     all: Vec<Parameter>,
     seed: Seed,
-    device: Device,
+    backend: Backend,
 }
 
 impl Parameters {
-    pub(crate) fn new(seed: Seed, device: &Device) -> Self {
-        Self { all: Vec::new(), seed: seed.of("weights"), device: device.clone() }
+    pub(crate) fn new(seed: Seed, backend: Backend) -> Self {
+        Self { all: Vec::new(), seed: seed.of("weights"), backend }
     }
 
     /// Its first values follow from the seed and its name alone.
@@ -62,7 +63,7 @@ impl Parameters {
             Start::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
         };
         let values = (0..shape.iter().product()).map(|_: usize| draw()).collect();
-        let variable = Var::from_vec(values, shape, &self.device)?;
+        let variable = Var::from_vec(values, shape, self.backend.device())?;
         let value = Value::parameter(self.all.len(), variable.as_tensor());
         let kind = match start {
             Start::Statistic(_) => Kind::Statistic,
@@ -78,9 +79,9 @@ impl Parameters {
         &self.all
     }
 
-    /// Where they live.
-    pub fn device(&self) -> &Device {
-        &self.device
+    /// Where they live, and what computes with them.
+    pub fn backend(&self) -> Backend {
+        self.backend
     }
 
     /// Copies the values out.

@@ -1,13 +1,13 @@
-use std::collections::BTreeMap;
+use std::{slice, sync::Arc};
 
 use anyhow::{Context, Result};
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_store::{Array, ModelInfo, Seed, TensorFile, settings};
+use chessprint_store::{ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
-    Kernels, Network, Parameters, Tape, Value, Whitening, compact::Compact, parameters::Start,
-    simd::normalise, thesis::Thesis,
+    Backend, Network, Parameters, Tape, Value, Whitening, backend::if_out_of_memory, compact::Compact,
+    gpu::Gpu, parameters::Start, simd::normalise, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
@@ -15,44 +15,37 @@ pub struct StyleModel {
     /// The network's, and last GE2E's scale.
     pub parameters: Parameters,
     /// Fitted when training finishes.
-    pub whitening: Option<Whitening>,
+    whitening: Option<Whitening>,
     /// The function that they are the parameters of.
-    pub network: Box<dyn Network>,
+    pub network: Arc<dyn Network>,
     scale: Value,
     settings: settings::Model,
 }
 
 impl StyleModel {
     /// Untrained.
-    pub fn new(settings: &settings::Model, seed: Seed, device: &Device) -> Result<Self> {
-        let mut parameters = Parameters::new(seed, device);
-        let network: Box<dyn Network> = match settings.network {
-            settings::Network::Compact => Box::new(Compact::new(&mut parameters, settings)?),
-            settings::Network::Thesis => Box::new(Thesis::new(&mut parameters, settings)?),
+    pub fn new(settings: &settings::Model, seed: Seed, backend: Backend) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, backend);
+        let network: Arc<dyn Network> = match settings.network {
+            settings::Network::Compact => Arc::new(Compact::new(&mut parameters, settings)?),
+            settings::Network::Thesis => Arc::new(Thesis::new(&mut parameters, settings)?),
         };
         let scale = parameters.add("ge2e.scale", &[1], Start::Constant(10.0))?;
         Ok(Self { parameters, whitening: None, network, scale, settings: settings.clone() })
     }
 
     /// From the bytes of a model file, which messages call `name`.
-    pub fn decode(bytes: &[u8], name: &str, device: &Device) -> Result<Self> {
+    pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
         let TensorFile { info: ModelInfo { model: settings, .. }, mut arrays } =
             TensorFile::decode(bytes, name)?;
         let mut load = || {
             settings.check()?;
-            let mut model = Self::new(&settings, Seed(0), device)?;
+            let mut model = Self::new(&settings, Seed(0), backend)?;
             model.parameters.load(&mut arrays)?;
             model.whitening = Whitening::load(&mut arrays, settings.embedding)?;
             anyhow::Ok(model)
         };
         load().with_context(|| format!("{name} is damaged"))
-    }
-
-    /// The parameters and the whitening, by name.
-    pub fn save(&self) -> Result<BTreeMap<String, Array>> {
-        let mut arrays = self.parameters.save()?;
-        arrays.extend(self.whitening.iter().flat_map(Whitening::save));
-        Ok(arrays)
     }
 
     /// The length of a vector.
@@ -61,15 +54,18 @@ impl StyleModel {
     }
 
     /// GE2E's `w`.
-    pub fn scale(&self) -> Tensor {
-        self.scale.detached()
+    pub fn scale(&self) -> Result<Tensor> {
+        Ok(self.scale.read()?)
     }
 
     /// A unit vector for each window, back to back.
     pub fn game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
-        let mut tape = Tape::forward_only(Kernels::best_for(self.parameters.device()));
-        let mut vectors =
-            self.network.embed(&mut tape, windows, None)?.detached().flatten_all()?.to_vec1()?;
+        let (forward, backend) =
+            (self.network.clone().stage(slice::from_ref(windows), None)?, self.parameters.backend());
+        let _turn = backend.gpu().map(Gpu::take_turn);
+        let embeddings =
+            forward(&mut Tape::forward_only(backend)).map_err(if_out_of_memory("use --device cpu"))?;
+        let mut vectors = embeddings.read()?.flatten_all()?.to_vec1()?;
         for vector in vectors.chunks_exact_mut(self.width()) {
             normalise(vector);
         }
@@ -106,16 +102,20 @@ mod tests {
     ];
 
     fn model(settings: &str) -> StyleModel {
-        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), &Device::Cpu).unwrap()
+        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), Backend::Fused).unwrap()
     }
 
-    fn loss_and_gradients(model: &StyleModel, windows: &Windows, kernels: Kernels) -> (f32, Vec<Tensor>) {
-        let mut tape = Tape::recording(kernels);
-        let embeddings = model.network.embed(&mut tape, windows, Some(Seed(2))).unwrap();
-        let loss = ge2e::loss(&embeddings.detached(), 3, &model.scale(), Reduction::Mean, kernels).unwrap();
+    fn loss_and_gradients(model: &StyleModel, windows: &Windows, backend: Backend) -> (f32, Vec<Tensor>) {
+        let mut tape = Tape::recording(backend);
+        let embeddings =
+            model.network.clone().stage(slice::from_ref(windows), Some(&[Seed(2)])).unwrap()(&mut tape)
+                .unwrap();
+        let loss =
+            ge2e::loss(&embeddings.read().unwrap(), 3, &model.scale().unwrap(), Reduction::Mean, backend)
+                .unwrap();
         let mut gradients = tape.backward(&embeddings, &loss.of_embeddings, &model.parameters).unwrap().0;
         *gradients.last_mut().unwrap() = loss.of_scale;
-        (loss.value, gradients)
+        (loss.figures.to_vec1().unwrap()[0], gradients)
     }
 
     /// Moving a parameter a little along its gradient must change the loss by the gradient's length.
@@ -123,7 +123,7 @@ mod tests {
     fn every_parameter_has_the_gradient_that_finite_differences_give() {
         for settings in TINY {
             let (model, windows) = (model(settings), windows(9));
-            let (_, gradients) = loss_and_gradients(&model, &windows, Kernels::Fused);
+            let (_, gradients) = loss_and_gradients(&model, &windows, Backend::Fused);
             for (parameter, gradient) in model
                 .parameters
                 .all()
@@ -140,7 +140,7 @@ mod tests {
                         .variable
                         .set(&(&start + (&gradient * f64::from(distance / length)).unwrap()).unwrap())
                         .unwrap();
-                    loss_and_gradients(&model, &windows, Kernels::Fused).0
+                    loss_and_gradients(&model, &windows, Backend::Fused).0
                 };
                 let slope = (loss_at(distance) - loss_at(-distance)) / (2.0 * distance);
                 loss_at(0.0);
@@ -154,7 +154,7 @@ mod tests {
         for settings in TINY {
             let (model, windows) = (model(settings), windows(9));
             let [fused, plain] =
-                [Kernels::Fused, Kernels::Plain].map(|kernels| loss_and_gradients(&model, &windows, kernels));
+                [Backend::Fused, Backend::Plain].map(|backend| loss_and_gradients(&model, &windows, backend));
             assert!((fused.0 - plain.0).abs() < 1e-5);
             for ((fused, plain), parameter) in fused.1.iter().zip(&plain.1).zip(model.parameters.all()) {
                 assert_close(fused, plain, &parameter.name);
@@ -191,7 +191,7 @@ mod tests {
     fn games_without_moves_can_be_trained_on() {
         for settings in TINY {
             let empty = Windows::from_parts(Vec::new(), vec![0; 6]).unwrap();
-            assert!(loss_and_gradients(&model(settings), &empty, Kernels::Fused).0.is_finite());
+            assert!(loss_and_gradients(&model(settings), &empty, Backend::Fused).0.is_finite());
         }
     }
 }

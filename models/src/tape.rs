@@ -1,36 +1,22 @@
 //! Running operations, and differentiating them afterwards.
 //!
 //! candle's graph takes three tensors an operation, copies each gradient twice, and frees nothing until
-//! the end. So fused operations are recorded here instead, while plain twins use candle's own graph.
+//! the end. So our own operations are recorded here instead, while plain twins use candle's graph.
 
 use std::collections::HashMap;
 
-use candle_core::{Device, Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 
 use crate::{
-    Kind, Parameter, Parameters,
+    Backend, Gradients, Parameter, Parameters,
+    gpu::{Launched, OnGpu},
     host::{self, View},
+    ops::Add,
     simd,
 };
 
-/// Which of its two forms each operation runs in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kernels {
-    /// Our own code, for the CPU.
-    Fused,
-    /// Stock candle operations, for any device.
-    Plain,
-}
-
-impl Kernels {
-    /// The faster form on `device`.
-    pub fn best_for(device: &Device) -> Self {
-        if device.is_cpu() { Self::Fused } else { Self::Plain }
-    }
-}
-
-/// A differentiable function of `N` tensors, in both forms.
-pub(crate) trait Operation<const N: usize>: Send + 'static {
+/// A differentiable function of `N` tensors: fused for the CPU, as a plain twin, and as kernels.
+pub(crate) trait Operation<const N: usize>: OnGpu<N> + Send + 'static {
     /// What the backward pass needs besides the inputs and the output.
     type Saved: Send;
 
@@ -77,42 +63,51 @@ impl Value {
         Self { tensor, origin: Origin::Constant }
     }
 
-    /// The values, cut loose from any graph.
-    pub fn detached(&self) -> Tensor {
-        self.tensor.detach()
+    /// The same as a constant, through which no gradient flows.
+    pub(crate) fn cut(&self) -> Self {
+        Self::constant(self.tensor.detach())
+    }
+
+    /// The values in f32, cut loose from any graph.
+    pub fn read(&self) -> Result<Tensor> {
+        self.tensor.detach().to_dtype(DType::F32)
     }
 }
 
 /// Turns the gradient of a node's output into those of its inputs.
-type Node = Box<dyn FnOnce(Vec<f32>) -> Result<Vec<(Origin, Vec<f32>)>> + Send>;
+type Node<Gradient> = Box<dyn FnOnce(Gradient) -> Result<Vec<(Origin, Gradient)>> + Send>;
 
 /// One forward pass.
 pub struct Tape {
-    kernels: Kernels,
-    /// `None` if there will be no backward pass.
-    nodes: Option<Vec<Node>>,
-    observations: HashMap<Origin, Tensor>,
+    backend: Backend,
+    is_recording: bool,
+    /// Only the backend's own list is used.
+    host_nodes: Vec<Node<Vec<f32>>>,
+    gpu_nodes: Vec<Node<Tensor>>,
+    drifts: HashMap<Origin, Tensor>,
 }
 
 impl Tape {
     /// Keeps what [`backward`](Self::backward) needs.
-    pub fn recording(kernels: Kernels) -> Self {
-        Self { kernels, nodes: Some(Vec::new()), observations: HashMap::new() }
+    pub fn recording(backend: Backend) -> Self {
+        Self { is_recording: true, ..Self::forward_only(backend) }
     }
 
     /// Keeps nothing.
-    pub fn forward_only(kernels: Kernels) -> Self {
-        Self { kernels, nodes: None, observations: HashMap::new() }
+    pub fn forward_only(backend: Backend) -> Self {
+        Self {
+            backend,
+            is_recording: false,
+            host_nodes: Vec::new(),
+            gpu_nodes: Vec::new(),
+            drifts: HashMap::new(),
+        }
     }
 
-    pub(crate) fn kernels(&self) -> Kernels {
-        self.kernels
-    }
-
-    /// Notes what a running statistic was in this pass. It leaves with the gradients, so a pass that is
+    /// Notes a running statistic's drift in this pass. It leaves with the gradients, so a pass that is
     /// computed twice counts once.
-    pub(crate) fn observe(&mut self, statistic: &Value, observed: Tensor) {
-        self.observations.insert(statistic.origin, observed);
+    pub(crate) fn observe(&mut self, statistic: &Value, drift: Tensor) {
+        self.drifts.insert(statistic.origin, drift);
     }
 
     pub(crate) fn apply<const N: usize>(
@@ -120,108 +115,105 @@ impl Tape {
         operation: impl Operation<N>,
         inputs: [&Value; N],
     ) -> Result<Value> {
-        let tensors = inputs.map(|input| &input.tensor);
-        if self.kernels == Kernels::Plain {
-            let output = operation.plain(tensors)?;
-            return Ok(Value::constant(if self.nodes.is_some() { output } else { output.detach() }));
+        if let Backend::Plain = self.backend {
+            let output = operation.plain(inputs.map(|input| &input.tensor))?;
+            return Ok(Value::constant(if self.is_recording { output } else { output.detach() }));
         }
-        let (values, shape, saved) = host::read(tensors, |views| operation.forward(views))?;
-        let output = host::tensor(values, shape)?;
-        let Some(nodes) = &mut self.nodes else { return Ok(Value::constant(output)) };
-        let (inputs, tensor) = (inputs.map(Value::clone), output.clone());
-        nodes.push(Box::new(move |gradient| {
-            let gradients = host::read([&output], |[output]| {
-                let pass = Backward {
-                    output: &output,
-                    gradient,
-                    saved,
-                    wants_first: inputs[0].origin != Origin::Constant,
-                };
-                host::read(inputs.each_ref().map(|input| &input.tensor), |views| {
-                    operation.backward(views, pass)
-                })
-            })??;
-            Ok(inputs.iter().map(|input| input.origin).zip(gradients).collect())
-        }));
-        Ok(Value { tensor, origin: Origin::Node(nodes.len() - 1) })
+        let (origins, inputs) = (inputs.map(|input| input.origin), inputs.map(|input| input.tensor.detach()));
+        let is_constant = !self.is_recording || origins.iter().all(|&origin| origin == Origin::Constant);
+        let (wants_first, node) =
+            (origins.first() != Some(&Origin::Constant), self.host_nodes.len() + self.gpu_nodes.len());
+        let tensor = if let Backend::Gpu(gpu) = self.backend {
+            let (output, saved) = gpu.forward(&operation, inputs.each_ref())?;
+            let tensor = output.clone();
+            let backward = move |gradient| {
+                let pass = Launched { output, gradient, saved, wants_first };
+                Ok(origins.into_iter().zip(gpu.backward(&operation, inputs.each_ref(), &pass)?).collect())
+            };
+            self.gpu_nodes.extend((!is_constant).then(|| Box::new(backward) as Node<_>));
+            tensor
+        } else {
+            let (values, shape, saved) = host::read(inputs.each_ref(), |views| operation.forward(views))?;
+            let output = host::tensor(values, shape)?;
+            let tensor = output.clone();
+            let backward = move |gradient| {
+                let gradients = host::read([&output], |[output]| {
+                    let pass = Backward { output: &output, gradient, saved, wants_first };
+                    host::read(inputs.each_ref(), |views| operation.backward(views, pass))
+                })??;
+                Ok(origins.into_iter().zip(gradients).collect())
+            };
+            self.host_nodes.extend((!is_constant).then(|| Box::new(backward) as Node<_>));
+            tensor
+        };
+        Ok(Value { tensor, origin: if is_constant { Origin::Constant } else { Origin::Node(node) } })
     }
 
     /// The parameters' gradients, given that of `output`. Activations are freed on the way.
     pub fn backward(self, output: &Value, gradient: &Tensor, parameters: &Parameters) -> Result<Gradients> {
-        let Self { kernels, nodes, mut observations } = self;
-        let mut pending = HashMap::new();
-        let mut graph = (kernels == Kernels::Plain)
-            .then(|| (&output.tensor * gradient)?.sum_all()?.backward())
-            .transpose()?;
-        if kernels == Kernels::Fused {
-            pending.insert(output.origin, gradient.flatten_all()?.to_vec1()?);
-        }
-        for (index, node) in nodes.unwrap_or_default().into_iter().enumerate().rev() {
-            let Some(gradient) = pending.remove(&Origin::Node(index)) else { continue };
-            for (origin, gradient) in
-                node(gradient)?.into_iter().filter(|(origin, _)| *origin != Origin::Constant)
-            {
-                pending.entry(origin).and_modify(|sum| simd::add(sum, &gradient)).or_insert(gradient);
+        let all = parameters
+            .all()
+            .iter()
+            .enumerate()
+            .map(|(index, Parameter { variable, .. })| (Origin::Parameter(index), variable));
+        let mut found = self.drifts;
+        match self.backend {
+            Backend::Plain => {
+                let mut graph = (&output.tensor * gradient)?.sum_all()?.backward()?;
+                found.extend(
+                    all.clone()
+                        .filter_map(|(origin, variable)| Some((origin, graph.remove(variable)?.detach()))),
+                );
+            }
+            Backend::Fused => {
+                let add = |mut sum: Vec<f32>, term: Vec<f32>| {
+                    simd::add(&mut sum, &term);
+                    Ok(sum)
+                };
+                let mut sums =
+                    unwind(self.host_nodes, output.origin, gradient.flatten_all()?.to_vec1()?, add)?;
+                for (origin, variable) in all.clone() {
+                    if let Some(values) = sums.remove(&origin) {
+                        found.insert(origin, host::tensor(values, variable.shape())?);
+                    }
+                }
+            }
+            Backend::Gpu(gpu) => {
+                let add =
+                    |sum: Tensor, term: Tensor| gpu.forward(&Add, [&sum, &term])?.0.to_dtype(sum.dtype());
+                found.extend(unwind(
+                    self.gpu_nodes,
+                    output.origin,
+                    gradient.to_dtype(output.tensor.dtype())?,
+                    add,
+                )?);
             }
         }
-        let take = |(index, Parameter { variable, .. }): (usize, &Parameter)| {
-            let origin = Origin::Parameter(index);
-            match (
-                observations.remove(&origin).or_else(|| graph.as_mut()?.remove(variable)),
-                pending.remove(&origin),
-            ) {
-                (Some(tensor), _) => Ok(tensor.detach()),
-                (None, Some(values)) => host::tensor(values, variable.shape()),
-                (None, None) => variable.zeros_like(),
-            }
-        };
-        parameters.all().iter().enumerate().map(take).collect::<Result<_>>().map(Gradients)
+        let gradients =
+            all.map(|(origin, variable)| found.remove(&origin).map_or_else(|| variable.zeros_like(), Ok));
+        gradients.collect::<Result<_>>().map(Gradients)
     }
 }
 
-/// One tensor for each parameter, in their order. A statistic's is what was observed of it.
-pub struct Gradients(pub Vec<Tensor>);
-
-impl Gradients {
-    /// Adds `other`, in place on the CPU.
-    pub fn plus(mut self, other: &Self) -> Result<Self> {
-        for (sum, term) in self.0.iter_mut().zip(&other.0) {
-            if sum.device().is_cpu() && sum.is_contiguous() && term.is_contiguous() {
-                host::write(sum, |sum| host::read([term], |[term]| simd::add(sum, &term)))?;
-            } else {
-                *sum = (&*sum + term)?;
-            }
-        }
-        Ok(self)
-    }
-
-    /// Turns sums of observations over `passes` into their means.
-    pub fn average_statistics(&mut self, parameters: &[Parameter], passes: usize) -> Result<()> {
-        for (sum, _) in
-            self.0.iter_mut().zip(parameters).filter(|(_, parameter)| parameter.kind == Kind::Statistic)
+/// Passes a gradient from `start` back through the nodes, and returns what reaches the parameters.
+fn unwind<Gradient>(
+    nodes: Vec<Node<Gradient>>,
+    start: Origin,
+    gradient: Gradient,
+    add: impl Fn(Gradient, Gradient) -> Result<Gradient>,
+) -> Result<HashMap<Origin, Gradient>> {
+    let mut pending = HashMap::from([(start, gradient)]);
+    for (index, node) in nodes.into_iter().enumerate().rev() {
+        let Some(gradient) = pending.remove(&Origin::Node(index)) else { continue };
+        for (origin, gradient) in
+            node(gradient)?.into_iter().filter(|(origin, _)| *origin != Origin::Constant)
         {
-            *sum = (&*sum / passes as f64)?;
+            let sum = match pending.remove(&origin) {
+                Some(sum) => add(sum, gradient)?,
+                None => gradient,
+            };
+            pending.insert(origin, sum);
         }
-        Ok(())
     }
-
-    /// The length of all the true gradients as one vector.
-    pub fn norm(&self, parameters: &[Parameter], kernels: Kernels) -> Result<f64> {
-        let learned = self
-            .0
-            .iter()
-            .zip(parameters)
-            .filter(|(_, parameter)| parameter.kind != Kind::Statistic)
-            .map(|(tensor, _)| tensor);
-        let squares = match kernels {
-            Kernels::Fused => learned
-                .map(|tensor| host::read([tensor], |[values]| simd::sum_of_squares(&values)))
-                .sum::<Result<_>>()?,
-            Kernels::Plain => {
-                let sums = learned.map(|tensor| tensor.sqr()?.sum_all()).collect::<Result<Vec<_>>>()?;
-                f64::from(Tensor::stack(&sums, 0)?.sum_all()?.to_scalar::<f32>()?)
-            }
-        };
-        Ok(f64::sqrt(squares))
-    }
+    Ok(pending)
 }

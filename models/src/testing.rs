@@ -1,15 +1,19 @@
 //! What the tests of operations and networks share.
 
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use chessprint_games::{Clock, Game, PackedMove, Side, Span, TimeControl, Windows};
 use chessprint_store::Seed;
 use rand::{Rng, seq::IndexedRandom};
 use shakmaty::{Chess, Position};
 
-use crate::{Kernels, Parameters, Tape, Value, parameters::Start, tape::Operation};
+use crate::{Backend, Parameters, Tape, Value, ops::Runs, parameters::Start, tape::Operation};
 
 pub fn random(name: &str, shape: &[usize]) -> Tensor {
-    Parameters::new(Seed(0), &Device::Cpu).add(name, shape, Start::Normal(1.0)).unwrap().detached()
+    Parameters::new(Seed(0), Backend::Fused).add(name, shape, Start::Normal(1.0)).unwrap().read().unwrap()
+}
+
+pub fn runs(lengths: &[u32]) -> Runs {
+    Runs::new(lengths.iter().copied(), Backend::Fused).unwrap()
 }
 
 /// Each value within 2e-4 of the largest.
@@ -37,16 +41,18 @@ pub fn assert_same_with<const N: usize>(
     shapes: [&[usize]; N],
     function: impl Fn(&mut Tape, [&Value; N]) -> candle_core::Result<Value>,
 ) {
-    let mut parameters = Parameters::new(Seed(0), &Device::Cpu);
+    let mut parameters = Parameters::new(Seed(0), Backend::Fused);
     let inputs: [_; N] = std::array::from_fn(|at| {
         parameters.add(&format!("input {at}"), shapes[at], Start::Normal(1.0)).unwrap()
     });
-    let [fused, plain] = [Kernels::Fused, Kernels::Plain].map(|kernels| {
-        let mut tape = Tape::recording(kernels);
+    let [fused, plain] = [Backend::Fused, Backend::Plain].map(|backend| {
+        let mut tape = Tape::recording(backend);
         let output = function(&mut tape, inputs.each_ref()).unwrap();
         (
-            output.detached(),
-            tape.backward(&output, &random("gradient", output.detached().dims()), &parameters).unwrap().0,
+            output.read().unwrap(),
+            tape.backward(&output, &random("gradient", output.read().unwrap().dims()), &parameters)
+                .unwrap()
+                .0,
         )
     });
     assert_close(&fused.0, &plain.0, "output");

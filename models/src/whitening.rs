@@ -81,7 +81,8 @@ impl Whitening {
         whitened
     }
 
-    pub(crate) fn save(&self) -> [(String, Array); 2] {
+    /// Its tensors, under their names in a model file.
+    pub fn save(&self) -> [(String, Array); 2] {
         let width = self.mean.len();
         [
             (MEAN.into(), Array { shape: vec![width], values: self.mean.clone() }),

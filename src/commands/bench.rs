@@ -8,7 +8,7 @@ use chessprint_dataset::{
     simulate::Population,
 };
 use chessprint_games::{Side, Span, Windows};
-use chessprint_models::Kernels;
+use chessprint_models::Backend;
 use chessprint_store::{Seed, Settings, file, misuse, settings};
 use chessprint_trainer::{Batch, Bench, Timing};
 use serde_json::json;
@@ -23,9 +23,6 @@ pub struct Arguments {
     /// Report the fastest of this many runs of each part
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
-    /// Use stock candle operations in place of the fused ones
-    #[arg(long)]
-    plain: bool,
     /// In place of timing, write the weights, inputs, embeddings, loss and gradients as safetensors
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
@@ -38,10 +35,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let (settings, output) = (common.settings(&[&self.training, &self.computing])?, common.output());
-        let device = chessprint_models::device::open(settings.runtime.device)?;
-        let kernels = if self.plain { Kernels::Plain } else { Kernels::best_for(&device) };
-        let batch = self.batch(&settings)?;
-        let bench = Bench { settings: &settings, batch: &batch, device: &device, kernels };
+        let (backend, batch) = (Backend::open(&settings.runtime)?, self.batch(&settings)?);
+        let bench = Bench { settings: &settings, batch: &batch, backend };
         if let Some(path) = &self.export {
             file::write(path, &bench.export()?)?;
             return output.result(&json!({"export": path.to_string_lossy()}), || {
@@ -90,7 +85,7 @@ impl Arguments {
         }
         let shard =
             |index: usize| Windows::joined(&seats[index * count / shards..(index + 1) * count / shards]);
-        Ok(Batch { step: 1, players, shards: (0..shards).map(shard).collect() })
+        Ok(Batch::whole(1, players, (0..shards).map(shard).collect()))
     }
 }
 

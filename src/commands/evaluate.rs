@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use chessprint_analysis::{Evaluation, Figure, report};
 use chessprint_dataset::Dataset;
-use chessprint_models::StyleModel;
+use chessprint_models::{Backend, StyleModel};
 use chessprint_store::{MetricsLog, Run, Settings, file};
 use chessprint_telemetry::counted;
 
@@ -34,9 +34,9 @@ impl Arguments {
 
 /// A run's finished model, and the bytes of its file.
 pub fn load_model(run: &Run, settings: &Settings) -> Result<(StyleModel, Vec<u8>)> {
-    let (path, device) = (run.finished_model()?, chessprint_models::device::open(settings.runtime.device)?);
+    let (path, backend) = (run.finished_model()?, Backend::open(&settings.runtime)?);
     let bytes = file::read(&path)?;
-    Ok((StyleModel::decode(&bytes, &path.display().to_string(), &device)?, bytes))
+    Ok((StyleModel::decode(&bytes, &path.display().to_string(), backend)?, bytes))
 }
 
 /// Prints the figures and writes the report.

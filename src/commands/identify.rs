@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use chessprint_analysis::{Gallery, Match, Profiler};
 use chessprint_games::PlayerId;
+use chessprint_models::Backend;
 use chessprint_store::misuse;
 use chessprint_telemetry::counted;
 use rayon::prelude::*;
@@ -41,8 +42,7 @@ impl Arguments {
         if self.player.is_some() && only.is_none() {
             misuse!("--player needs a name: `?` and an empty one stand for nobody");
         }
-        let gallery =
-            Gallery::open(&self.gallery, &chessprint_models::device::open(settings.runtime.device)?)?;
+        let gallery = Gallery::open(&self.gallery, Backend::open(&settings.runtime)?)?;
         let profiler = Profiler { model: &gallery.model, skip_moves: gallery.skip_moves, only };
         let (queries, _) = profiler.profiles(&self.sources.resolve(&settings)?, &settings.sources)?;
         if queries.is_empty() {

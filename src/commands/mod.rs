@@ -2,6 +2,7 @@
 
 mod bench;
 mod config;
+mod doctor;
 mod enroll;
 mod evaluate;
 mod fetch;
@@ -42,6 +43,8 @@ pub enum Command {
     Identify(identify::Arguments),
     /// Time a training step of a network
     Bench(bench::Arguments),
+    /// Show the device and its libraries, and check each operation on it
+    Doctor(doctor::Arguments),
     /// Print the settings as they resolve
     Config(config::Arguments),
     /// Run one of the three services, for a cluster
@@ -62,6 +65,7 @@ impl Command {
             Self::Enroll(arguments) => arguments.execute(common),
             Self::Identify(arguments) => arguments.execute(common),
             Self::Bench(arguments) => arguments.execute(common),
+            Self::Doctor(arguments) => arguments.execute(common),
             Self::Config(arguments) => arguments.execute(common),
             Self::Serve(service) => service.execute(common),
         }

@@ -51,7 +51,7 @@ impl Arguments {
             layers.set("preset", "demo", "a run without sources");
         }
         let settings = adopt(&layers.under(given))?;
-        chessprint_models::device::open(settings.runtime.device)?;
+        chessprint_models::backend::assign(settings.runtime.device, 1)?;
         let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
             .out

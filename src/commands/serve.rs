@@ -106,12 +106,12 @@ impl Service {
             }
             Self::Worker { peer, computing } => {
                 let runtime = common.settings(&[&computing])?.runtime;
-                let device = chessprint_models::device::open(runtime.device)?;
+                let backend = chessprint_models::Backend::open(&runtime)?;
                 chessprint_trainer::work(
                     network.handle(),
                     &peer.coordinator,
                     &peer.secret.required()?,
-                    &device,
+                    backend,
                     &runtime,
                 )
             }

@@ -67,7 +67,7 @@ pub struct RunArguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let (settings, init) = self.run.settings(common, Some(&self.computing))?;
-        chessprint_models::device::open(settings.runtime.device)?;
+        chessprint_models::backend::assign(settings.runtime.device, 1)?;
         train(&network()?, &self.run.data, &self.run.out, settings, init, common.output())
     }
 }
@@ -172,6 +172,7 @@ fn start_worker(coordinator: &str, token: &Token, runtime: &Runtime) -> Result<C
             &format!("runtime.prefetch={}", runtime.prefetch),
         ])
         .args(["--set", &format!("runtime.memory_gib={}", runtime.memory_gib)])
+        .args(["--set", &format!("runtime.plain={}", runtime.plain)])
         .env("CHESSPRINT_TOKEN", token.reveal())
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs};
 use chessprint_store::{Array, ModelInfo, TensorFile};
 use safetensors::SafeTensors;
 
-use crate::support::{Sandbox, fixture};
+use crate::support::{Sandbox, TINY, fixture};
 
 fn with_recorded(sandbox: Sandbox) -> Sandbox {
     for name in ["games.pgn", "tiny.toml"] {
@@ -100,15 +100,38 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
     let observed = TensorFile::<String>::read(&sandbox.path("step")).unwrap().arrays;
     let trained = TensorFile::<ModelInfo>::read(&sandbox.path("run/model.safetensors")).unwrap().arrays;
     for (name, start) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
-        for (running, observed) in
+        for (running, &drift) in
             trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values)
         {
-            assert!(
-                observed != &start && (running - (0.81 * start + 0.19 * observed)).abs() < 1e-5,
-                "{name}"
-            );
+            assert!(drift != 0.0 && (running - (start - 0.19 * drift)).abs() < 1e-5, "{name}");
         }
     }
+}
+
+#[test]
+fn the_plain_twins_train_the_simulated_players_to_the_same_loss() {
+    let sandbox = Sandbox::with_dataset();
+    let loss = |out: &str, flags: &str| {
+        sandbox.json(&format!("train style --data data --out {out} {TINY} {flags}"))[0]["loss"]
+            .as_f64()
+            .unwrap()
+    };
+    let (first, fused, plain) =
+        (loss("first", "--steps 1"), loss("fused", "--steps 200"), loss("plain", "--steps 200 --plain"));
+    assert!(fused < 0.7 * first && (plain / fused - 1.0).abs() < 2e-3, "{first} {fused} {plain}");
+    assert!(sandbox.read("fused/model.safetensors") != sandbox.read("plain/model.safetensors"));
+}
+
+#[test]
+fn doctor_checks_every_operation() {
+    let rows = Sandbox::new().json("doctor --device cpu");
+    assert!(
+        rows.iter().any(|row| row["device"].as_str().is_some_and(|device| device.starts_with("the CPU")))
+    );
+    assert_eq!(
+        rows.iter().filter(|row| row["holds"] == true).count(),
+        chessprint_models::check::Op::ALL.len()
+    );
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! Timing a network, and exporting one step of it for comparison with another implementation.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
-use chessprint_models::{Kernels, Matrix, Tape, to_array};
-use chessprint_store::{Array, Seed, Settings, TensorFile};
+use candle_core::Tensor;
+use chessprint_models::{Backend, Forward, Matrix, Tape, to_array};
+use chessprint_store::{Array, Settings, TensorFile};
 use rayon::prelude::*;
 
-use crate::{Batch, Trainer, memory::Strategy, style::Style, task::Task};
+use crate::{Alone, Batch, Stager, Trainer, memory::Strategy, style::Style, task::Task};
 
 /// The side of the square matrices whose product gives the processor's practical peak.
 const SGEMM: usize = 2048;
@@ -20,9 +20,7 @@ pub struct Bench<'a> {
     /// Taken again at each repeat.
     pub batch: &'a Batch,
     /// Where to compute.
-    pub device: &'a Device,
-    /// In which form.
-    pub kernels: Kernels,
+    pub backend: Backend,
 }
 
 /// The fastest of some repeats.
@@ -45,7 +43,7 @@ impl Bench<'_> {
             for _ in 0..repeats {
                 let began = Instant::now();
                 work()?;
-                self.device.synchronize()?;
+                self.backend.device().synchronize()?;
                 seconds = seconds.min(began.elapsed().as_secs_f64());
             }
             report(Timing { part, seconds, gflops: 2e-9 * products as f64 / seconds, recomputes })
@@ -56,65 +54,57 @@ impl Bench<'_> {
             Ok(())
         })?;
 
-        let model = Style::new(self.settings, self.device, self.kernels)?.model;
-        let (cost, strategy) = (model.network.cost(), Strategy::for_batch(&model, self.batch, self.settings));
+        let task = Arc::new(Style::new(self.settings, self.backend)?);
+        let (model, stager) = (&task.model, Stager::new(task.clone(), self.settings));
+        let (cost, strategy) =
+            (model.network.cost(), Strategy::new(model, &stager.stage(self.batch)?.passes, self.settings));
         let moves: usize = self.batch.shards.iter().map(|windows| windows.turns().len()).sum();
-        let tower = |windows| {
-            let mut tape = Tape::recording(self.kernels);
-            let Some(boards) = model.network.tower(&mut tape, windows).transpose()? else { return Ok(()) };
-            tape.backward(&boards, &boards.detached(), &model.parameters)
-                .map(drop)
-                .map_err(anyhow::Error::from)
-        };
-        if cost.tower_products > 0 {
-            let mut waves = || {
-                self.batch
-                    .shards
-                    .chunks(strategy.width)
-                    .try_for_each(|shards| shards.par_iter().try_for_each(tower))
+        let towers = stager.passes(self.batch).map(|shards| model.network.clone().stage_tower(shards));
+        if let Some(towers) = towers.collect::<Result<Option<Vec<_>>>>()? {
+            let tower = |forward: &Forward| {
+                let mut tape = Tape::recording(self.backend);
+                let boards = forward(&mut tape)?;
+                tape.backward(&boards, &boards.read()?, &model.parameters)?;
+                anyhow::Ok(())
             };
+            let mut waves =
+                || towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower));
             time("tower", 3 * moves * cost.tower_products, false, &mut waves)?;
         }
-        drop(model);
+        drop((stager, task));
 
-        let mut trainer = Trainer::new(self.settings, self.device, self.kernels)?;
+        let mut trainer = Trainer::new(self.settings, self.backend)?;
+        let staged = trainer.stager().stage(self.batch)?;
         time("step", 3 * moves * cost.products, strategy.recomputes, &mut || {
-            trainer.step(self.batch).map(drop)
+            trainer.step(&staged, &mut Alone).map(drop)
         })
     }
 
     /// A safetensors file of the first weights, the batch, and the embeddings, loss and gradients that they give.
     pub fn export(&self) -> Result<Vec<u8>> {
-        let (task, noise) = (Style::new(self.settings, self.device, self.kernels)?, Seed(0));
-        let mut arrays = task.model.save()?;
-        let lesson = task.learn(self.batch, noise)?;
+        let task = Arc::new(Style::new(self.settings, self.backend)?);
+        let (mut arrays, staged) =
+            (task.parameters().save()?, Stager::new(task.clone(), self.settings).stage(self.batch)?);
+        let lesson = task.learn(&staged, &mut Alone)?;
         for (parameter, gradient) in task.parameters().all().iter().zip(&lesson.gradients.0) {
             arrays.insert(format!("gradient.{}", parameter.name), to_array(gradient)?);
         }
         let vector = |values: Vec<f32>| Array { shape: vec![values.len()], values };
-        let mut embeddings = Vec::new();
         for (shard, windows) in self.batch.shards.iter().enumerate() {
-            let embedded = task.model.network.embed(
-                &mut Tape::forward_only(self.kernels),
-                windows,
-                Some(noise.at(shard as u64)),
-            )?;
-            embeddings.push(embedded.detached());
-            arrays.extend([
-                (format!("shard.{shard}.inputs"), task.model.network.inputs(windows)),
-                (
-                    format!("shard.{shard}.numbers"),
-                    vector(windows.turns().iter().map(|turn| turn.number.into()).collect()),
-                ),
-                (
-                    format!("shard.{shard}.lengths"),
-                    vector(windows.lengths().iter().map(|&length| length as f32).collect()),
-                ),
-            ]);
+            let parts = [
+                ("inputs", task.model.network.inputs(windows)?),
+                ("numbers", vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
+                ("lengths", vector(windows.lengths().iter().map(|&length| length as f32).collect())),
+            ];
+            arrays.extend(parts.map(|(part, array)| (format!("shard.{shard}.{part}"), array)));
         }
+        let embeddings = staged
+            .passes
+            .iter()
+            .map(|pass| Ok((pass.forward)(&mut Tape::forward_only(self.backend))?.read()?));
         arrays.extend([
-            ("embeddings".into(), to_array(&Tensor::cat(&embeddings, 0)?)?),
-            ("loss".into(), vector(vec![lesson.loss])),
+            ("embeddings".into(), to_array(&Tensor::cat(&embeddings.collect::<Result<Vec<_>>>()?, 0)?)?),
+            ("loss".into(), to_array(&lesson.figures.narrow(0, 0, 1)?)?),
         ]);
         TensorFile { info: self.settings.to_toml()?, arrays }.encode()
     }

@@ -63,7 +63,7 @@ async fn fetch(
                     windows.context("the ingest service did not send the windows that were asked for")?,
                 );
             }
-            let batch = Batch { step: plan.step, players: plan.players as usize, shards };
+            let batch = Batch::whole(plan.step, plan.players as usize, shards);
             batches.send(Ok(batch)).await.ok().context("training has stopped")?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! The worker: tasks, the loop that runs them, and optimisers.
 
 mod bench;
+mod exchange;
 mod feed;
 mod memory;
 mod optimiser;
@@ -11,6 +12,7 @@ mod tree;
 mod worker;
 
 pub use bench::{Bench, Timing};
-pub use task::Batch;
-pub use trainer::Trainer;
+pub use exchange::Alone;
+pub use task::{Batch, Staged};
+pub use trainer::{Stager, Trainer};
 pub use worker::work;

@@ -1,9 +1,9 @@
-//! Fitting a step into `runtime.memory_gib`. The choices here change time and memory, never a result.
+//! Fitting a step into memory. The choices here change time and memory, never a result.
 
 use chessprint_models::StyleModel;
 use chessprint_store::{Settings, settings::OptimiserKind};
 
-use crate::Batch;
+use crate::task::Pass;
 
 /// The part of the budget that is planned with. The rest is for buffers and the allocator's slack.
 const USABLE: f64 = 0.7;
@@ -11,24 +11,28 @@ const USABLE: f64 = 0.7;
 /// How one step is run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Strategy {
-    /// Embed without keeping activations, and embed each shard again just before its backward pass.
+    /// Embed without keeping activations, and embed each pass again just before its backward pass.
     pub recomputes: bool,
-    /// The most shards that go backward at once. The operations inside each still use every core.
+    /// The most passes that go backward at once. The operations inside each still use every core.
     pub width: usize,
 }
 
 impl Strategy {
-    pub fn for_batch(model: &StyleModel, batch: &Batch, settings: &Settings) -> Self {
+    /// On the CPU, within `runtime.memory_gib`. A GPU holds one pass at a time.
+    pub fn new(model: &StyleModel, passes: &[Pass], settings: &Settings) -> Self {
+        if model.parameters.backend().gpu().is_some() {
+            return Self { recomputes: passes.len() > 1, width: 1 };
+        }
         let weights: usize =
             model.parameters.all().iter().map(|parameter| parameter.variable.elem_count()).sum();
         let moments = if settings.optimiser.kind == OptimiserKind::AdamW { 2 } else { 1 };
-        let moves = batch.shards.iter().map(|windows| windows.turns().len()).max().unwrap_or(0);
+        let moves = passes.iter().map(|pass| pass.moves).max().unwrap_or(0);
         let budget = (settings.runtime.memory_gib * USABLE * f64::from(1 << 30)) as usize / size_of::<f32>();
         Self::within(
             budget.saturating_sub(weights * (1 + moments)),
             weights,
             moves * model.network.cost().activations,
-            batch.shards.len(),
+            passes.len(),
         )
     }
 

@@ -1,35 +1,81 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
+use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Gradients, Parameters};
+use chessprint_models::{Forward, Gradients, Parameters};
 use chessprint_store::{Array, Seed};
 
-/// The games of one step, or of one part of the finish.
+use crate::exchange::Exchange;
+
+/// One worker's games of a step, or one part of the finish.
 pub struct Batch {
-    /// From 1; 0 in the finish.
-    pub step: u64,
-    /// In a step, window `i` of all the shards together is by player `i % players`.
-    pub players: usize,
+    /// Where they lie in the whole.
+    pub share: Share,
     /// The fixed pieces of the work.
     pub shards: Vec<Windows>,
 }
 
-/// What a batch teaches.
+/// One worker's place in a step.
+#[derive(Clone)]
+pub struct Share {
+    /// From 1; 0 in the finish.
+    pub step: u64,
+    /// Game `i` of the whole step is by player `i % players`.
+    pub players: usize,
+    /// This worker's shards...
+    pub shards: Range<usize>,
+    /// ...of so many.
+    pub all_shards: usize,
+    /// The games in them...
+    pub games: Range<usize>,
+    /// ...of so many.
+    pub all_games: usize,
+}
+
+/// A batch whose inputs are on the device.
+pub struct Staged {
+    pub(crate) share: Share,
+    /// In order. On the CPU there is one for each shard.
+    pub(crate) passes: Vec<Pass>,
+}
+
+/// Shards that go through the network together.
+pub struct Pass {
+    pub games: usize,
+    pub moves: usize,
+    pub forward: Forward,
+}
+
+/// What a whole step teaches.
 pub struct Lesson {
-    pub loss: f32,
-    pub accuracy: f32,
+    /// The loss and the accuracy, still on the device.
+    pub figures: Tensor,
     pub gradients: Gradients,
 }
 
 /// Something to learn. The loop, the optimisers and the checkpoints are the same for every task.
-pub trait Task: Send {
+pub trait Task: Send + Sync {
     fn parameters(&self) -> &Parameters;
 
-    /// The loss of a batch and its gradients. `noise` seeds whatever is random.
-    fn learn(&self, batch: &Batch, noise: Seed) -> Result<Lesson>;
+    /// The host's work on some shards, which may be done during an earlier step. `noise` has a seed for each.
+    fn stage(&self, shards: &[Windows], noise: &[Seed]) -> Result<Forward>;
+
+    /// This worker's part of a step, joined with the others' through `exchange`. It changes nothing.
+    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson>;
 
     /// Fits what comes after training, and returns the tensors of the finished model.
-    fn finish(&mut self, batches: &mut dyn Iterator<Item = Result<Batch>>)
-    -> Result<BTreeMap<String, Array>>;
+    fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>>;
+}
+
+impl Batch {
+    /// A whole step, for one worker.
+    pub fn whole(step: u64, players: usize, shards: Vec<Windows>) -> Self {
+        let (all_shards, all_games) =
+            (shards.len(), shards.iter().map(|windows| windows.lengths().len()).sum());
+        Self {
+            share: Share { step, players, shards: 0..all_shards, all_shards, games: 0..all_games, all_games },
+            shards,
+        }
+    }
 }

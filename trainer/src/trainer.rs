@@ -1,78 +1,144 @@
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use anyhow::Result;
-use candle_core::Device;
-use chessprint_models::Kernels;
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use chessprint_games::Windows;
+use chessprint_models::{Backend, backend::if_out_of_memory};
 use chessprint_store::{Array, ModelInfo, Seed, Settings, StepRecord, TensorFile};
 
 use crate::{
+    exchange::Exchange,
     optimiser::Optimiser,
     style::Style,
-    task::{Batch, Task},
+    task::{Batch, Pass, Staged, Task},
 };
 
-/// A task and its optimiser at some step. All of its state is in a [`checkpoint`](Self::checkpoint).
+const LESS_AT_ONCE: &str =
+    "set runtime.shards_per_pass below this worker's share of batch.shards, or add workers";
+
+/// A task and its optimiser at some step. All of its state is in a [`snapshot`](Self::snapshot).
 pub struct Trainer {
-    task: Box<dyn Task>,
+    stager: Stager,
     optimiser: Optimiser,
     settings: Settings,
     step: u64,
 }
 
+/// Readies batches for a trainer, on any thread.
+#[derive(Clone)]
+pub struct Stager {
+    pub(crate) task: Arc<dyn Task>,
+    seed: Seed,
+    /// Shards in a pass.
+    most: usize,
+}
+
+impl Stager {
+    pub(crate) fn new(task: Arc<dyn Task>, settings: &Settings) -> Self {
+        let most = match (task.parameters().backend().gpu(), settings.runtime.shards_per_pass) {
+            (None, _) => 1,
+            (Some(_), 0) => usize::MAX,
+            (Some(_), shards) => shards,
+        };
+        Self { task, seed: Seed(settings.train.seed).of("noise"), most }
+    }
+
+    pub(crate) fn passes<'a>(&self, batch: &'a Batch) -> std::slice::Chunks<'a, Windows> {
+        batch.shards.chunks(self.most)
+    }
+
+    /// Encodes a batch and uploads it.
+    #[tracing::instrument(level = "trace", skip_all)]
+    pub fn stage(&self, batch: &Batch) -> Result<Staged> {
+        let share = batch.share.clone();
+        let noise: Vec<_> =
+            share.shards.clone().map(|shard| self.seed.at(share.step).at(shard as u64)).collect();
+        let pass = |(shards, noise): (&[Windows], _)| {
+            Ok(Pass {
+                games: shards.iter().map(|windows| windows.lengths().len()).sum(),
+                moves: shards.iter().map(|windows| windows.turns().len()).sum(),
+                forward: self.task.stage(shards, noise).map_err(if_out_of_memory(LESS_AT_ONCE))?,
+            })
+        };
+        Ok(Staged {
+            passes: self.passes(batch).zip(noise.chunks(self.most)).map(pass).collect::<Result<_>>()?,
+            share,
+        })
+    }
+}
+
 impl Trainer {
     /// Before the first step, with weights from the seed.
-    pub fn new(settings: &Settings, device: &Device, kernels: Kernels) -> Result<Self> {
-        let task = Box::new(Style::new(settings, device, kernels)?);
-        let optimiser = Optimiser::new(&settings.optimiser, task.parameters().all(), kernels)?;
-        Ok(Self { task, optimiser, settings: settings.clone(), step: 0 })
+    pub fn new(settings: &Settings, backend: Backend) -> Result<Self> {
+        let make = || {
+            let task = Arc::new(Style::new(settings, backend)?);
+            let optimiser = Optimiser::new(&settings.optimiser, task.parameters().all(), backend)?;
+            Ok(Self { stager: Stager::new(task, settings), optimiser, settings: settings.clone(), step: 0 })
+        };
+        make().map_err(if_out_of_memory(
+            "the weights alone do not fit, so choose a smaller --preset or another --device",
+        ))
+    }
+
+    /// For readying its batches.
+    pub fn stager(&self) -> &Stager {
+        &self.stager
     }
 
     /// Continues from the checkpoint of `step`. At step 0 it takes only the weights, of any model file.
     pub fn restore(&mut self, bytes: &[u8], step: u64) -> Result<()> {
-        let mut arrays = TensorFile::<ModelInfo>::decode(bytes, "the starting state")?.arrays;
-        self.task.parameters().load(&mut arrays)?;
+        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, "the starting state")?;
+        let parameters = self.stager.task.parameters();
+        parameters.load(&mut arrays)?;
         if step > 0 {
-            self.optimiser.load(self.task.parameters().all(), &mut arrays)?;
+            ensure!(info.step == step, "the starting state is of step {}, and not of step {step}", info.step);
+            self.optimiser.load(parameters.all(), &mut arrays)?;
         }
         self.step = step;
         Ok(())
     }
 
-    /// Takes the next step.
-    pub fn step(&mut self, batch: &Batch) -> Result<StepRecord> {
-        let (began, step) = (Instant::now(), self.step + 1);
-        let lesson = self.task.learn(batch, Seed(self.settings.train.seed).of("noise").at(step))?;
+    /// Takes the next step. If the exchange fails, nothing has changed.
+    pub fn step(&mut self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepRecord> {
+        let (began, step, task) = (Instant::now(), self.step + 1, &self.stager.task);
         let rate = self.settings.learning_rate(step);
-        let update = || self.optimiser.step(self.task.parameters().all(), &lesson.gradients, step, rate);
-        let norm = tracing::trace_span!("update").in_scope(update)?;
+        let mut learn = || {
+            let lesson = task.learn(staged, exchange)?;
+            let _span = tracing::trace_span!("update").entered();
+            let shards = staged.share.all_shards;
+            let squared_norm =
+                self.optimiser.step(task.parameters().all(), &lesson.gradients, shards, step, rate)?;
+            // The one place where the host waits for a GPU.
+            Ok(Tensor::cat(&[lesson.figures, squared_norm], 0)?.to_vec1::<f32>()?)
+        };
+        let figures = learn().map_err(if_out_of_memory(LESS_AT_ONCE))?;
         self.step = step;
         Ok(StepRecord {
             step,
-            loss: lesson.loss,
-            accuracy: lesson.accuracy,
-            gradient_norm: norm as f32,
+            loss: figures[0],
+            accuracy: figures[1],
+            gradient_norm: figures[2].sqrt(),
             learning_rate: rate as f32,
             seconds: began.elapsed().as_secs_f32(),
             wait_seconds: 0.0,
         })
     }
 
-    /// The weights, the optimiser's state and the step, as a file.
-    pub fn checkpoint(&self) -> Result<Vec<u8>> {
-        let mut arrays = self.task.parameters().save()?;
-        arrays.append(&mut self.optimiser.save(self.task.parameters().all())?);
-        self.encode(arrays)
+    /// A copy of the weights, the optimiser's state and the step. Encoded, it is a checkpoint.
+    pub fn snapshot(&self) -> Result<TensorFile<ModelInfo>> {
+        let parameters = self.stager.task.parameters();
+        let mut arrays = parameters.save()?;
+        arrays.append(&mut self.optimiser.save(parameters.all())?);
+        Ok(self.file(arrays))
     }
 
-    /// The finished model, as a file.
+    /// The finished model.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn finish(mut self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<Vec<u8>> {
-        let arrays = self.task.finish(batches)?;
-        self.encode(arrays)
+    pub fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<TensorFile<ModelInfo>> {
+        Ok(self.file(self.stager.task.finish(batches)?))
     }
 
-    fn encode(&self, arrays: BTreeMap<String, Array>) -> Result<Vec<u8>> {
+    fn file(&self, arrays: BTreeMap<String, Array>) -> TensorFile<ModelInfo> {
         TensorFile { info: ModelInfo { step: self.step, model: self.settings.model.clone() }, arrays }
-            .encode()
     }
 }

@@ -17,11 +17,26 @@ pub fn sum<T: Send>(
     if shards.len() <= 1 {
         return leaf(shards.start);
     }
-    let middle = shards.start + shards.len().next_power_of_two() / 2;
-    let (left, right) =
-        (|| sum(shards.start..middle, width, leaf, add), || sum(middle..shards.end, width, leaf, add));
+    let [left, right] = branches(&shards);
+    let (left, right) = (|| sum(left, width, leaf, add), || sum(right, width, leaf, add));
     let (left, right) = if shards.len() <= width { rayon::join(left, right) } else { (left(), right()) };
     add(left?, right?)
+}
+
+pub fn branches(shards: &Range<usize>) -> [Range<usize>; 2] {
+    let middle = shards.start + shards.len().next_power_of_two() / 2;
+    [shards.start..middle, middle..shards.end]
+}
+
+/// The largest subtrees of the tree over `all` that lie within `own`, in order.
+pub fn subtrees(own: &Range<usize>, all: Range<usize>) -> Vec<Range<usize>> {
+    if own.end <= all.start || all.end <= own.start {
+        Vec::new()
+    } else if own.start <= all.start && all.end <= own.end {
+        vec![all]
+    } else {
+        branches(&all).into_iter().flat_map(|branch| subtrees(own, branch)).collect()
+    }
 }
 
 #[cfg(test)]

@@ -3,8 +3,7 @@
 use std::{iter, time::Instant};
 
 use anyhow::{Context, Result};
-use candle_core::Device;
-use chessprint_models::Kernels;
+use chessprint_models::Backend;
 use chessprint_proto::{
     Connection, MAX_MESSAGE, Token, VERSION, chunks, connect, explain,
     v1::{self, coordinator_client::CoordinatorClient},
@@ -23,12 +22,12 @@ pub fn work(
     network: &Handle,
     address: &str,
     token: &Token,
-    device: &Device,
+    backend: Backend,
     runtime: &Runtime,
 ) -> Result<()> {
     let (mut link, assignment) = network.block_on(Link::join(address, token))?;
     let settings = Settings { runtime: runtime.clone(), ..Settings::from_toml(&assignment.settings)? };
-    let mut trainer = Trainer::new(&settings, device, Kernels::best_for(device))?;
+    let mut trainer = Trainer::new(&settings, backend)?;
     let state = network.block_on(link.download())?;
     if !state.is_empty() {
         trainer.restore(&state, assignment.step)?;
@@ -47,24 +46,24 @@ pub fn work(
         let began = Instant::now();
         let batch = tracing::trace_span!("fetch").in_scope(|| batches.blocking_recv()).transpose()?;
         let batch = batch
-            .filter(|batch| batch.step == step)
+            .filter(|batch| batch.share.step == step)
             .with_context(|| format!("{PEER} sent no plan for step {step}"))?;
         let wait_seconds = began.elapsed().as_secs_f32();
-        let record = trainer.step(&batch)?;
+        let record = trainer.step(&trainer.stager().stage(&batch)?, &mut crate::Alone)?;
         let directive = network.block_on(link.report(StepRecord {
             seconds: record.seconds + wait_seconds,
             wait_seconds,
             ..record
         }))?;
         if directive.checkpoint {
-            network.block_on(link.upload(trainer.checkpoint()?, false))?;
+            network.block_on(link.upload(trainer.snapshot()?.encode()?, false))?;
         }
         if directive.stop {
             return Ok(());
         }
     }
     let model = trainer.finish(&mut iter::from_fn(|| batches.blocking_recv()))?;
-    network.block_on(link.upload(model, true))
+    network.block_on(link.upload(model.encode()?, true))
 }
 
 /// The calls to the coordinator of one generation.

@@ -3,17 +3,20 @@
 
 mod features;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use chessprint_games::Windows;
 use chessprint_store::{Array, Seed, settings};
 use rand::Rng;
+use rayon::prelude::*;
 
 use self::features::{DROPPED, ENTRIES, FEATURES};
 use crate::{
-    Parameters, Tape, Value,
+    Backend, Parameters, Tape, Value,
     layers::{LayerNorm, Linear},
-    network::{Cost, Network},
-    ops::{Activation, Lookup, MeanPool},
+    network::{Cost, Forward, Network},
+    ops::{Activation, Lookup, MeanPool, Runs, Words},
     parameters::Start,
 };
 
@@ -23,6 +26,7 @@ pub struct Compact {
     reader: Linear,
     projection: Linear,
     settings: settings::Model,
+    backend: Backend,
 }
 
 impl Compact {
@@ -40,14 +44,15 @@ impl Compact {
                 Activation::None,
             )?,
             settings: settings.clone(),
+            backend: parameters.backend(),
         })
     }
 
-    fn look_up(&self, windows: &Windows, dropout: Option<Seed>) -> (Lookup, MeanPool) {
+    /// The table entries of each move that is not dropped, and how many such moves each phase of each game has.
+    fn entries(&self, windows: &Windows, dropout: Option<Seed>) -> (Vec<u32>, Vec<u32>) {
         let settings::Compact { phases, feature_dropout, move_dropout, .. } = &self.settings.compact;
-        let mut lookup =
-            Lookup { indices: Vec::with_capacity(windows.turns().len() * FEATURES), group: FEATURES };
-        let mut pool = MeanPool { pool_of: Vec::new(), pools: windows.lengths().len() * (phases.len() + 1) };
+        let mut kept = Vec::with_capacity(windows.turns().len() * FEATURES);
+        let mut moves = vec![0; windows.lengths().len() * (phases.len() + 1)];
         for (game, turns) in windows.iter().enumerate() {
             let mut rng = dropout.map(|seed| seed.at(game as u64).rng());
             for turn in turns {
@@ -59,31 +64,36 @@ impl Compact {
                     continue;
                 }
                 let entries = features::entries(turn, self.settings.clocks).into_iter().zip(draws);
-                lookup.indices.extend(
+                kept.extend(
                     entries.map(|(entry, draw)| if drops(draw, *feature_dropout) { DROPPED } else { entry }),
                 );
-                pool.pool_of.push(
-                    (game * (phases.len() + 1) + phases.partition_point(|&end| end <= turn.number)) as u32,
-                );
+                moves[game * (phases.len() + 1) + phases.partition_point(|&end| end <= turn.number)] += 1;
             }
         }
-        (lookup, pool)
+        (kept, moves)
+    }
+
+    fn embed(&self, tape: &mut Tape, entries: &Words, phases: &Runs) -> Result<Value> {
+        let moves = tape.apply(Lookup { indices: entries.clone(), group: FEATURES }, [&self.table])?; // (moves, width)
+        let moves = self.norm.forward(tape, &moves)?;
+        let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
+        let phases = tape.apply(MeanPool(phases.clone()), [&moves])?; // (games x phases, hidden)
+        self.projection.forward(tape, &phases) // (games, embedding)
     }
 }
 
 impl Network for Compact {
-    fn embed(&self, tape: &mut Tape, windows: &Windows, dropout: Option<Seed>) -> Result<Value> {
-        let (lookup, pool) = self.look_up(windows, dropout);
-        let moves = tape.apply(lookup, [&self.table])?; // (moves, width)
-        let moves = self.norm.forward(tape, &moves)?;
-        let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
-        let phases = tape.apply(pool, [&moves])?; // (games x phases, hidden)
-        self.projection.forward(tape, &phases) // (games, embedding)
+    fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+        let of_shard = |(shard, windows)| self.entries(windows, noise.map(|seeds| seeds[shard]));
+        let (entries, moves): (Vec<_>, Vec<_>) = shards.par_iter().enumerate().map(of_shard).unzip();
+        let (entries, phases) =
+            (Words::new(entries.concat(), self.backend)?, Runs::new(moves.concat(), self.backend)?);
+        Ok(Box::new(move |tape| self.embed(tape, &entries, &phases)))
     }
 
-    fn inputs(&self, windows: &Windows) -> Array {
-        let values = self.look_up(windows, None).0.indices.into_iter().map(|entry| entry as f32).collect();
-        Array { shape: vec![windows.turns().len(), FEATURES], values }
+    fn inputs(&self, windows: &Windows) -> Result<Array> {
+        let values = self.entries(windows, None).0.into_iter().map(|entry| entry as f32).collect();
+        Ok(Array { shape: vec![windows.turns().len(), FEATURES], values })
     }
 
     fn cost(&self) -> Cost {

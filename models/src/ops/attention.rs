@@ -1,7 +1,7 @@
 use candle_core::{D, Result, Tensor};
 use rayon::prelude::*;
 
-use super::matmul::Matrix;
+use super::{Runs, matmul::Matrix};
 use crate::{
     host::View,
     simd::{dot, exp, sum_of},
@@ -14,20 +14,20 @@ use crate::{
 /// Windows lie back to back, so there is no padding to compute or to mask. The plain twin pads and masks.
 #[derive(Clone)]
 pub struct Attention {
-    pub lengths: Vec<u32>,
+    pub windows: Runs,
     pub heads: usize,
 }
 
 impl Attention {
     /// Cuts `values`, of `width` for each move, into the windows that have moves.
     fn windows<'a>(&self, mut values: &'a [f32], width: usize) -> Vec<&'a [f32]> {
-        let lengths = self.lengths.iter().filter(|&&length| length > 0);
-        lengths.filter_map(|&length| values.split_off(..length as usize * width)).collect()
+        let runs = self.windows.iter().filter(|run| !run.is_empty());
+        runs.filter_map(|run| values.split_off(..run.len() * width)).collect()
     }
 
     fn windows_mut<'a>(&self, mut values: &'a mut [f32], width: usize) -> Vec<&'a mut [f32]> {
-        let lengths = self.lengths.iter().filter(|&&length| length > 0);
-        lengths.filter_map(|&length| values.split_off_mut(..length as usize * width)).collect()
+        let runs = self.windows.iter().filter(|run| !run.is_empty());
+        runs.filter_map(|run| values.split_off_mut(..run.len() * width)).collect()
     }
 }
 
@@ -111,18 +111,18 @@ impl Operation<1> for Attention {
     }
 
     fn plain(&self, [qkv]: [&Tensor; 1]) -> Result<Tensor> {
-        let (windows, longest) = (self.lengths.len(), self.lengths.iter().copied().max().unwrap_or(0));
+        let (windows, longest) = (self.windows.count(), self.windows.longest());
         // Each padded place's move and mask, and each move's padded place.
         let (mut moves, mut mask, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (length, place) in
-            self.lengths.iter().flat_map(|&length| (0..longest).map(move |place| (length, place)))
+            self.windows.iter().flat_map(|run| (0..longest).map(move |place| (run.len(), place)))
         {
             let is_real = place < length;
             moves.push(if is_real { places.len() as u32 } else { 0 });
             places.extend(is_real.then_some(mask.len() as u32));
             mask.push(if is_real { 0.0 } else { -1e30_f32 });
         }
-        let (device, longest, size) = (qkv.device(), longest as usize, qkv.dim(1)? / 3 / self.heads);
+        let (device, size) = (qkv.device(), qkv.dim(1)? / 3 / self.heads);
         let padded = qkv
             .index_select(&Tensor::new(moves, device)?, 0)?
             .reshape((windows, longest, 3, self.heads, size))?;
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn matches_its_twin() {
         crate::testing::assert_twins(
-            super::Attention { lengths: vec![5, 0, 1, 33, 2], heads: 3 },
+            super::Attention { windows: crate::testing::runs(&[5, 0, 1, 33, 2]), heads: 3 },
             [&[41, 3 * 3 * 7]],
         );
     }

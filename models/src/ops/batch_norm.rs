@@ -1,9 +1,9 @@
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
+use super::Runs;
 use crate::{
-    Kernels,
-    host::{self, View},
+    host::View,
     simd::total,
     tape::{Backward, Operation},
     vectorised,
@@ -15,13 +15,23 @@ const ROWS: usize = 1024;
 /// Rows that a loop takes as one, so that it is long enough to vectorise however few the channels.
 const GANG: usize = 8;
 
-/// Standardises each channel of `x` (rows, channels) by `mean` and `variance`, then applies `gain`, `bias`
-/// and perhaps a ReLU. Rows are a multiple of 8.
+/// Standardises each channel of `x` (boards x 64, channels) by its group's `moments`, then applies `gain`,
+/// `bias` and perhaps a ReLU. The fused form takes one group, since on the CPU each shard is a pass.
 #[derive(Clone)]
 pub struct BatchNorm {
+    /// Of boards.
+    pub groups: Runs,
     /// The moments are those of `x` itself, so the gradient flows through them.
     pub own_moments: bool,
     pub relu: bool,
+}
+
+/// From `x` and the running mean and variance, to (groups + 1, 2, channels): each group's mean and biased
+/// variance, and last the drift. That is the sum, over the groups that have boards, of how far the running
+/// values lie above the group's. As in PyTorch, the variance there is the unbiased one.
+#[derive(Clone)]
+pub struct Moments {
+    pub groups: Runs,
 }
 
 /// Each channel's value, repeated for a gang of rows.
@@ -37,55 +47,87 @@ fn channel_sums(tasks: Vec<Vec<f32>>, channels: usize) -> [Vec<f32>; 2] {
     })
 }
 
-impl BatchNorm {
-    /// The mean and the biased variance of each channel.
-    pub fn moments(x: &Tensor, kernels: Kernels) -> Result<[Tensor; 2]> {
-        if kernels == Kernels::Plain {
-            let mean = x.mean(0)?;
-            let variance = x.broadcast_sub(&mean)?.sqr()?.mean(0)?;
-            return Ok([mean, variance]);
+/// The mean and the biased variance of each channel, in stock operations.
+fn plain_moments(x: &Tensor) -> Result<[Tensor; 2]> {
+    let mean = x.mean(0)?;
+    let variance = x.broadcast_sub(&mean)?.sqr()?.mean(0)?;
+    Ok([mean, variance])
+}
+
+impl Operation<3> for Moments {
+    type Saved = ();
+
+    fn forward(&self, [x, running_mean, running_variance]: [View<'_>; 3]) -> (Vec<f32>, Vec<usize>, ()) {
+        assert_eq!(self.groups.count(), 1);
+        let (channels, rows, width) = (x.width(), x.rows() as f32, GANG * x.width());
+        let mut moments = vec![0.0; 4 * channels];
+        if x.is_empty() {
+            return (moments, vec![2, 2, channels], ());
         }
-        host::read([x], |[x]| {
-            let (channels, rows, width) = (x.width(), x.rows() as f32, GANG * x.width());
-            // Summing about a value near the mean keeps the variance from cancelling.
-            let centre = ganged(channels, |channel| {
-                x[channel..].iter().step_by(channels).take(64).sum::<f32>() / rows.min(64.0)
+        // Summing about a value near the mean keeps the variance from cancelling.
+        let centre =
+            ganged(channels, |channel| x[channel..].iter().step_by(channels).take(64).sum::<f32>() / 64.0);
+        let tasks = x.par_chunks(ROWS * channels).map(|x| {
+            let mut both = vec![0.0; 2 * width];
+            let (sums, squares) = both.split_at_mut(width);
+            vectorised!(for x in x.chunks_exact(width) {
+                for (((x, centre), sum), square) in x.iter().zip(&centre).zip(&mut *sums).zip(&mut *squares) {
+                    *sum += x - centre;
+                    *square += (x - centre) * (x - centre);
+                }
             });
-            let tasks = x.par_chunks(ROWS * channels).map(|x| {
-                let mut both = vec![0.0; 2 * width];
-                let (sums, squares) = both.split_at_mut(width);
-                vectorised!(for x in x.chunks_exact(width) {
-                    for (((x, centre), sum), square) in
-                        x.iter().zip(&centre).zip(&mut *sums).zip(&mut *squares)
-                    {
-                        *sum += x - centre;
-                        *square += (x - centre) * (x - centre);
-                    }
-                });
-                both
-            });
-            let [sums, squares] = channel_sums(tasks.collect(), channels);
-            let mean = sums.iter().zip(&centre).map(|(sum, centre)| centre + sum / rows).collect();
-            let variance = sums
-                .iter()
-                .zip(squares)
-                .map(|(sum, squares)| (squares / rows - (sum / rows).powi(2)).abs())
-                .collect();
-            Ok([host::tensor(mean, channels)?, host::tensor(variance, channels)?])
-        })?
+            both
+        });
+        let [sums, squares] = channel_sums(tasks.collect(), channels);
+        for at in 0..channels {
+            let (mean, variance) =
+                (centre[at] + sums[at] / rows, (squares[at] / rows - (sums[at] / rows).powi(2)).abs());
+            let drift = [running_mean[at] - mean, running_variance[at] - variance * rows / (rows - 1.0)];
+            for (part, value) in [mean, variance].into_iter().chain(drift).enumerate() {
+                moments[part * channels + at] = value;
+            }
+        }
+        (moments, vec![2, 2, channels], ())
     }
 
+    /// Its inputs are always constants.
+    fn backward(&self, _: [View<'_>; 3], _: Backward<'_, ()>) -> [Vec<f32>; 3] {
+        Default::default()
+    }
+
+    fn plain(&self, [x, running_mean, running_variance]: [&Tensor; 3]) -> Result<Tensor> {
+        let running = Tensor::stack(&[running_mean, running_variance], 0)?;
+        let (mut moments, mut drift) = (Vec::new(), running.zeros_like()?);
+        for group in self.groups.iter() {
+            if group.is_empty() {
+                moments.push(running.zeros_like()?);
+                continue;
+            }
+            let ([mean, variance], rows) = (
+                plain_moments(&x.narrow(0, 64 * group.start, 64 * group.len())?)?,
+                64.0 * group.len() as f64,
+            );
+            moments.push(Tensor::stack(&[&mean, &variance], 0)?);
+            drift = (drift + (&running - Tensor::stack(&[mean, (variance * (rows / (rows - 1.0)))?], 0)?)?)?;
+        }
+        moments.push(drift);
+        Tensor::stack(&moments, 0)
+    }
+}
+
+impl BatchNorm {
     fn floor(&self) -> f32 {
         if self.relu { 0.0 } else { f32::NEG_INFINITY }
     }
 }
 
-impl Operation<5> for BatchNorm {
+impl Operation<4> for BatchNorm {
     /// The inverse of each channel's deviation.
     type Saved = Vec<f32>;
 
-    fn forward(&self, [x, gain, bias, mean, variance]: [View<'_>; 5]) -> (Vec<f32>, Vec<usize>, Vec<f32>) {
+    fn forward(&self, [x, gain, bias, moments]: [View<'_>; 4]) -> (Vec<f32>, Vec<usize>, Vec<f32>) {
         let (channels, floor) = (x.width(), self.floor());
+        let (mean, variance) = moments[..2 * channels].split_at(channels);
         let inverse: Vec<_> = variance.iter().map(|variance| (variance + EPSILON).sqrt().recip()).collect();
         let scale = ganged(channels, |channel| gain[channel] * inverse[channel]);
         let shift = ganged(channels, |channel| bias[channel] - mean[channel] * scale[channel]);
@@ -100,7 +142,7 @@ impl Operation<5> for BatchNorm {
         (y, x.shape.into(), inverse)
     }
 
-    fn backward(&self, [x, gain, _, mean, _]: [View<'_>; 5], pass: Backward<'_, Vec<f32>>) -> [Vec<f32>; 5] {
+    fn backward(&self, [x, gain, _, mean]: [View<'_>; 4], pass: Backward<'_, Vec<f32>>) -> [Vec<f32>; 4] {
         let (mut gradient, inverse, floor) = (pass.gradient, pass.saved, self.floor());
         let (channels, width, task) = (x.width(), GANG * x.width(), ROWS * x.width());
         let centre = ganged(channels, |channel| mean[channel]);
@@ -142,17 +184,22 @@ impl Operation<5> for BatchNorm {
                 }
             });
         });
-        [gradient, of_gain, of_bias, Vec::new(), Vec::new()]
+        [gradient, of_gain, of_bias, Vec::new()]
     }
 
-    fn plain(&self, [x, gain, bias, mean, variance]: [&Tensor; 5]) -> Result<Tensor> {
-        let [mean, variance] = if self.own_moments {
-            Self::moments(x, Kernels::Plain)?
-        } else {
-            [mean.detach(), variance.detach()]
+    fn plain(&self, [x, gain, bias, moments]: [&Tensor; 4]) -> Result<Tensor> {
+        let standardise = |(index, group): (usize, std::ops::Range<usize>)| {
+            let (x, given) = (x.narrow(0, 64 * group.start, 64 * group.len())?, moments.detach().get(index)?);
+            let [mean, variance] =
+                if self.own_moments { plain_moments(&x)? } else { [given.get(0)?, given.get(1)?] };
+            x.broadcast_sub(&mean)?.broadcast_div(&(variance + f64::from(EPSILON))?.sqrt()?)
         };
-        let scale = (gain / (variance + f64::from(EPSILON))?.sqrt()?)?;
-        let y = x.broadcast_sub(&mean)?.broadcast_mul(&scale)?.broadcast_add(bias)?;
+        let groups = self.groups.iter().enumerate().filter(|(_, group)| !group.is_empty());
+        let groups = groups.map(standardise).collect::<Result<Vec<_>>>()?;
+        if groups.is_empty() {
+            return Ok(x.clone());
+        }
+        let y = Tensor::cat(&groups, 0)?.broadcast_mul(gain)?.broadcast_add(bias)?;
         if self.relu { y.relu() } else { Ok(y) }
     }
 }
@@ -161,29 +208,35 @@ impl Operation<5> for BatchNorm {
 mod tests {
     use super::*;
     use crate::{
-        Value,
-        testing::{assert_close, assert_same_with, random},
+        Value, host,
+        testing::{assert_close, assert_same_with, random, runs},
     };
 
     #[test]
     fn matches_its_twin() {
+        let groups = runs(&[ROWS as u32 / 64 + 1]);
         for (own_moments, relu) in [(true, true), (true, false), (false, true)] {
             assert_same_with([&[ROWS + 64, 8], &[8], &[8]], |tape, [x, gain, bias]| {
-                let moments = BatchNorm::moments(
-                    &if own_moments { x.detached() } else { random("other", &[64, 8]) },
-                    tape.kernels(),
-                )?;
-                let [mean, variance] = moments.map(Value::constant);
-                tape.apply(BatchNorm { own_moments, relu }, [x, gain, bias, &mean, &variance])
+                let of =
+                    if own_moments { x.cut() } else { Value::constant(random("other", &[ROWS + 64, 8])) };
+                let moments =
+                    tape.apply(Moments { groups: groups.clone() }, [&of, &gain.cut(), &bias.cut()])?;
+                tape.apply(BatchNorm { groups: groups.clone(), own_moments, relu }, [x, gain, bias, &moments])
             });
         }
     }
 
     #[test]
     fn a_large_mean_does_not_swamp_the_variance() {
-        let x = (random("x", &[4096, 8]) + 1000.0).unwrap();
+        let (x, running, moments) = (
+            (random("x", &[4096, 8]) + 1000.0).unwrap(),
+            random("running", &[8]),
+            Moments { groups: runs(&[64]) },
+        );
+        let (values, shape, ()) =
+            host::read([&x, &running, &running], |views| moments.forward(views)).unwrap();
         let [fused, plain] =
-            [Kernels::Fused, Kernels::Plain].map(|kernels| BatchNorm::moments(&x, kernels).unwrap());
-        assert_close(&fused[1], &plain[1], "variance");
+            [host::tensor(values, shape), moments.plain([&x, &running, &running])].map(Result::unwrap);
+        assert_close(&fused.narrow(1, 1, 1).unwrap(), &plain.narrow(1, 1, 1).unwrap(), "variance");
     }
 }

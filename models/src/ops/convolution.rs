@@ -137,13 +137,16 @@ impl Operation<2> for Convolution {
         [of_x, sizes.places().map(|place| of_taps[place]).collect()]
     }
 
+    /// As a product with each square's neighbours, since candle's own convolution goes backward very slowly.
     fn plain(&self, [x, weight]: [&Tensor; 2]) -> Result<Tensor> {
-        let boards = x
-            .narrow(1, 0, weight.dim(1)?)?
-            .reshape(((), 8, 8, weight.dim(1)?))?
-            .permute((0, 3, 1, 2))?
-            .contiguous()?;
-        boards.conv2d(weight, 1, 1, 1, 1)?.permute((0, 2, 3, 1))?.reshape(((), weight.dim(0)?))
+        let (squares, (outputs, inputs, ..)) = (x.dim(0)?, weight.dims4()?);
+        let boards = x.narrow(1, 0, inputs)?.reshape((squares / 64, 8, 8, inputs))?;
+        let padded = boards.pad_with_zeros(1, 1, 1)?.pad_with_zeros(2, 1, 1)?;
+        let taps = (0..9)
+            .map(|tap| padded.narrow(1, tap / 3, 8)?.narrow(2, tap % 3, 8))
+            .collect::<Result<Vec<_>>>()?;
+        let patches = Tensor::cat(&taps, 3)?.reshape((squares, 9 * inputs))?;
+        patches.matmul(&weight.permute((2, 3, 1, 0))?.reshape((9 * inputs, outputs))?)
     }
 }
 

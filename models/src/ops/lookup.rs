@@ -1,7 +1,7 @@
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
-use super::ROWS;
+use super::{ROWS, Words};
 use crate::{
     host::View,
     simd::add_scaled,
@@ -12,7 +12,7 @@ use crate::{
 /// For each group of indices, the sum of those rows of `table` (entries, width).
 #[derive(Clone)]
 pub struct Lookup {
-    pub indices: Vec<u32>,
+    pub indices: Words,
     pub group: usize,
 }
 
@@ -59,7 +59,8 @@ impl Operation<1> for Lookup {
 mod tests {
     #[test]
     fn matches_its_twin() {
-        let indices = (0..900).map(|at| at * at % 23).collect();
+        let indices =
+            super::Words::new((0..900).map(|at| at * at % 23).collect(), crate::Backend::Fused).unwrap();
         crate::testing::assert_twins(super::Lookup { indices, group: 3 }, [&[23, 18]]);
     }
 }

@@ -1,5 +1,6 @@
 use candle_core::{Result, Tensor};
 
+use super::Runs;
 use crate::{
     host::View,
     simd::add_scaled,
@@ -7,64 +8,42 @@ use crate::{
     vectorised,
 };
 
-/// The mean of the rows of `x` (rows, width) in each pool, as (pools, width). An empty pool gives zeros.
+/// The mean of each run of the rows of `x` (rows, width), as (runs, width). An empty run gives zeros.
 #[derive(Clone)]
-pub struct MeanPool {
-    /// Each row's pool.
-    pub pool_of: Vec<u32>,
-    pub pools: usize,
-}
-
-impl MeanPool {
-    /// One pool for each run of consecutive rows.
-    pub fn of_runs(lengths: impl ExactSizeIterator<Item = u32>) -> Self {
-        let pools = lengths.len();
-        Self {
-            pool_of: (0..)
-                .zip(lengths)
-                .flat_map(|(pool, length)| std::iter::repeat_n(pool, length as usize))
-                .collect(),
-            pools,
-        }
-    }
-
-    /// Each row's share in its pool.
-    fn shares(&self) -> Vec<f32> {
-        let mut sizes = vec![0_u32; self.pools];
-        self.pool_of.iter().for_each(|&pool| sizes[pool as usize] += 1);
-        self.pool_of.iter().map(|&pool| 1.0 / sizes[pool as usize] as f32).collect()
-    }
-}
+pub struct MeanPool(pub Runs);
 
 impl Operation<1> for MeanPool {
-    type Saved = Vec<f32>;
+    type Saved = ();
 
-    fn forward(&self, [x]: [View<'_>; 1]) -> (Vec<f32>, Vec<usize>, Vec<f32>) {
-        let (width, shares) = (x.width(), self.shares());
-        let mut means = vec![0.0; self.pools * width];
-        vectorised!(for ((row, &pool), &share) in x.chunks_exact(width).zip(&self.pool_of).zip(&shares) {
-            add_scaled(&mut means[pool as usize * width..][..width], share, row);
+    fn forward(&self, [x]: [View<'_>; 1]) -> (Vec<f32>, Vec<usize>, ()) {
+        let width = x.width();
+        let mut means = vec![0.0; self.0.count() * width];
+        vectorised!(for (mean, run) in means.chunks_exact_mut(width).zip(self.0.iter()) {
+            for row in x[run.start * width..run.end * width].chunks_exact(width) {
+                add_scaled(mean, 1.0 / run.len() as f32, row);
+            }
         });
-        (means, vec![self.pools, width], shares)
+        (means, vec![self.0.count(), width], ())
     }
 
-    fn backward(&self, [x]: [View<'_>; 1], pass: Backward<'_, Vec<f32>>) -> [Vec<f32>; 1] {
-        let (mut of_x, width) = (Vec::with_capacity(x.len()), x.width());
-        vectorised!(for (&pool, share) in self.pool_of.iter().zip(&pass.saved) {
-            of_x.extend(
-                pass.gradient[pool as usize * width..][..width].iter().map(|gradient| gradient * share),
-            );
-        });
+    fn backward(&self, [x]: [View<'_>; 1], pass: Backward<'_, ()>) -> [Vec<f32>; 1] {
+        let (mut of_x, mut gradient) = (Vec::with_capacity(x.len()), pass.gradient);
+        for (gradient, run) in gradient.chunks_exact_mut(x.width()).zip(self.0.iter()) {
+            gradient.iter_mut().for_each(|gradient| *gradient *= 1.0 / run.len() as f32);
+            run.for_each(|_| of_x.extend_from_slice(gradient));
+        }
         [of_x]
     }
 
     fn plain(&self, [x]: [&Tensor; 1]) -> Result<Tensor> {
-        let rows = self.pool_of.len();
-        let shares = Tensor::from_vec(self.shares(), (rows, 1), x.device())?;
-        let pool_of = Tensor::from_slice(&self.pool_of, rows, x.device())?;
-        Tensor::zeros((self.pools, x.dim(1)?), x.dtype(), x.device())?.index_add(
-            &pool_of,
-            &x.broadcast_mul(&shares)?,
+        let rows = (0_u32..)
+            .zip(self.0.iter())
+            .flat_map(|(index, run)| vec![(index, 1.0 / run.len() as f32); run.len()]);
+        let (run_of, shares): (Vec<_>, Vec<_>) = rows.unzip();
+        let shared = x.broadcast_mul(&Tensor::new(shares, x.device())?.unsqueeze(1)?)?;
+        Tensor::zeros((self.0.count(), x.dim(1)?), x.dtype(), x.device())?.index_add(
+            &Tensor::new(run_of, x.device())?,
+            &shared,
             0,
         )
     }
@@ -72,11 +51,10 @@ impl Operation<1> for MeanPool {
 
 #[cfg(test)]
 mod tests {
+    use crate::testing::{assert_twins, runs};
+
     #[test]
     fn matches_its_twin() {
-        crate::testing::assert_twins(
-            super::MeanPool { pool_of: vec![0, 0, 3, 1, 3, 3], pools: 5 },
-            [&[6, 20]],
-        );
+        assert_twins(super::MeanPool(runs(&[2, 1, 0, 3, 0])), [&[6, 20]]);
     }
 }

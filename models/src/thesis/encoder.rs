@@ -1,7 +1,5 @@
 //! The pre-norm transformer layer, which relates a game's moves. Values are (moves, width).
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use chessprint_store::settings;
 
@@ -47,19 +45,4 @@ impl EncoderLayer {
         let branch = self.narrow.forward(tape, &branch)?;
         Ok(tape.apply(Add, [&x, &branch])?)
     }
-}
-
-/// The sine and cosine encoding of each move's number, (moves, width), with the two interleaved.
-pub fn positions(numbers: impl Iterator<Item = u16>, width: usize) -> Vec<f32> {
-    let rates: Vec<_> =
-        (0..width).map(|at| 10_000_f64.powf(-((at - at % 2) as f64) / width as f64)).collect();
-    let mut rows = HashMap::<u16, Vec<f32>>::new();
-    let mut encoding = Vec::new();
-    for number in numbers {
-        let wave = |(at, rate): (usize, &f64)| [f64::sin, f64::cos][at % 2](f64::from(number) * rate) as f32;
-        encoding.extend_from_slice(
-            rows.entry(number).or_insert_with(|| rates.iter().enumerate().map(wave).collect()),
-        );
-    }
-    encoding
 }

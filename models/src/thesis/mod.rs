@@ -4,18 +4,22 @@
 mod encoder;
 mod tower;
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use candle_core::{Device, Tensor};
 use chessprint_games::{Windows, planes};
 use chessprint_store::{Array, Seed, settings};
-use rayon::prelude::*;
 
-use self::{encoder::EncoderLayer, tower::Tower};
+use self::{
+    encoder::EncoderLayer,
+    tower::{Boards, Tower},
+};
 use crate::{
-    Parameters, Tape, Value,
-    layers::{LayerNorm, Linear},
-    network::{Cost, Network},
-    ops::{Activation, Add, Attention, MeanPool, Tanh},
+    Backend, Parameters, Tape, Value,
+    layers::{LayerNorm, Linear, Statistics},
+    network::{Cost, Forward, Network},
+    ops::{Activation, Add, Attention, MeanPool, Planes, Positions, Runs, Tanh, Words},
+    tape::Operation,
 };
 
 pub struct Thesis {
@@ -28,7 +32,7 @@ pub struct Thesis {
     projection: Linear,
     planes: usize,
     settings: settings::Thesis,
-    device: Device,
+    backend: Backend,
 }
 
 impl Thesis {
@@ -47,59 +51,65 @@ impl Thesis {
             projection: Linear::new(parameters, "projection", width, model.embedding, Activation::None)?,
             planes,
             settings: settings.clone(),
-            device: parameters.device().clone(),
+            backend: parameters.backend(),
         })
     }
 
-    /// (moves x 64, channels), where channels past the planes are zero.
-    fn planes(&self, windows: &Windows, channels: usize) -> Vec<f32> {
-        let mut values = vec![0.0; windows.turns().len() * 64 * channels];
-        let boards = values.par_chunks_mut(64 * channels).zip(windows.turns()).with_min_len(64);
-        boards.for_each(|(board, turn)| planes::write(turn, self.planes, board));
-        values
+    fn planes(&self, shards: &[Windows], channels: usize, backend: Backend) -> Result<Planes> {
+        let turns = shards.iter().flat_map(Windows::turns);
+        let planes = turns.flat_map(|turn| planes::encode(turn).into_iter().take(self.planes));
+        Ok(Planes::new(planes, self.planes, channels, backend)?)
     }
 
-    fn constant(&self, values: Vec<f32>, width: usize) -> Result<Value> {
-        let rows = values.len() / width;
-        Ok(Value::constant(Tensor::from_vec(values, (rows, width), &self.device)?))
+    fn boards(&self, shards: &[Windows], is_training: bool) -> Result<Boards> {
+        let moves = shards.iter().map(|windows| windows.turns().len() as u32);
+        let total = moves.clone().sum();
+        let groups =
+            if is_training { Runs::new(moves, self.backend) } else { Runs::new([total], self.backend) }?;
+        Ok(Boards {
+            planes: self.planes(shards, self.planes.next_multiple_of(8), self.backend)?,
+            by_board: MeanPool(Runs::new((0..total).map(|_| 64), self.backend)?),
+            statistics: Statistics { groups, is_training },
+        })
     }
 
-    fn read_boards(&self, tape: &mut Tape, windows: &Windows, is_training: bool) -> Result<Value> {
-        let channels = self.planes.next_multiple_of(8);
-        self.tower.forward(tape, &self.constant(self.planes(windows, channels), channels)?, is_training)
-    }
-}
-
-impl Network for Thesis {
-    fn embed(&self, tape: &mut Tape, windows: &Windows, noise: Option<Seed>) -> Result<Value> {
-        let boards = self.read_boards(tape, windows, noise.is_some())?; // (moves x 64, filters)
+    fn embed(&self, tape: &mut Tape, boards: &Boards, numbers: &Words, windows: &Runs) -> Result<Value> {
+        let boards = self.tower.forward(tape, boards)?; // (moves x 64, filters)
         let moves = self.move_hidden.forward(tape, &boards)?; // (moves, move_width)
         let moves = self.move_output.forward(tape, &moves)?;
         let moves = self.to_width.forward(tape, &moves)?; // (moves, width)
 
-        let positions =
-            encoder::positions(windows.turns().iter().map(|turn| turn.number), self.settings.width);
-        let mut moves = tape.apply(Add, [&moves, &self.constant(positions, self.settings.width)?])?;
-        let attention = Attention { lengths: windows.lengths().into(), heads: self.settings.heads };
+        let positions = tape.apply(Positions { numbers: numbers.clone(), width: self.settings.width }, [])?;
+        let mut moves = tape.apply(Add, [&moves, &positions])?;
+        let attention = Attention { windows: windows.clone(), heads: self.settings.heads };
         for layer in &self.layers {
             moves = layer.forward(tape, &moves, &attention)?;
         }
 
-        let games = tape.apply(MeanPool::of_runs(windows.lengths().iter().copied()), [&moves])?; // (games, width)
+        let games = tape.apply(MeanPool(windows.clone()), [&moves])?; // (games, width)
         let games = self.norm.forward(tape, &games)?;
         let games = self.projection.forward(tape, &games)?; // (games, embedding)
         Ok(tape.apply(Tanh, [&games])?)
     }
+}
 
-    fn tower(&self, tape: &mut Tape, windows: &Windows) -> Option<Result<Value>> {
-        Some(self.read_boards(tape, windows, true))
+impl Network for Thesis {
+    fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+        let boards = self.boards(shards, noise.is_some())?;
+        let numbers = shards.iter().flat_map(Windows::turns).map(|turn| turn.number.into()).collect();
+        let numbers = Words::new(numbers, self.backend)?;
+        let windows = Runs::new(shards.iter().flat_map(Windows::lengths).copied(), self.backend)?;
+        Ok(Box::new(move |tape| self.embed(tape, &boards, &numbers, &windows)))
     }
 
-    fn inputs(&self, windows: &Windows) -> Array {
-        Array {
-            shape: vec![windows.turns().len(), 8, 8, self.planes],
-            values: self.planes(windows, self.planes),
-        }
+    fn stage_tower(self: Arc<Self>, shards: &[Windows]) -> Result<Option<Forward>> {
+        let boards = self.boards(shards, true)?;
+        Ok(Some(Box::new(move |tape| self.tower.forward(tape, &boards))))
+    }
+
+    fn inputs(&self, windows: &Windows) -> Result<Array> {
+        let planes = self.planes(std::slice::from_ref(windows), self.planes, Backend::Fused)?;
+        Ok(Array { shape: vec![planes.boards(), 8, 8, self.planes], values: planes.forward([]).0 })
     }
 
     fn cost(&self) -> Cost {

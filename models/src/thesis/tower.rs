@@ -5,14 +5,22 @@ use chessprint_store::settings;
 
 use crate::{
     Parameters, Tape, Value,
-    layers::{ConvolutionBlock, Linear},
-    ops::{Activation, Excite, MeanPool},
+    layers::{ConvolutionBlock, Linear, Statistics},
+    ops::{Activation, Excite, MeanPool, Planes},
 };
 
 pub struct Tower {
     stem: ConvolutionBlock,
     blocks: Vec<ResidualBlock>,
     head: ConvolutionBlock,
+}
+
+/// What the tower is given.
+pub struct Boards {
+    pub planes: Planes,
+    /// Averages each board's squares.
+    pub by_board: MeanPool,
+    pub statistics: Statistics,
 }
 
 struct ResidualBlock {
@@ -49,18 +57,21 @@ impl Tower {
         })
     }
 
-    pub fn forward(&self, tape: &mut Tape, planes: &Value, is_training: bool) -> Result<Value> {
-        let boards = planes.detached().dim(0)? / 64;
-        let by_board = MeanPool::of_runs((0..boards).map(|_| 64));
-        let mut x = self.stem.forward(tape, planes, is_training)?;
+    pub fn forward(
+        &self,
+        tape: &mut Tape,
+        Boards { planes, by_board, statistics }: &Boards,
+    ) -> Result<Value> {
+        let planes = tape.apply(planes.clone(), [])?;
+        let mut x = self.stem.forward(tape, &planes, statistics)?;
         for block in &self.blocks {
-            let inner = block.first.forward(tape, &x, is_training)?;
-            let inner = block.second.forward(tape, &inner, is_training)?;
+            let inner = block.first.forward(tape, &x, statistics)?;
+            let inner = block.second.forward(tape, &inner, statistics)?;
             let means = tape.apply(by_board.clone(), [&inner])?; // (moves, filters)
             let squeezed = block.squeeze.forward(tape, &means)?;
             let controls = block.expand.forward(tape, &squeezed)?; // (moves, 2 x filters)
             x = tape.apply(Excite, [&inner, &controls, &x])?;
         }
-        self.head.forward(tape, &x, is_training)
+        self.head.forward(tape, &x, statistics)
     }
 }

@@ -139,10 +139,20 @@ sections! {
         pub query_games: Vec<usize>,
     }
 
+    #[derive(Copy)]
+    pub enum Precision {
+        Auto,
+        F32,
+        Bf16,
+    }
+
     pub struct Runtime {
         pub threads: usize,
         pub device: Device,
+        pub precision: Precision,
+        pub plain: bool,
         pub memory_gib: f64,
+        pub shards_per_pass: usize,
         pub prefetch: usize,
         pub checkpoint_seconds: u64,
         pub checkpoint_steps: u64,

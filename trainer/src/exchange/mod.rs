@@ -1,0 +1,30 @@
+//! What workers do together in a step.
+
+use anyhow::{Context, Result};
+use candle_core::Tensor;
+use chessprint_models::Gradients;
+
+use crate::task::Share;
+
+/// Every worker of a step makes the same calls, and gets the same answers.
+pub trait Exchange {
+    /// From this worker's rows, (its games, width), to (all the games, width).
+    fn gather(&mut self, own: Tensor, share: &Share) -> Result<Tensor>;
+
+    /// The sum over all shards. `own` has the sum of each of this worker's [subtrees](crate::tree::subtrees),
+    /// or where the order does not matter a single sum.
+    fn sum(&mut self, own: Vec<Gradients>, share: &Share) -> Result<Gradients>;
+}
+
+/// For a worker that has every shard.
+pub struct Alone;
+
+impl Exchange for Alone {
+    fn gather(&mut self, own: Tensor, _: &Share) -> Result<Tensor> {
+        Ok(own)
+    }
+
+    fn sum(&mut self, mut own: Vec<Gradients>, _: &Share) -> Result<Gradients> {
+        own.pop().context("a step has no shards")
+    }
+}
