@@ -4,11 +4,14 @@ mod commands;
 mod options;
 mod output;
 mod platform;
+mod services;
+mod workers;
 
 use std::{io, process::ExitCode};
 
 use chessprint_store::Usage;
 use chessprint_telemetry::printable;
+use chessprint_trainer::RUN_AGAIN;
 use clap::Parser;
 
 use crate::{
@@ -18,9 +21,6 @@ use crate::{
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// `EX_TEMPFAIL`: the run was stopped at a checkpoint, and the same command resumes it.
-const RUN_AGAIN: u8 = 75;
 
 /// Turns chess games into player vectors, and identifies players by them.
 #[derive(Parser)]

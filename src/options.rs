@@ -77,6 +77,16 @@ flags! { Training, "Training" {
     holdout: "SHARE" => "train.holdout",
 }}
 
+flags! { Team, "Computing" {
+    /// Worker processes: one for each GPU, or sharing the cores [default: 1]
+    workers: "N" => "runtime.workers",
+}}
+
+flags! { Security, "Services" {} {
+    /// Let anyone who can connect use the services, without a token
+    insecure => "services.insecure",
+}}
+
 flags! { Computing, "Computing" {
     /// auto, cpu or cuda:N [default: auto]
     device: "DEVICE" => "runtime.device",

@@ -16,23 +16,28 @@ pub fn prepare_process() {
     unsafe { std::env::set_var("CANDLE_NUM_THREADS", "1") };
 }
 
-/// Starts listening for a request to stop, and returns a future that resolves at the first.
-/// A second request ends the process at once.
-pub fn stop_request() -> io::Result<impl Future<Output = ()>> {
+/// Starts listening for a request to stop, and returns a future that resolves at the first: Ctrl-C, SIGTERM or
+/// SIGUSR1. Another Ctrl-C ends the process at once. The others may come twice from a scheduler, and do not.
+pub fn stop_request() -> io::Result<impl Future<Output = ()> + use<>> {
     #[cfg(unix)]
-    let (mut first, mut second) = {
+    let (mut interrupt, mut others) = {
         use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        (
+            signal(SignalKind::interrupt())?,
+            [signal(SignalKind::terminate())?, signal(SignalKind::user_defined1())?],
+        )
     };
     #[cfg(windows)]
-    let (mut first, mut second) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    let (mut interrupt, mut others) =
+        (tokio::signal::windows::ctrl_c()?, [tokio::signal::windows::ctrl_break()?]);
 
     let (requested, request) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+        let other = futures_util::future::select_all(others.iter_mut().map(|signal| Box::pin(signal.recv())));
+        tokio::select! { _ = interrupt.recv() => {}, _ = other => {} }
         // If nobody waits any longer, training is over and there is nothing to save.
         if requested.send(()).is_ok() {
-            tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+            interrupt.recv().await;
         }
         std::process::exit(130);
     });

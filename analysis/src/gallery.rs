@@ -3,7 +3,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use chessprint_models::{Backend, StyleModel};
 use chessprint_store::{
-    Array, TensorFile, file,
+    Array, Place, TensorFile, file,
     folder::{self, Kind},
 };
 use serde::{Deserialize, Serialize};
@@ -73,16 +73,14 @@ impl Gallery {
 
     /// Opens a gallery, or the one inside a project folder.
     pub fn open(path: &Path, backend: Backend) -> Result<Self> {
-        let folder = folder::find(path, Kind::Gallery, PLAYERS)?;
+        let folder = folder::find(&Place::parse(path)?, Kind::Gallery, PLAYERS)?;
         let TensorFile { info, mut arrays } = TensorFile::<Info>::read(&folder.join(PLAYERS))?;
-        let model_path = folder.join(model_name(&info.model));
-        let model =
-            StyleModel::decode(&file::read(&model_path)?, &model_path.display().to_string(), backend)?;
+        let model_file = folder.join(&model_name(&info.model));
+        let model = StyleModel::decode(&model_file.read()?, &model_file.to_string(), backend)?;
         let vectors =
             arrays.remove(VECTORS).filter(|vectors| vectors.shape == [info.names.len(), model.width()]);
-        let vectors = vectors
-            .with_context(|| format!("{} is damaged: its vectors do not fit its model", folder.display()))?
-            .values;
+        let vectors =
+            vectors.with_context(|| format!("{folder} is damaged: its vectors do not fit its model"))?.values;
         Ok(Self { model, skip_moves: info.skip_moves, names: info.names, vectors })
     }
 

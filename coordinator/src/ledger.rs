@@ -1,164 +1,92 @@
-//! The state of a run, and every write to its folder.
+//! Every write to a run's folder, in order, on a thread of its own.
 
-use std::{
-    fs::{File, TryLockError},
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, Result, bail, ensure};
-use chessprint_proto::v1::Directive;
-use chessprint_store::{
-    MetricsLog, ModelInfo, Run, RunInfo, Settings, StepRecord, TensorFile, file,
-    folder::{self, Claim, Kind},
-};
-use chessprint_telemetry::{Progress, Unit};
+use anyhow::Result;
+use chessprint_proto::v1::Cargo;
+use chessprint_store::{Lease, MetricsLog, Run, Settings, StepRecord};
+use chessprint_telemetry::{Progress, Unit, counted};
+use tokio::sync::oneshot;
 
-use crate::{
-    Job,
-    planner::{self, Planner},
-    resume,
-};
+use crate::hub::Hub;
 
-/// Checkpoints taken by the clock may cost at most one part in this many of the time.
-const CHECKPOINT_BUDGET: u32 = 50;
-
-/// How a run ended, short of failing.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    /// The model is written.
-    Finished,
-    /// It was asked to stop, and the same command resumes it after this step.
-    Stopped(u64),
+pub enum Entry {
+    Begin {
+        step: u64,
+        workers: usize,
+        is_from_checkpoint: bool,
+    },
+    Append(StepRecord),
+    /// `done` hears when it is written.
+    Save {
+        cargo: Cargo,
+        step: u64,
+        bytes: Vec<u8>,
+        done: oneshot::Sender<()>,
+    },
+    /// Fails the run if the lease is lost.
+    CheckLease,
+    Close,
 }
 
 pub struct Ledger {
-    run: Run,
+    pub run: Run,
+    pub lease: Arc<Lease>,
+    pub metrics: MetricsLog,
     pub settings: Settings,
-    init: Option<PathBuf>,
-    metrics: MetricsLog,
-    progress: Option<Progress>,
-    /// Counts the workers that have joined. Only the latest is heard.
-    pub generation: u64,
-    /// The last step reported, and the last step saved.
-    pub step: u64,
-    pub saved: u64,
-    /// When the last checkpoint was asked for or saved, and how long it took.
-    checkpointed: Instant,
-    checkpoint_cost: Duration,
-    pub is_stopping: bool,
-    _guards: (File, Claim),
 }
 
 impl Ledger {
-    /// Begins the run or takes it up again. Nothing is written unless the job can go ahead.
-    pub fn open(job: Job) -> Result<(Self, Planner)> {
-        let Job { out, settings, data, fingerprint, counts, init } = job;
-        let held_out = planner::held_out(counts.len(), &settings.train);
-        let planner = Planner::new(&counts, &held_out, &settings)?;
-        let init_checksum = init.as_deref().map(file::read).transpose()?.map(|bytes| file::checksum(&bytes));
-        let info = RunInfo {
-            task: "style".into(),
-            data: std::path::absolute(data)?,
-            fingerprint,
-            init: init_checksum,
-            held_out,
-        };
-
-        let (claim, run) = (folder::claim(&out, Kind::Run)?, Run::at(&out));
-        let lock =
-            File::create(out.join(".lock")).with_context(|| format!("cannot write to {}", out.display()))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!("{} is being trained by another process", out.display());
+    /// Until [`Entry::Close`] or the first failure, which is the run's.
+    pub fn keep(mut self, entries: mpsc::Receiver<Entry>, hub: &Hub) {
+        let mut progress = None;
+        let mut entries = entries.iter().take_while(|entry| !matches!(entry, Entry::Close));
+        if let Err(error) = entries.try_for_each(|entry| self.enter(entry, hub, &mut progress)) {
+            hub.fail(&error);
         }
-        let saved = run.checkpoints().newest_whole()?;
-        if run.has_progress() {
-            resume::check(&run, saved, &info, &settings)?;
-        }
-        run.record(&info, &settings)?;
-        let ledger = Self {
-            metrics: MetricsLog::resume(
-                &run.metrics_path(),
-                if run.model_path().exists() { u64::MAX } else { saved },
-            )?,
-            run,
-            settings,
-            init,
-            progress: None,
-            generation: 0,
-            step: saved,
-            saved,
-            checkpointed: Instant::now(),
-            checkpoint_cost: Duration::ZERO,
-            is_stopping: false,
-            _guards: (lock, claim),
-        };
-        Ok((ledger, planner))
+        self.lease.let_go();
     }
 
-    /// Whether the model of the last step is already there.
-    pub fn is_finished(&self) -> bool {
-        TensorFile::<ModelInfo>::read(&self.run.model_path())
-            .is_ok_and(|model| model.info.step == self.settings.train.steps)
-    }
-
-    /// Starts a generation from the last checkpoint.
-    pub fn admit_worker(&mut self) -> Result<()> {
-        self.generation += 1;
-        self.step = self.saved;
-        self.metrics = MetricsLog::resume(&self.run.metrics_path(), self.saved)?;
-        self.checkpointed = Instant::now();
-        if self.saved > 0 {
-            tracing::info!("resuming after step {}", self.saved);
+    fn enter(&mut self, entry: Entry, hub: &Hub, progress: &mut Option<Progress>) -> Result<()> {
+        match entry {
+            Entry::Begin { step, workers, is_from_checkpoint } => {
+                if self.metrics.step > step {
+                    self.lease.check()?;
+                    self.metrics = MetricsLog::resume(&self.run.metrics(), step)?;
+                }
+                match (step, workers, is_from_checkpoint) {
+                    (0, 1, _) | (_, 0, _) => {}
+                    (1.., _, true) => {
+                        tracing::info!("resuming after step {step} with {}", counted(workers, "worker"))
+                    }
+                    _ => {
+                        tracing::info!("training with {} from step {}", counted(workers, "worker"), step + 1)
+                    }
+                }
+                *progress =
+                    Some(Progress::new("train", Unit::Items("steps"), step, self.settings.train.steps));
+            }
+            Entry::Append(record) => {
+                self.metrics.append(&record)?;
+                if let Some(progress) = progress {
+                    progress.note(format!("loss {:.3}", record.loss));
+                    progress.advance(1);
+                }
+            }
+            Entry::Save { cargo, step, bytes, done } => {
+                let _span = tracing::debug_span!("checkpoint", step).entered();
+                self.lease.check()?;
+                self.metrics.sync()?;
+                match cargo {
+                    Cargo::Model => self.run.model().write(&bytes)?,
+                    _ => self.run.checkpoints().save(step, &bytes, self.settings.runtime.keep_checkpoints)?,
+                }
+                hub.apply(|state| state.machine.saved(cargo, step));
+                let _ = done.send(());
+            }
+            Entry::CheckLease => self.lease.check()?,
+            Entry::Close => {}
         }
-        self.progress =
-            Some(Progress::new("train", Unit::Items("steps"), self.saved, self.settings.train.steps));
-        Ok(())
-    }
-
-    /// The file that a generation starts from; empty to start from the seed.
-    pub fn starting_state(&self) -> Result<Vec<u8>> {
-        let path =
-            if self.saved > 0 { Some(self.run.checkpoints().path(self.saved)) } else { self.init.clone() };
-        path.map_or(Ok(Vec::new()), |path| file::read(&path))
-    }
-
-    /// Logs the next step, and says what the worker does now.
-    pub fn record(&mut self, record: &StepRecord) -> Result<Directive> {
-        ensure!(
-            record.loss.is_finite() && record.gradient_norm.is_finite(),
-            "the loss is not finite at step {}: lower optimiser.learning_rate. The last checkpoint is intact",
-            record.step
-        );
-        self.metrics.append(record)?;
-        self.step = record.step;
-        if let Some(progress) = &self.progress {
-            progress.note(format!("loss {:.3}", record.loss));
-            progress.advance(1);
-        }
-        let runtime = &self.settings.runtime;
-        let interval =
-            Duration::from_secs(runtime.checkpoint_seconds).max(self.checkpoint_cost * CHECKPOINT_BUDGET);
-        let checkpoint = self.is_stopping
-            || self.step == self.settings.train.steps
-            || self.step.is_multiple_of(runtime.checkpoint_steps)
-            || self.checkpointed.elapsed() >= interval;
-        if checkpoint {
-            self.checkpointed = Instant::now();
-        }
-        Ok(Directive { checkpoint, stop: self.is_stopping })
-    }
-
-    /// Saves the checkpoint of the last step, or the finished model.
-    #[tracing::instrument(name = "checkpoint", level = "debug", skip_all, fields(step = self.step))]
-    pub fn save(&mut self, bytes: &[u8], is_model: bool) -> Result<()> {
-        self.metrics.sync()?;
-        if is_model {
-            self.progress = None;
-            return file::write(&self.run.model_path(), bytes);
-        }
-        self.run.checkpoints().save(self.step, bytes, self.settings.runtime.keep_checkpoints)?;
-        (self.saved, self.checkpoint_cost) = (self.step, self.checkpointed.elapsed());
         Ok(())
     }
 }

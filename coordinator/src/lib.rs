@@ -1,10 +1,15 @@
-//! The owner of a run: plans its batches, records its steps, and keeps its checkpoints.
+//! The owner of a run: decides who works, plans the batches, records the steps, and keeps the checkpoints.
 
+mod hub;
 mod ledger;
+mod machine;
 mod planner;
 mod resume;
+mod run;
 mod service;
+#[cfg(test)]
+mod simulation;
 
-pub use ledger::Ending;
+pub use hub::Observer;
 pub use resume::Job;
-pub use service::Coordinator;
+pub use run::{Coordinator, Ending};

@@ -1,5 +1,11 @@
 //! Which games make up each step: a pure function of the players' counts, the settings and the step.
 
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
 use anyhow::Result;
 use chessprint_proto::v1::{Clocks, Pick, Plan, Shard};
 use chessprint_store::{
@@ -18,6 +24,8 @@ use rand::{
 const WEIGHT_CAP: usize = 16;
 /// Players in one plan of the finish. Each has a shard, so that the worker sees their games together.
 const FINISH_PLAYERS: usize = 16;
+/// Plans that are kept, since every worker asks for a piece of each.
+const RECENT: usize = 16;
 
 /// The players kept out of training: the stated share, rounded, chosen by the split's own seed.
 pub fn held_out(players: usize, train: &Train) -> Vec<u32> {
@@ -35,6 +43,8 @@ pub struct Planner {
     batch: Batch,
     whitening: Whitening,
     seed: Seed,
+    recent: Mutex<VecDeque<(u64, Plan)>>,
+    finish: OnceLock<Vec<Plan>>,
 }
 
 impl Planner {
@@ -69,12 +79,36 @@ impl Planner {
             batch,
             whitening: settings.whitening.clone(),
             seed: Seed(settings.train.seed),
+            recent: Mutex::default(),
+            finish: OnceLock::new(),
         })
+    }
+
+    pub fn shards(&self) -> usize {
+        self.batch.shards
+    }
+
+    /// Some shards of a step, if it has them.
+    pub fn share(&self, step: u64, shards: Range<usize>) -> Option<Plan> {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let at = recent.iter().position(|(planned, _)| *planned == step).unwrap_or_else(|| {
+            recent.truncate(RECENT - 1);
+            recent.push_front((step, self.step(step)));
+            0
+        });
+        let whole = &recent[at].1;
+        let first_game = whole.shards.get(..shards.start)?.iter().map(|shard| shard.picks.len() as u32).sum();
+        Some(Plan { shards: whole.shards.get(shards)?.into(), first_game, ..*whole })
+    }
+
+    /// One part of the finish. It has no shards past the last.
+    pub fn finish(&self, part: usize) -> Plan {
+        self.finish.get_or_init(|| self.whitening_plans()).get(part).cloned().unwrap_or_default()
     }
 
     /// N different players with M different games each. Consecutive picks are by different players, so
     /// that every shard holds many: statistics over one player's games would give that player away.
-    pub fn step(&self, step: u64) -> Plan {
+    fn step(&self, step: u64) -> Plan {
         let Batch { players: n, games: m, shards, window, .. } = self.batch;
         let mut rng = self.seed.of("batch").at(step).rng();
         let mut chosen = Vec::with_capacity(n);
@@ -98,11 +132,16 @@ impl Planner {
             let picks = picks[index * n * m / shards..(index + 1) * n * m / shards].to_vec();
             Shard { picks, window, clocks: clocks.into() }
         };
-        Plan { step, players: n as u32, shards: (0..shards).map(shard).collect() }
+        Plan {
+            players: n as u32,
+            shards: (0..shards).map(shard).collect(),
+            first_game: 0,
+            all_games: (n * m) as u32,
+        }
     }
 
     /// Whole games of training players, to fit the whitening on.
-    pub fn finish(&self) -> Vec<Plan> {
+    fn whitening_plans(&self) -> Vec<Plan> {
         let mut rng = self.seed.of("finish").rng();
         let chosen =
             index::sample(&mut rng, self.players.len(), self.whitening.players.min(self.players.len()));
@@ -114,9 +153,9 @@ impl Planner {
             Shard { picks: picks.collect(), ..Shard::default() }
         };
         let plan = |indices: &[usize]| Plan {
-            step: 0,
             players: indices.len() as u32,
             shards: indices.iter().copied().map(&mut shard).collect(),
+            ..Plan::default()
         };
         chosen.into_vec().chunks(FINISH_PLAYERS).map(plan).collect()
     }
@@ -168,7 +207,7 @@ mod tests {
                 assert_eq!(pick.player, picks[index % 6].player);
             }
         }
-        let finish = planner.finish();
+        let finish = planner.whitening_plans();
         assert!(
             finish
                 .iter()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_store::{Run, RunInfo, Settings, misuse};
+use chessprint_store::{Place, Run, RunInfo, Settings, file, misuse};
 
 /// The sections of the settings that decide the weights.
 const DECISIVE: [&str; 7] = ["train.", "batch.", "model.", "loss.", "optimiser.", "schedule.", "whitening."];
@@ -15,13 +15,24 @@ pub struct Job {
     /// As resolved.
     pub settings: Settings,
     /// The dataset's folder.
-    pub data: PathBuf,
+    pub data: Place,
     /// The dataset's fingerprint.
     pub fingerprint: String,
     /// Each player's number of games, which is all that planning needs.
     pub counts: Vec<u32>,
     /// A model file whose weights to start from.
-    pub init: Option<PathBuf>,
+    pub init: Option<Place>,
+}
+
+/// Equal for jobs that compute the same.
+pub fn identity(info: &RunInfo, settings: &Settings) -> Result<String> {
+    let mut chosen = settings.differences(&Settings::from_toml("")?)?;
+    chosen.retain(|(key, ..)| is_decisive(key));
+    Ok(file::checksum(format!("{:?}", (&info.task, &info.fingerprint, &info.init, chosen)).as_bytes()))
+}
+
+fn is_decisive(key: &str) -> bool {
+    DECISIVE.iter().any(|section| key.starts_with(section))
 }
 
 /// Refuses to continue `run` from `step` unless it would end as one started with `settings` would.
@@ -43,13 +54,13 @@ pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Resul
                 continue;
             }
             "train.steps" => ", which changes the schedule of the steps already taken".into(),
-            _ if DECISIVE.iter().any(|section| key.starts_with(section)) => String::new(),
+            _ if is_decisive(&key) => String::new(),
             _ => continue,
         };
         changes.push(format!("{key} was {was} and is now {now}{excuse}"));
     }
     if !changes.is_empty() {
-        let folder = run.folder().display();
+        let folder = run.folder();
         misuse!(
             "{folder} holds a different run: {}. Choose another --out, and add --init {folder} to fine-tune",
             changes.join("; ")

@@ -7,6 +7,7 @@ mod merge;
 mod roster;
 mod selection;
 pub mod service;
+mod shelf;
 mod stage_file;
 mod stages;
 

@@ -1,43 +1,56 @@
 //! The ingest service: encodes the games that a worker asks for, a little ahead of its needs.
 
-use std::{pin::Pin, sync::Arc};
+use std::{future::pending, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, Span, Windows};
 use chessprint_proto::{
-    Check, MAX_MESSAGE, MAX_PICKS, Token, VERSION, connect, explain,
-    v1::{self, coordinator_client::CoordinatorClient, ingest_server::IngestServer},
+    Answer, Answers, Dialler, MAX_MESSAGE, MAX_PICKS, Meeting, Wire,
+    v1::{self, Phase, ingest_server::IngestServer},
 };
 use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
 };
-use tokio_stream::{Stream, StreamExt, wrappers::ReceiverStream};
-use tonic::{Request, Response, Status, Streaming, service::interceptor::InterceptedService};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tonic::{Request, Response, Status, Streaming};
 
 /// Serves `dataset` on `listener`, and offers it to a coordinator as `address`, until that run ends.
 pub async fn serve(
     dataset: Arc<Dataset>,
     listener: TcpListener,
     address: String,
-    coordinator: &str,
-    token: Token,
+    coordinator: Meeting,
+    wire: Wire,
 ) -> Result<()> {
-    let offer =
-        v1::OfferRequest { version: VERSION.into(), address, fingerprint: dataset.fingerprint().into() };
-    let run = async {
-        let mut client = CoordinatorClient::new(connect(coordinator, &token).await?);
-        let mut lease = client.offer(offer).await.map_err(explain("the coordinator"))?.into_inner();
-        lease.message().await.map(drop).map_err(explain("the coordinator"))
-    };
+    let request = v1::OfferRequest { address, fingerprint: dataset.fingerprint().into() };
     let service = IngestServer::new(Service { dataset }).max_encoding_message_size(MAX_MESSAGE);
-    let server =
-        chessprint_proto::server().add_service(InterceptedService::new(service, Check(token.clone())));
     tokio::select! {
-        ended = run => ended,
-        served = server.serve_with_incoming(chessprint_proto::incoming(listener)) => served.context("the ingest service failed"),
+        ended = offer(Dialler::new(wire.clone(), coordinator), request) => ended,
+        served = wire.serve(service, listener, pending()) => served,
+    }
+}
+
+/// Offers again to each coordinator that takes the run up.
+async fn offer(mut dialler: Dialler, request: v1::OfferRequest) -> Result<()> {
+    loop {
+        let mut client = dialler.dial().await?;
+        let attempt = async {
+            let mut views = client.offer(request.clone()).await?.into_inner();
+            while let Some(view) = views.message().await? {
+                dialler.reached();
+                if matches!(view.phase(), Phase::Finished | Phase::Failed) {
+                    return Ok(());
+                }
+            }
+            Err(Status::unavailable("it has stopped"))
+        };
+        match attempt.await {
+            Ok(()) => return Ok(()),
+            Err(status) => dialler.failed(status).await?,
+        }
     }
 }
 
@@ -47,12 +60,12 @@ struct Service {
 
 #[tonic::async_trait]
 impl v1::ingest_server::Ingest for Service {
-    type StreamWindowsStream = Pin<Box<dyn Stream<Item = Result<v1::Windows, Status>> + Send>>;
+    type StreamWindowsStream = Answers<v1::Windows>;
 
     async fn stream_windows(
         &self,
         request: Request<Streaming<v1::Shard>>,
-    ) -> Result<Response<Self::StreamWindowsStream>, Status> {
+    ) -> Answer<Self::StreamWindowsStream> {
         let (mut shards, dataset) = (request.into_inner(), self.dataset.clone());
         // The queue holds answers that are still being made, so its bound is the back-pressure.
         let (answers, in_order) = mpsc::channel(2 * rayon::current_num_threads());
@@ -80,8 +93,14 @@ fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
     }
     let (mut windows, mut clocks) = (Windows::default(), Vec::new());
     for pick in &shard.picks {
+        if dataset.counts().get(pick.player as usize).is_none_or(|&games| pick.ordinal >= games) {
+            return Err(Status::out_of_range(format!(
+                "the dataset has no game {} of player {}",
+                pick.ordinal, pick.player
+            )));
+        }
         let found = dataset.game(pick.player as usize, pick.ordinal);
-        let (game, side) = found.map_err(|error| Status::failed_precondition(format!("{error:#}")))?;
+        let (game, side) = found.map_err(|error| Status::data_loss(format!("{error:#}")))?;
         clocks.clear();
         match shard.clocks() {
             v1::Clocks::AsRecorded => clocks.extend_from_slice(game.clocks),
@@ -98,5 +117,6 @@ fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
     Ok(v1::Windows {
         turns: Bytes::copy_from_slice(bytemuck::cast_slice(windows.turns())),
         lengths: windows.lengths().into(),
+        fingerprint: dataset.fingerprint().into(),
     })
 }

@@ -1,7 +1,6 @@
 //! The four stages of one ingest, and where each is saved.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -11,7 +10,6 @@ use chessprint_dataset::{DatasetWriter, Source};
 use chessprint_store::{
     Settings,
     file::{self, FORMAT_VERSION},
-    folder::{self, Claim, Kind},
     misuse,
 };
 
@@ -22,6 +20,7 @@ use crate::{
     merge::Merge,
     roster::Roster,
     selection::Selection,
+    shelf::Shelf,
 };
 
 /// One of several equal shares of the sources, written `I/N` with I from 0.
@@ -55,8 +54,7 @@ pub struct Ingest<'a> {
     sources: &'a [Source],
     settings: &'a Settings,
     roster: Roster,
-    folder: PathBuf,
-    claim: Claim,
+    shelf: Shelf,
     required_fingerprint: Option<String>,
 }
 
@@ -64,19 +62,12 @@ impl<'a> Ingest<'a> {
     /// Claims `folder` for the dataset.
     pub fn new(sources: &'a [Source], settings: &'a Settings, folder: &Path) -> Result<Self> {
         let roster = Roster::new(&settings.select)?;
-        Ok(Self {
-            sources,
-            settings,
-            roster,
-            folder: folder.into(),
-            claim: folder::claim(folder, Kind::Data)?,
-            required_fingerprint: None,
-        })
+        Ok(Self { sources, settings, roster, shelf: Shelf::claim(folder)?, required_fingerprint: None })
     }
 
     /// For a stage that other processes may be running in the same folder.
     pub fn shared(mut self) -> Self {
-        self.claim.share();
+        self.shelf.claim.iter_mut().for_each(|claim| claim.share());
         self
     }
 
@@ -95,8 +86,9 @@ impl<'a> Ingest<'a> {
 
     /// Takes the censuses that are missing in a share of the sources, and returns how many those were.
     pub fn census(&self, share: Share) -> Result<usize> {
-        let (sources, paths) = self.undone(share, self.census_paths());
+        let (sources, paths) = self.undone(share, self.census_paths())?;
         census::take(&sources, &paths, &self.settings.sources, &self.roster)?;
+        self.shelf.store(&paths)?;
         Ok(sources.len())
     }
 
@@ -110,6 +102,7 @@ impl<'a> Ingest<'a> {
                 &self.roster,
                 &self.selection_path(),
             )?;
+            self.shelf.store(&[self.selection_path()])?;
         }
         Ok(self.selection()?.map(|selection| selection.funnel))
     }
@@ -117,9 +110,10 @@ impl<'a> Ingest<'a> {
     /// Makes the extractions that are missing in a share of the sources, and returns how many those were.
     pub fn extract(&self, share: Share) -> Result<usize> {
         let selection = self.selection()?;
-        let (sources, paths) = self.undone(share, self.extraction_paths(selection.as_ref()));
+        let (sources, paths) = self.undone(share, self.extraction_paths(selection.as_ref()))?;
         Extractor { settings: self.settings, roster: &self.roster, selection: selection.as_ref() }
             .run(&sources, &paths)?;
+        self.shelf.store(&paths)?;
         Ok(sources.len())
     }
 
@@ -127,7 +121,7 @@ impl<'a> Ingest<'a> {
     pub fn merge(&self) -> Result<Summary> {
         let (select, selection) = (&self.settings.select, self.selection()?);
         let extractions = self.finished("extract", self.extraction_paths(selection.as_ref()))?;
-        let writer = DatasetWriter::create(&self.folder)?;
+        let writer = DatasetWriter::create(&self.shelf.folder)?;
         let summary =
             Merge { extractions: &extractions, select, selection: selection.as_ref(), writer: &writer }
                 .run()?;
@@ -137,7 +131,7 @@ impl<'a> Ingest<'a> {
         if self.required_fingerprint.as_ref().is_some_and(|required| *required != writer.fingerprint()) {
             misuse!(
                 "the run beside {} was trained on other games, and needs them still: choose another --out",
-                self.folder.display()
+                self.shelf.home
             );
         }
         let mut names: Vec<_> = self.sources.iter().map(|source| source.name().to_owned()).collect();
@@ -146,6 +140,7 @@ impl<'a> Ingest<'a> {
             names.iter_mut().for_each(|name| *name = "(hidden)".into());
         }
         writer.publish(names, toml::to_string(&select.for_storing())?, serde_json::to_value(&summary)?)?;
+        self.shelf.store_dataset()?;
         self.remove_outdated(extractions)?;
         Ok(summary)
     }
@@ -154,11 +149,12 @@ impl<'a> Ingest<'a> {
         if !self.settings.select.needs_census() {
             return Ok(None);
         }
-        if !self.selection_path().exists() {
+        if !self.shelf.has(&self.selection_path())? {
             misuse!(
                 "no players have been selected from these sources with these settings: run --stage select first"
             );
         }
+        self.shelf.fetch(&[self.selection_path()])?;
         let selection = Selection::load(&self.selection_path())?;
         if selection.funnel.left() == 0 {
             bail!(selection.funnel.explain_nobody(&self.settings.select));
@@ -166,18 +162,21 @@ impl<'a> Ingest<'a> {
         Ok(Some(selection))
     }
 
-    fn undone(&self, share: Share, paths: Vec<PathBuf>) -> (Vec<Source>, Vec<PathBuf>) {
+    fn undone(&self, share: Share, paths: Vec<PathBuf>) -> Result<(Vec<Source>, Vec<PathBuf>)> {
         let in_share = self.sources.iter().cloned().zip(paths).skip(share.index).step_by(share.count);
-        in_share.filter(|(_, path)| !path.exists()).unzip()
+        in_share
+            .filter_map(|pair| self.shelf.has(&pair.1).map(|is_done| (!is_done).then_some(pair)).transpose())
+            .collect()
     }
 
     fn finished(&self, stage: &str, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-        if let Some((source, _)) = self.sources.iter().zip(&paths).find(|(_, path)| !path.exists()) {
+        if let Some(source) = self.undone(Share::ALL, paths.clone())?.0.first() {
             misuse!(
                 "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
                 source.name()
             );
         }
+        self.shelf.fetch(&paths)?;
         Ok(paths)
     }
 
@@ -190,8 +189,7 @@ impl<'a> Ingest<'a> {
             current.contains(path)
                 || keeps_censuses && path.extension().is_some_and(|stage| stage == "census")
         };
-        let saved = fs::read_dir(self.folder.join("stages"))?.flatten().map(|entry| entry.path());
-        saved.filter(|path| !stays(path)).try_for_each(|path| file::remove(&path))
+        self.shelf.remove_stages(stays)
     }
 
     fn path(&self, stage: &str, depends_on: impl std::fmt::Debug) -> PathBuf {
@@ -201,7 +199,7 @@ impl<'a> Ingest<'a> {
             self.roster.secret_version(),
         );
         let name = file::checksum(format!("{FORMAT_VERSION} {reading:?} {depends_on:?}").as_bytes());
-        self.folder.join("stages").join(name).with_extension(stage)
+        self.shelf.stage(&format!("{name}.{stage}"))
     }
 
     fn census_paths(&self) -> Vec<PathBuf> {

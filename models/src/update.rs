@@ -1,6 +1,6 @@
 //! From gradients to new weights: AdamW and SGD with momentum as PyTorch defines them, with clipping.
 
-use candle_core::{Result, Tensor, Var};
+use candle_core::{Result, Shape, Tensor, Var};
 use rayon::prelude::*;
 
 use crate::{
@@ -24,6 +24,26 @@ impl Gradients {
             }
         }
         Ok(self)
+    }
+
+    /// All the values, back to back.
+    pub fn flat(&self) -> Result<Tensor> {
+        Tensor::cat(&self.0.iter().map(Tensor::flatten_all).collect::<Result<Vec<_>>>()?, 0)
+    }
+
+    /// Each tensor's shape.
+    pub fn shapes(&self) -> Vec<Shape> {
+        self.0.iter().map(|tensor| tensor.shape().clone()).collect()
+    }
+
+    /// Undoes [`flat`](Self::flat), without copying.
+    pub fn from_flat(flat: &Tensor, shapes: &[Shape]) -> Result<Self> {
+        let mut end = 0;
+        let next = |shape: &Shape| {
+            end += shape.elem_count();
+            flat.narrow(0, end - shape.elem_count(), shape.elem_count())?.reshape(shape)
+        };
+        shapes.iter().map(next).collect::<Result<_>>().map(Self)
     }
 }
 

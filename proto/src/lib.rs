@@ -1,15 +1,33 @@
 //! The `chessprint.v1` gRPC protocol, and what every client and server of it shares.
 
+mod dialler;
 mod token;
-mod transport;
+mod transfer;
+mod wire;
 
-pub use token::{Check, Present, Token};
-pub use transport::{Connection, chunks, connect, explain, incoming, server};
+pub use dialler::{Dialler, Meeting};
+pub use token::Token;
+pub use transfer::{assemble, chunks};
+pub use wire::{Answer, Answers, Connection, Wire, describe, reachable};
 
 /// The generated messages, clients and servers. The `.proto` files are their documentation.
 #[allow(missing_docs, clippy::all)]
 pub mod v1 {
     tonic::include_proto!("chessprint.v1");
+}
+
+impl v1::StepReport {
+    /// False once training has diverged.
+    pub fn is_finite(&self) -> bool {
+        self.loss.is_finite() && self.gradient_norm.is_finite()
+    }
+}
+
+impl v1::View {
+    /// Whether it is this coordinator's last.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase(), v1::Phase::Stopped | v1::Phase::Finished | v1::Phase::Failed)
+    }
 }
 
 /// Services of different versions refuse to work together.

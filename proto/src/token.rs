@@ -2,7 +2,10 @@ use anyhow::{Result, anyhow};
 use subtle::ConstantTimeEq;
 use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
+use crate::VERSION;
+
 const HEADER: &str = "authorization";
+const VERSION_HEADER: &str = "chessprint-version";
 
 /// The secret that a run's services share, since a cluster's nodes are shared with strangers.
 ///
@@ -37,25 +40,35 @@ impl Token {
     }
 }
 
-/// A client's interceptor, which adds the token to each call.
+/// A client's interceptor, which adds its version and the token to each call.
 #[derive(Clone)]
-pub struct Present(pub Token);
+pub struct Present(pub Option<Token>);
 
 impl Interceptor for Present {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert(HEADER, self.0.header.clone());
+        request.metadata_mut().insert(VERSION_HEADER, AsciiMetadataValue::from_static(VERSION));
+        if let Some(token) = &self.0 {
+            request.metadata_mut().insert(HEADER, token.header.clone());
+        }
         Ok(request)
     }
 }
 
-/// A server's interceptor, which refuses calls without the token.
+/// A server's interceptor, which refuses calls without the token, and those that name another version.
 #[derive(Clone)]
-pub struct Check(pub Token);
+pub struct Check(pub Option<Token>);
 
 impl Interceptor for Check {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let given = request.metadata().get(HEADER).map_or(&[][..], |header| header.as_bytes());
-        let matches = bool::from(given.ct_eq(self.0.header.as_bytes()));
-        if matches { Ok(request) } else { Err(Status::unauthenticated("the token is missing or wrong")) }
+        if self.0.as_ref().is_some_and(|token| !bool::from(given.ct_eq(token.header.as_bytes()))) {
+            return Err(Status::unauthenticated("the token is missing or wrong"));
+        }
+        match request.metadata().get(VERSION_HEADER) {
+            Some(theirs) if theirs != VERSION => Err(Status::failed_precondition(format!(
+                "it runs chessprint {VERSION}, and the caller {theirs:?}"
+            ))),
+            _ => Ok(request),
+        }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use chessprint_analysis::{Evaluation, Figure, report};
 use chessprint_dataset::Dataset;
 use chessprint_models::{Backend, StyleModel};
-use chessprint_store::{MetricsLog, Run, Settings, file};
+use chessprint_store::{MetricsLog, Run, Settings};
 use chessprint_telemetry::counted;
 
 use crate::{
@@ -34,9 +34,9 @@ impl Arguments {
 
 /// A run's finished model, and the bytes of its file.
 pub fn load_model(run: &Run, settings: &Settings) -> Result<(StyleModel, Vec<u8>)> {
-    let (path, backend) = (run.finished_model()?, Backend::open(&settings.runtime)?);
-    let bytes = file::read(&path)?;
-    Ok((StyleModel::decode(&bytes, &path.display().to_string(), backend)?, bytes))
+    let (file, backend) = (run.finished_model()?, Backend::open(&settings.runtime)?);
+    let bytes = file.read()?;
+    Ok((StyleModel::decode(&bytes, &file.to_string(), backend)?, bytes))
 }
 
 /// Prints the figures and writes the report.
@@ -51,7 +51,7 @@ pub fn evaluate(
     ensure!(
         info.fingerprint == dataset.fingerprint(),
         "{} is not the dataset that the run was trained on: point --data at that one",
-        dataset.folder().display()
+        dataset.folder()
     );
     let evaluation = Evaluation::run(model, dataset, &info.held_out, &settings.evaluate)?;
     let candidates = dataset.counts().len();
@@ -68,8 +68,7 @@ pub fn evaluate(
             [format!("  {group:<12} {players:>9} {query_games:>15} {first:>7.1}% {fifth:>7.1}%")]
         })?;
     }
-    let page =
-        report::render(&evaluation, &MetricsLog::read(&run.metrics_path())?, &dataset.sources().join(", "));
-    file::write(&run.report_path(), page.as_bytes())?;
-    output.say(&format!("The report is {}", run.report_path().display()))
+    let page = report::render(&evaluation, &MetricsLog::read(&run.metrics())?, &dataset.sources().join(", "));
+    run.report().write(page.as_bytes())?;
+    output.say(&format!("The report is {}", run.report()))
 }

@@ -16,7 +16,7 @@ use crate::{
 pub struct Arguments {
     #[command(flatten)]
     sources: Sources,
-    /// The dataset's folder; stages that are already saved there are not done again
+    /// The dataset's folder or S3 URL; stages that are already saved there are not done again
     #[arg(long, value_name = "DATA")]
     out: PathBuf,
     /// Run this stage alone; give every stage the same sources and settings

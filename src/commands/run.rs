@@ -13,8 +13,9 @@ use serde_json::json;
 
 use super::{evaluate, ingest, train};
 use crate::{
-    options::{Common, Computing, Flags, Reading, Selecting, Training, adopt},
+    options::{Common, Computing, Flags, Reading, Selecting, Team, Training, adopt},
     platform::quoted,
+    services::network,
 };
 
 const SIMULATED: Population = Population { players: 200, games_a_month: 2500, seed: Seed(0) };
@@ -34,13 +35,16 @@ pub struct Arguments {
     #[command(flatten)]
     training: Training,
     #[command(flatten)]
+    team: Team,
+    #[command(flatten)]
     computing: Computing,
 }
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let (output, mut layers) = (common.output(), Layers::default());
-        let flags: [&dyn Flags; 4] = [&self.reading, &self.selecting, &self.training, &self.computing];
+        let flags: [&dyn Flags; 5] =
+            [&self.reading, &self.selecting, &self.training, &self.team, &self.computing];
         let given = common.layers(&flags)?;
         let mut arguments = self.sources.clone();
         if arguments.is_empty() {
@@ -51,7 +55,7 @@ impl Arguments {
             layers.set("preset", "demo", "a run without sources");
         }
         let settings = adopt(&layers.under(given))?;
-        chessprint_models::backend::assign(settings.runtime.device, 1)?;
+        chessprint_models::backend::assign(settings.runtime.device, settings.runtime.workers)?;
         let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
             .out
@@ -68,16 +72,17 @@ impl Arguments {
                 SIMULATED.players
             ))?;
         }
-        let trained_on = Some(Run::at(&run)).filter(Run::has_progress).map(|run| run.info()).transpose()?;
+        let (out, run) = (run.clone(), Run::at(&run)?);
+        let trained_on = run.has_progress()?.then(|| run.info()).transpose()?;
         let summary = Ingest::new(&sources, &settings, &data)?
             .requiring(trained_on.map(|info| info.fingerprint))
             .run()?;
         ingest::print(&summary, &settings, output)?;
         // Kept to the end, since it is what answers Ctrl-C from here on.
-        let network = train::network()?;
-        train::train(&network, &data, &run, settings.clone(), None, output)?;
+        let network = network()?;
+        train::train(&network, &data, &out, settings.clone(), None, output)?;
 
-        let (run, dataset) = (Run::at(&run), Dataset::open(&data)?);
+        let dataset = Dataset::open(&data)?;
         let (model, model_file) = evaluate::load_model(&run, &settings)?;
         evaluate::evaluate(&run, &model, &dataset, &settings, output)?;
         let _gallery_claim = folder::claim(&gallery, Kind::Gallery)?;

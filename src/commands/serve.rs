@@ -1,161 +1,155 @@
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::{future::pending, io, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
-use chessprint_proto::Token;
-use chessprint_store::{Usage, file, misuse};
-use tokio::net::TcpListener;
+use chessprint_models::Backend;
+use chessprint_store::{Place, Usage, host_name};
+use chessprint_trainer::{Departure, RUN_AGAIN, Worker};
 
-use super::train::{RunArguments, conclude, job, network};
+use super::train::{Interrupted, RunArguments, conclude, job};
 use crate::{
     options::{Common, Computing},
     platform,
+    services::{Contact, Secret, TOKEN_VARIABLE, advertised, listen, network, token_in},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Service {
     /// Plan a run's batches and keep its checkpoints; without a token, makes one in RUN/token
-    Coordinator {
-        #[command(flatten)]
-        run: RunArguments,
-        /// Where to listen
-        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
-        listen: String,
-        #[command(flatten)]
-        secret: Secret,
-    },
-    /// Stream a dataset's games to workers
-    Ingest {
-        /// A folder that `ingest` wrote
-        #[arg(long, value_name = "DATA")]
-        data: PathBuf,
-        /// Where to listen
-        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
-        listen: String,
-        /// The host by which workers reach this service [default: the one it listens on]
-        #[arg(long, value_name = "HOST")]
-        advertise: Option<String>,
-        #[command(flatten)]
-        peer: Peer,
-    },
-    /// Take a run's steps
-    Worker {
-        #[command(flatten)]
-        peer: Peer,
-        #[command(flatten)]
-        computing: Computing,
-    },
+    Coordinator(CoordinatorArguments),
+    /// Stream a dataset's games to workers; any number may serve one run
+    Ingest(IngestArguments),
+    /// Take a run's steps; any number may join and leave
+    Worker(WorkerArguments),
 }
 
 #[derive(clap::Args)]
-pub struct Peer {
-    /// The coordinator's address
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
-    coordinator: String,
+pub struct CoordinatorArguments {
+    #[command(flatten)]
+    run: RunArguments,
+    /// Where to listen
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411", help_heading = "Services")]
+    listen: String,
+    /// Write the address into this file, for the other services to read
+    #[arg(long, value_name = "FILE", help_heading = "Services")]
+    rendezvous: Option<PathBuf>,
+    /// The host in that address [default: the one it listens on, or else this machine's name]
+    #[arg(long, value_name = "HOST", requires = "rendezvous", help_heading = "Services")]
+    advertise: Option<String>,
     #[command(flatten)]
     secret: Secret,
 }
 
+/// A service that the coordinator tells others about.
 #[derive(clap::Args)]
-pub struct Secret {
-    /// A file with the run's token, unless CHESSPRINT_TOKEN holds it
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+struct Member {
+    /// Where to listen
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0", help_heading = "Services")]
+    listen: String,
+    /// The host by which workers reach it [default: the one it listens on, or else the one the coordinator sees]
+    #[arg(long, value_name = "HOST", help_heading = "Services")]
+    advertise: Option<String>,
+    #[command(flatten)]
+    contact: Contact,
+}
+
+#[derive(clap::Args)]
+pub struct IngestArguments {
+    /// A folder or S3 URL that `ingest` wrote
+    #[arg(long, value_name = "DATA")]
+    data: PathBuf,
+    #[command(flatten)]
+    member: Member,
+}
+
+#[derive(clap::Args)]
+pub struct WorkerArguments {
+    #[command(flatten)]
+    member: Member,
+    #[command(flatten)]
+    computing: Computing,
+    /// As a child of `train`: exit when standard input closes, and leave the run's failure for it to report
+    #[arg(long, hide = true)]
+    supervised: bool,
 }
 
 impl Service {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let network = network()?;
         match self {
-            Self::Coordinator { run, listen, secret } => {
-                let ((settings, init), given) = (run.settings(common, None)?, secret.given()?);
-                let listener = network.block_on(bind(&listen))?;
-                let coordinator =
-                    Coordinator::open(job(&Dataset::open(&run.data)?, &run.out, settings, init))?;
-                if coordinator.is_finished() {
-                    return conclude(Ending::Finished, &run.out, common.output());
-                }
-                let token = given.map_or_else(|| own_token(&run.out.join("token")), Ok)?;
-                tracing::info!("the coordinator listens on {}", listener.local_addr()?);
-                let ending = network.block_on(async {
-                    coordinator.serve(listener, token, platform::stop_request()?).await
-                })?;
-                conclude(ending, &run.out, common.output())
-            }
-            Self::Ingest { data, listen, advertise, peer } => {
-                common.settings(&[])?;
-                let (token, dataset) = (peer.secret.required()?, Dataset::open(&data)?);
-                let listener = network.block_on(bind(&listen))?;
-                let bound = listener.local_addr()?;
-                if advertise.is_none() && bound.ip().is_unspecified() {
-                    misuse!("workers cannot connect to {}: name this host with --advertise", bound.ip());
-                }
-                let address = advertise.map_or(bound.to_string(), |host| format!("{host}:{}", bound.port()));
-                tracing::info!("the ingest service listens on {bound}");
-                network.block_on(chessprint_ingest::service::serve(
-                    dataset.into(),
-                    listener,
-                    address,
-                    &peer.coordinator,
-                    token,
-                ))
-            }
-            Self::Worker { peer, computing } => {
-                let runtime = common.settings(&[&computing])?.runtime;
-                let backend = chessprint_models::Backend::open(&runtime)?;
-                chessprint_trainer::work(
-                    network.handle(),
-                    &peer.coordinator,
-                    &peer.secret.required()?,
-                    backend,
-                    &runtime,
-                )
-            }
+            Self::Coordinator(arguments) => arguments.execute(common),
+            Self::Ingest(arguments) => arguments.execute(common),
+            Self::Worker(arguments) => arguments.execute(common),
         }
     }
 }
 
-async fn bind(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+impl CoordinatorArguments {
+    fn execute(self, common: &Common) -> Result<()> {
+        let (network, out) = (network()?, &self.run.out);
+        let (settings, init) = self.run.settings(common, &self.secret.security)?;
+        let coordinator =
+            Coordinator::open(job(&Dataset::open_players(&self.run.data)?, out, settings.clone(), init))?;
+        if coordinator.is_finished() {
+            return conclude(Ending::Finished, out, common.output());
+        }
+        let not_on_disk =
+            || Usage(format!("a run on S3 keeps no token: pass --token-file, or set {TOKEN_VARIABLE}"));
+        let wire = self
+            .secret
+            .wire_or(&settings, || token_in(Place::parse(out)?.path().ok_or_else(not_on_disk)?))?;
+        let (listener, stop) =
+            (listen(&network, &self.listen)?, network.block_on(async { platform::stop_request() })?);
+        if let Some(path) = &self.rendezvous {
+            let host = self.advertise.or(listener.local_addr()?.ip().is_unspecified().then(host_name));
+            Place::on_disk(path)
+                .write(format!("{}\n", advertised(&listener, host.as_deref())?).as_bytes())?;
+        }
+        tracing::info!("the coordinator listens on {}", listener.local_addr()?);
+        conclude(network.block_on(coordinator.serve(listener, wire, stop, pending()))?, out, common.output())
+    }
 }
 
-impl Secret {
-    fn given(&self) -> Result<Option<Token>> {
-        match &self.token_file {
-            Some(path) => read_token(path).map(Some),
-            None => env::var("CHESSPRINT_TOKEN")
-                .ok()
-                .map(|text| parse_token(&text, "CHESSPRINT_TOKEN"))
-                .transpose(),
+impl IngestArguments {
+    fn execute(self, common: &Common) -> Result<()> {
+        let (network, Member { listen: address, advertise, contact }) = (network()?, self.member);
+        let wire = contact.secret.wire(&common.settings(&[&contact.secret.security])?)?;
+        let (dataset, listener) = (Dataset::open(&self.data)?, listen(&network, &address)?);
+        let address = advertised(&listener, advertise.as_deref())?;
+        tracing::info!("the ingest service listens on {}", listener.local_addr()?);
+        network.block_on(async {
+            tokio::select! {
+                ended = chessprint_ingest::service::serve(dataset.into(), listener, address, contact.meeting(), wire) => ended,
+                () = platform::stop_request()? => Err(Interrupted("the ingest service has left the run".into()).into()),
+            }
+        })
+    }
+}
+
+impl WorkerArguments {
+    fn execute(self, common: &Common) -> Result<()> {
+        if self.supervised {
+            std::thread::spawn(|| {
+                let _ = io::copy(&mut io::stdin(), &mut io::sink());
+                std::process::exit(RUN_AGAIN.into());
+            });
+        }
+        let (network, Member { listen: address, advertise, contact }) = (network()?, self.member);
+        let settings = common.settings(&[&self.computing, &contact.secret.security])?;
+        let (wire, listener) = (contact.secret.wire(&settings)?, listen(&network, &address)?);
+        let worker = Worker {
+            network: network.handle().clone(),
+            coordinator: contact.meeting(),
+            wire,
+            address: advertised(&listener, advertise.as_deref())?,
+            listener,
+            backend: Backend::open(&settings.runtime)?,
+            runtime: settings.runtime,
+        };
+        match worker.work(network.block_on(async { platform::stop_request() })?)? {
+            Departure::RunFailed(reason) if !self.supervised => bail!("the run has failed: {reason}"),
+            Departure::Left => Err(Interrupted("the worker has left the run".into()).into()),
+            _ => Ok(()),
         }
     }
-
-    fn required(&self) -> Result<Token> {
-        let missing =
-            || Usage("a token is needed: pass --token-file RUN/token, or set CHESSPRINT_TOKEN".into());
-        Ok(self.given()?.ok_or_else(missing)?)
-    }
-}
-
-/// The token that an earlier start left in the run's folder, or a new one.
-fn own_token(path: &Path) -> Result<Token> {
-    if !path.exists() {
-        platform::write_private(path, Token::generate()?.reveal())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    read_token(path)
-}
-
-fn read_token(path: &Path) -> Result<Token> {
-    parse_token(&String::from_utf8_lossy(&file::read(path)?), &path.display().to_string())
-}
-
-fn parse_token(text: &str, origin: &str) -> Result<Token> {
-    Ok(Token::parse(text).ok_or_else(|| {
-        Usage(format!("the token in {origin} must be 16 or more printable ASCII characters"))
-    })?)
 }

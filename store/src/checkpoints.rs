@@ -1,57 +1,49 @@
-use std::{fs, path::PathBuf};
+use anyhow::{Result, bail};
 
-use anyhow::{Context, Result, bail};
-
-use crate::{ModelInfo, TensorFile, file};
+use crate::{ModelInfo, Place, TensorFile, file};
 
 /// A run's `checkpoints/`: one [`TensorFile`] for each saved step.
+#[derive(Clone)]
 pub struct Checkpoints {
-    pub(crate) folder: PathBuf,
+    pub(crate) folder: Place,
 }
 
 impl Checkpoints {
     /// Where the checkpoint of `step` is.
-    pub fn path(&self, step: u64) -> PathBuf {
-        self.folder.join(format!("step-{step:08}.safetensors"))
+    pub fn at(&self, step: u64) -> Place {
+        self.folder.join(&format!("step-{step:08}.safetensors"))
     }
 
     /// The saved steps, newest first.
-    pub fn steps(&self) -> Vec<u64> {
-        let step = |entry: fs::DirEntry| {
-            entry.file_name().to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
-        };
-        let mut steps: Vec<u64> =
-            fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(step).collect();
+    pub fn steps(&self) -> Result<Vec<u64>> {
+        let step = |name: &String| name.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
+        let mut steps: Vec<u64> = self.folder.list()?.iter().filter_map(step).collect();
         steps.sort_unstable_by(|a, b| b.cmp(a));
-        steps
+        Ok(steps)
     }
 
     /// The newest step whose checkpoint is whole, or 0 if none was ever saved.
     pub fn newest_whole(&self) -> Result<u64> {
-        let steps = self.steps();
+        let steps = self.steps()?;
         for &step in &steps {
-            match TensorFile::<ModelInfo>::read(&self.path(step)) {
+            match TensorFile::<ModelInfo>::verify(&self.at(step).read()?, &self.at(step).to_string()) {
                 Ok(_) => return Ok(step),
                 Err(error) => tracing::warn!("{error:#}; trying the checkpoint before it"),
             }
         }
         if !steps.is_empty() {
-            bail!("no checkpoint in {} is whole: remove that folder to start again", self.folder.display());
+            bail!("no checkpoint in {} is whole: remove that folder to start again", self.folder);
         }
         Ok(0)
     }
 
     /// Saves `step`, then removes all but the newest `keep` up to it.
     pub fn save(&self, step: u64, bytes: &[u8], keep: usize) -> Result<()> {
-        fs::create_dir_all(&self.folder)
-            .with_context(|| format!("cannot write to {}", self.folder.display()))?;
-        file::write(&self.path(step), bytes)?;
+        self.at(step).write(bytes)?;
         // Later steps are damaged ones that the run has fallen back from.
-        let (later, earlier): (Vec<_>, Vec<_>) = self.steps().into_iter().partition(|&saved| saved > step);
-        later.iter().chain(earlier.iter().skip(keep)).try_for_each(|&old| file::remove(&self.path(old)))?;
-        let entries = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
-        entries
-            .filter(|path| path.extension().is_some_and(|end| end == file::UNFINISHED))
-            .try_for_each(|path| file::remove(&path))
+        let (later, earlier): (Vec<_>, Vec<_>) = self.steps()?.into_iter().partition(|&saved| saved > step);
+        later.iter().chain(earlier.iter().skip(keep)).try_for_each(|&old| self.at(old).remove())?;
+        let mut unfinished = self.folder.list()?.into_iter().filter(|name| name.ends_with(file::UNFINISHED));
+        unfinished.try_for_each(|name| self.folder.join(&name).remove())
     }
 }

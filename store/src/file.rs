@@ -10,6 +10,8 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::Place;
+
 /// The version of every stored format. It rises when any of them changes.
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -120,8 +122,8 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 /// Reads what [`write_json`] wrote, unless it is damaged or newer than this program.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    from_json(&read(path)?, &path.display().to_string())
+pub fn read_json<T: DeserializeOwned>(place: &Place) -> Result<T> {
+    from_json(&place.read()?, &place.to_string())
 }
 
 /// A 64-bit checksum in hexadecimal. It detects damage, not forgery.

@@ -2,13 +2,12 @@
 
 use std::{
     fs,
-    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
 
-use crate::misuse;
+use crate::{Place, misuse};
 
 /// What a folder holds. An empty file with this in its name marks the folder as ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +36,22 @@ impl Kind {
         }
     }
 
-    fn marker(self, folder: &Path) -> PathBuf {
-        folder.join(format!(".chessprint-{}", self.name()))
+    fn marker(self) -> String {
+        format!(".chessprint-{}", self.name())
+    }
+
+    /// Refuses a folder that holds something, unless it is one of this kind.
+    fn check_vacancy(self, folder: &Place) -> Result<()> {
+        let names = folder.list()?;
+        if names.iter().any(|name| !matches!(&**name, "lost+found" | ".DS_Store"))
+            && !names.contains(&self.marker())
+        {
+            misuse!(
+                "{folder} is not empty and is not a chessprint {} folder: choose another --out",
+                self.name()
+            );
+        }
+        Ok(())
     }
 }
 
@@ -53,27 +66,28 @@ pub struct Claim {
 
 /// Makes `folder`, or accepts it if it is empty or already holds a `kind`.
 pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
-    let marker = kind.marker(folder);
-    let cannot_write = || format!("cannot write to {}", folder.display());
-    let occupied = match fs::read_dir(folder) {
-        Ok(entries) => entries
-            .flatten()
-            .any(|entry| !matches!(entry.file_name().to_str(), Some("lost+found" | ".DS_Store"))),
-        Err(error) if error.kind() == ErrorKind::NotFound => false,
-        Err(error) => return Err(error).with_context(cannot_write),
-    };
-    if occupied && !marker.exists() {
-        misuse!(
-            "{} is not empty and is not a chessprint {} folder: choose another --out",
-            folder.display(),
-            kind.name()
-        );
+    if folder.to_str().is_some_and(|text| text.starts_with("s3://")) {
+        misuse!("only a dataset or a run can be on S3, and not a {}: give --out a folder", kind.name());
+    }
+    let (marker, cannot_write) =
+        (folder.join(kind.marker()), || format!("cannot write to {}", folder.display()));
+    if folder.is_dir() {
+        kind.check_vacancy(&Place::on_disk(folder))?;
     }
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
     let made = folder.ancestors().take_while(is_missing).map(Path::to_path_buf).collect();
     let claim = Claim { folder: folder.into(), marker, made, is_shared: false };
     fs::create_dir_all(folder).and_then(|()| fs::write(&claim.marker, "")).with_context(cannot_write)?;
     Ok(claim)
+}
+
+/// The same on disk, and on S3, where there is nothing to remove again.
+pub fn claim_anywhere(folder: &Place, kind: Kind) -> Result<Option<Claim>> {
+    if let Some(path) = folder.path() {
+        return claim(path, kind).map(Some);
+    }
+    kind.check_vacancy(folder)?;
+    folder.join(&kind.marker()).write(b"").map(|()| None)
 }
 
 impl Claim {
@@ -93,10 +107,11 @@ impl Drop for Claim {
     }
 }
 
-/// The folder that holds the file `entry` of a `kind`: `path` itself, or the one inside a project.
-pub fn find(path: &Path, kind: Kind, entry: &str) -> Result<PathBuf> {
-    let folder = if Kind::Project.marker(path).exists() { path.join(kind.name()) } else { path.into() };
-    if folder.join(entry).is_file() {
+/// The folder that holds the file `entry` of a `kind`: `place` itself, or the one inside a project.
+pub fn find(place: &Place, kind: Kind, entry: &str) -> Result<Place> {
+    let folder =
+        if place.join(&Kind::Project.marker()).exists()? { place.join(kind.name()) } else { place.clone() };
+    if folder.join(entry).exists()? {
         return Ok(folder);
     }
     let writer = match kind {
@@ -106,8 +121,12 @@ pub fn find(path: &Path, kind: Kind, entry: &str) -> Result<PathBuf> {
         Kind::Project => "run",
         Kind::Downloads => "fetch",
     };
-    let fault = if folder.exists() { format!("has no {entry}") } else { "does not exist".into() };
-    bail!("{} {fault}: give a folder that `chessprint {writer}` has written", folder.display())
+    let fault = if folder.path().is_none_or(Path::exists) {
+        format!("has no {entry}")
+    } else {
+        "does not exist".into()
+    };
+    bail!("{folder} {fault}: give a folder that `chessprint {writer}` has written")
 }
 
 #[cfg(test)]

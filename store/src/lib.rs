@@ -1,17 +1,22 @@
-//! Settings, a run's layout, and atomic versioned files.
+//! Settings, a run's layout, and atomic versioned files on disk or S3.
 
 mod checkpoints;
 pub mod file;
 pub mod folder;
+mod lease;
 mod metrics;
+mod place;
 mod run;
+pub mod s3;
 mod seed;
 pub mod settings;
 mod tensor_file;
 mod usage;
 
 pub use checkpoints::Checkpoints;
+pub use lease::{Lease, host_name};
 pub use metrics::{MetricsLog, StepRecord};
+pub use place::Place;
 pub use run::{ModelInfo, Run, RunInfo};
 pub use seed::Seed;
 pub use settings::Settings;

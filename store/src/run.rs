@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoints, Settings, file,
+    Checkpoints, Place, Settings, file,
     folder::{self, Kind},
     settings,
 };
 
 const INFO: &str = "run.json";
+const CONFIG: &str = "config.toml";
 
 /// What a run is, apart from its settings: `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,37 +37,37 @@ pub struct ModelInfo {
 }
 
 /// The layout of a run's folder.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Run {
-    folder: PathBuf,
+    folder: Place,
 }
 
 impl Run {
     /// The run in `folder`, which may not have begun.
-    pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.into() }
+    pub fn at(folder: &Path) -> Result<Self> {
+        Ok(Self { folder: Place::parse(folder)? })
     }
 
     /// A run that has begun, or the one inside a project folder.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { folder: folder::find(path, Kind::Run, INFO)? })
+        Ok(Self { folder: folder::find(&Place::parse(path)?, Kind::Run, INFO)? })
     }
 
     /// The folder.
-    pub fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Place {
         &self.folder
     }
 
     /// Whether it has a checkpoint or a model to lose.
-    pub fn has_progress(&self) -> bool {
-        !self.checkpoints().steps().is_empty() || self.model_path().exists()
+    pub fn has_progress(&self) -> Result<bool> {
+        Ok(!self.checkpoints().steps()?.is_empty() || self.model().exists()?)
     }
 
     /// Writes what the run is and how it is set.
     pub fn record(&self, info: &RunInfo, settings: &Settings) -> Result<()> {
         let settings = Settings { select: settings.select.for_storing(), ..settings.clone() };
-        file::write(&self.folder.join("config.toml"), settings.to_toml()?.as_bytes())?;
-        file::write_json(&self.folder.join(INFO), info)
+        self.folder.join(CONFIG).write(settings.to_toml()?.as_bytes())?;
+        self.folder.join(INFO).write(file::to_json(info)?.as_bytes())
     }
 
     /// Reads `run.json`.
@@ -76,31 +77,31 @@ impl Run {
 
     /// Reads `config.toml`.
     pub fn settings(&self) -> Result<Settings> {
-        let path = self.folder.join("config.toml");
-        Settings::from_toml(&String::from_utf8_lossy(&file::read(&path)?))
-            .with_context(|| format!("{} is damaged", path.display()))
+        let config = self.folder.join(CONFIG);
+        Settings::from_toml(&String::from_utf8_lossy(&config.read()?))
+            .with_context(|| format!("{config} is damaged"))
     }
 
     /// Where the finished model goes.
-    pub fn model_path(&self) -> PathBuf {
+    pub fn model(&self) -> Place {
         self.folder.join("model.safetensors")
     }
 
     /// Where the finished model is, or an error if training has not ended.
-    pub fn finished_model(&self) -> Result<PathBuf> {
-        if !self.model_path().exists() {
-            bail!("{} has not finished training: run its `train` command again", self.folder.display());
+    pub fn finished_model(&self) -> Result<Place> {
+        if !self.model().exists()? {
+            bail!("{} has not finished training: run its `train` command again", self.folder);
         }
-        Ok(self.model_path())
+        Ok(self.model())
     }
 
     /// Where the log of steps is.
-    pub fn metrics_path(&self) -> PathBuf {
+    pub fn metrics(&self) -> Place {
         self.folder.join("metrics.jsonl")
     }
 
     /// Where the evaluation's page goes.
-    pub fn report_path(&self) -> PathBuf {
+    pub fn report(&self) -> Place {
         self.folder.join("report.html")
     }
 

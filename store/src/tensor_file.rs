@@ -1,11 +1,11 @@
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::file;
+use crate::{Place, file};
 
 /// The one metadata key. With several, their order, and so the file's bytes, would vary.
 const METADATA_KEY: &str = "chessprint";
@@ -79,8 +79,8 @@ impl<Info: Serialize + DeserializeOwned> TensorFile<Info> {
     }
 
     /// Reads and checks a file.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::decode(&file::read(path)?, &path.display().to_string())
+    pub fn read(place: &Place) -> Result<Self> {
+        Self::decode(&place.read()?, &place.to_string())
     }
 }
 

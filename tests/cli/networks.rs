@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use chessprint_store::{Array, ModelInfo, TensorFile};
+use chessprint_store::{Array, MetricsLog, ModelInfo, TensorFile};
 use safetensors::SafeTensors;
 
 use crate::support::{Sandbox, TINY, fixture};
@@ -17,7 +17,7 @@ fn with_recorded(sandbox: Sandbox) -> Sandbox {
 fn exported(flags: &str) -> BTreeMap<String, Array> {
     let sandbox = with_recorded(Sandbox::new());
     sandbox.json(&format!("bench games.pgn --config tiny.toml --export step {flags}"));
-    TensorFile::<String>::read(&sandbox.path("step")).unwrap().arrays
+    TensorFile::<String>::read(&sandbox.place("step")).unwrap().arrays
 }
 
 /// The games hold castling, en passant, promotion, repetition, berserk, a gift of time and no clocks.
@@ -97,8 +97,8 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
         "train style --data data --out run --holdout 0 --steps 2 {flags} --set runtime.memory_gib=0"
     ));
 
-    let observed = TensorFile::<String>::read(&sandbox.path("step")).unwrap().arrays;
-    let trained = TensorFile::<ModelInfo>::read(&sandbox.path("run/model.safetensors")).unwrap().arrays;
+    let observed = TensorFile::<String>::read(&sandbox.place("step")).unwrap().arrays;
+    let trained = TensorFile::<ModelInfo>::read(&sandbox.place("run/model.safetensors")).unwrap().arrays;
     for (name, start) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
         for (running, &drift) in
             trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values)
@@ -111,14 +111,16 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
 #[test]
 fn the_plain_twins_train_the_simulated_players_to_the_same_loss() {
     let sandbox = Sandbox::with_dataset();
-    let loss = |out: &str, flags: &str| {
-        sandbox.json(&format!("train style --data data --out {out} {TINY} {flags}"))[0]["loss"]
-            .as_f64()
-            .unwrap()
-    };
-    let (first, fused, plain) =
-        (loss("first", "--steps 1"), loss("fused", "--steps 200"), loss("plain", "--steps 200 --plain"));
-    assert!(fused < 0.7 * first && (plain / fused - 1.0).abs() < 2e-3, "{first} {fused} {plain}");
+    let [fused, plain] = [("fused", ""), ("plain", "--plain")].map(|(out, flags)| {
+        sandbox.json(&format!("train style --data data --out {out} {TINY} --steps 200 {flags}"));
+        let steps = MetricsLog::read(&sandbox.place(out).join("metrics.jsonl")).unwrap();
+        steps.iter().map(|record| record.loss).collect::<Vec<_>>()
+    });
+    // Step by step they agree until rounding flips some ReLU, after which only their level does.
+    assert!(fused.iter().zip(&plain).take(30).all(|(fused, plain)| (fused - plain).abs() < 1e-4));
+    let [first, fused, plain] =
+        [&fused[..20], &fused[180..], &plain[180..]].map(|losses| losses.iter().sum::<f32>());
+    assert!(fused < 0.7 * first && (plain / fused - 1.0).abs() < 0.03, "{first} {fused} {plain}");
     assert!(sandbox.read("fused/model.safetensors") != sandbox.read("plain/model.safetensors"));
 }
 

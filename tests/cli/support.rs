@@ -7,7 +7,7 @@ use std::{
 };
 
 use chessprint_dataset::simulate::Population;
-use chessprint_store::Seed;
+use chessprint_store::{Place, Seed};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -39,6 +39,10 @@ impl Sandbox {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn place(&self, name: &str) -> Place {
+        Place::on_disk(&self.path(name))
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -91,7 +95,7 @@ impl Sandbox {
 
     /// The steps in a run's log, which may be half written.
     pub fn steps(&self, run: &str) -> Vec<u64> {
-        let records = chessprint_store::MetricsLog::read(&self.path(run).join("metrics.jsonl")).unwrap();
+        let records = chessprint_store::MetricsLog::read(&self.place(run).join("metrics.jsonl")).unwrap();
         records.iter().map(|record| record.step).collect()
     }
 }

@@ -1,77 +1,178 @@
-//! Plans from the coordinator become batches from the ingest service, ahead of their steps.
+//! Plans from the coordinator become batches from the ingest services, ahead of their steps.
 
-use anyhow::{Context, Result, ensure};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail, ensure};
 use chessprint_games::{Turn, Windows};
 use chessprint_proto::{
-    Connection, MAX_MESSAGE, explain,
+    Connection, MAX_MESSAGE, Wire, describe,
     v1::{self, ingest_client::IngestClient},
 };
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
+use tokio::{
+    sync::{Mutex, oneshot},
+    task::JoinHandle,
+};
+use tonic::{Code, Status};
 
-use crate::Batch;
+use crate::{
+    Batch,
+    task::Share,
+    term::{Term, stuck},
+};
 
-/// Starts fetching. At most `prefetch` batches wait in the queue, which holds back both services.
-pub fn start(
-    plans: Streaming<v1::Plan>,
-    ingest: Connection,
-    prefetch: usize,
-) -> mpsc::Receiver<Result<Batch>> {
-    let (batches, queue) = mpsc::channel(prefetch);
-    tokio::spawn(async move {
-        if let Err(error) = fetch(plans, ingest, &batches).await {
-            let _ = batches.send(Err(error)).await;
-        }
-    });
-    queue
+const RETRY: Duration = Duration::from_millis(200);
+/// After so many tries in a row, and again at each multiple, the wait is reported.
+const TRIES_TO_WARN: usize = 50;
+
+type Prepare<T> = dyn Fn(Batch) -> Result<T> + Send + Sync;
+
+/// Batches in order. At most `prefetch` are under way or ready, which holds back both services.
+pub struct Feed<T> {
+    source: Arc<Source>,
+    requests: Box<dyn Iterator<Item = v1::PlanRequest>>,
+    prepare: Arc<Prepare<T>>,
+    ahead: VecDeque<JoinHandle<Result<Option<T>>>>,
 }
 
-async fn fetch(
-    mut plans: Streaming<v1::Plan>,
-    ingest: Connection,
-    batches: &mpsc::Sender<Result<Batch>>,
-) -> Result<()> {
-    let ((requests, outgoing), (asked, mut awaited)) = (mpsc::channel(1), mpsc::channel(1));
-    let mut client = IngestClient::new(ingest).max_decoding_message_size(MAX_MESSAGE);
-    let mut answers = client
-        .stream_windows(ReceiverStream::new(outgoing))
-        .await
-        .map_err(explain("the ingest service"))?
-        .into_inner();
-
-    // Asking runs a plan ahead of receiving, so that the service is never idle for a round trip.
-    let ask = async move {
-        while let Some(plan) = plans.message().await.map_err(explain("the coordinator"))? {
-            ensure!(!plan.shards.is_empty(), "the coordinator sent an empty plan");
-            asked.send(plan.clone()).await?;
-            for shard in plan.shards {
-                // If the service has gone, the receiving half says why.
-                let _ = requests.send(shard).await;
-            }
-        }
-        Ok(())
-    };
-    let receive = async {
-        while let Some(plan) = awaited.recv().await {
-            let mut shards = Vec::new();
-            for shard in &plan.shards {
-                let answer = answers.message().await.map_err(explain("the ingest service"))?;
-                let windows =
-                    answer.and_then(decode).filter(|windows| windows.lengths().len() == shard.picks.len());
-                shards.push(
-                    windows.context("the ingest service did not send the windows that were asked for")?,
-                );
-            }
-            let batch = Batch::whole(plan.step, plan.players as usize, shards);
-            batches.send(Ok(batch)).await.ok().context("training has stopped")?;
-        }
-        Ok(())
-    };
-    tokio::try_join!(ask, receive).map(drop)
+struct Source {
+    term: Term,
+    wire: Wire,
+    /// By address.
+    clients: Mutex<Vec<(String, IngestClient<Connection>)>>,
 }
 
-fn decode(message: v1::Windows) -> Option<Windows> {
-    let is_whole = message.turns.len().is_multiple_of(size_of::<Turn>());
-    Windows::from_parts(bytemuck::pod_collect_to_vec(&message.turns), message.lengths).filter(|_| is_whole)
+impl<T: Send + 'static> Feed<T> {
+    /// Each batch goes through `prepare` on the computing threads. It ends with `requests`, or at an empty plan.
+    pub fn start(
+        term: &Term,
+        wire: &Wire,
+        requests: impl Iterator<Item = v1::PlanRequest> + 'static,
+        prefetch: usize,
+        prepare: impl Fn(Batch) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        let source = Arc::new(Source { term: term.clone(), wire: wire.clone(), clients: Mutex::default() });
+        let mut feed =
+            Self { source, requests: Box::new(requests), prepare: Arc::new(prepare), ahead: VecDeque::new() };
+        (0..prefetch).for_each(|_| feed.ask());
+        feed
+    }
+
+    fn ask(&mut self) {
+        let Some(request) = self.requests.next() else { return };
+        let (source, prepare) = (self.source.clone(), self.prepare.clone());
+        self.ahead.push_back(self.source.term.network.spawn(async move {
+            let Some(batch) = source.fetch(request).await? else { return Ok(None) };
+            let (done, prepared) = oneshot::channel();
+            rayon::spawn(move || drop(done.send(prepare(batch))));
+            prepared.await?.map(Some)
+        }));
+    }
+}
+
+impl<T: Send + 'static> Iterator for Feed<T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        let outcome = self.source.term.wait(self.ahead.front_mut()?);
+        self.ahead.pop_front().inspect(JoinHandle::abort);
+        self.ask();
+        outcome.and_then(|joined| joined?).transpose()
+    }
+}
+
+impl<T> Drop for Feed<T> {
+    fn drop(&mut self) {
+        self.ahead.iter().for_each(JoinHandle::abort);
+    }
+}
+
+impl Source {
+    /// Replicas take turns by step and rank. If one fails the next is tried, for as long as the generation lasts.
+    #[tracing::instrument(level = "trace", skip_all, fields(step = request.step))]
+    async fn fetch(&self, request: v1::PlanRequest) -> Result<Option<Batch>> {
+        let plan = self
+            .term
+            .contact
+            .client
+            .clone()
+            .get_plan(request)
+            .await
+            .map_err(stuck("the coordinator"))?
+            .into_inner();
+        if plan.shards.is_empty() {
+            return Ok(None);
+        }
+        let (first, games) =
+            (plan.first_game as usize, plan.shards.iter().map(|shard| shard.picks.len()).sum::<usize>());
+        let share = Share {
+            step: request.step,
+            players: plan.players as usize,
+            shards: request.first_shard as usize..request.first_shard as usize + plan.shards.len(),
+            all_shards: self.term.view().shards as usize,
+            games: first..first + games,
+            all_games: plan.all_games as usize,
+        };
+        let is_as_asked = plan.shards.len() == request.shards as usize && share.games.end <= share.all_games;
+        ensure!(request.step == 0 || is_as_asked, "the coordinator sent another plan than was asked for");
+        let turn = request.step as usize + request.part as usize + self.term.rank;
+        let mut attempt = 0;
+        loop {
+            let replicas = self.term.latest()?.view.ingest.clone();
+            let fault = match replicas.get((turn + attempt) % replicas.len().max(1)) {
+                None => "there is none".into(),
+                Some(address) => match self.windows(address, &plan.shards).await {
+                    Ok(shards) => return Ok(Some(Batch { share, shards })),
+                    Err(status) if status.code() == Code::DataLoss => {
+                        bail!("the ingest service at {address}: {}", describe(&status))
+                    }
+                    Err(status) => format!("{address}: {}", describe(&status)),
+                },
+            };
+            attempt += 1;
+            if attempt.is_multiple_of(TRIES_TO_WARN) {
+                tracing::warn!("waiting for an ingest service: {fault}");
+            }
+            if attempt >= replicas.len() {
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    async fn windows(&self, address: &str, shards: &[v1::Shard]) -> Result<Vec<Windows>, Status> {
+        let mut answers = self
+            .client(address)
+            .await?
+            .stream_windows(tokio_stream::iter(shards.to_vec()))
+            .await?
+            .into_inner();
+        let mut all = Vec::new();
+        for shard in shards {
+            let v1::Windows { turns, lengths, fingerprint } =
+                answers.message().await?.ok_or_else(|| Status::unavailable("it stopped short"))?;
+            if fingerprint != self.term.contact.welcome.fingerprint {
+                return Err(Status::failed_precondition("it serves another dataset"));
+            }
+            let fits = turns.len().is_multiple_of(size_of::<Turn>()) && lengths.len() == shard.picks.len();
+            let windows = Windows::from_parts(bytemuck::pod_collect_to_vec(&turns), lengths).filter(|_| fits);
+            all.push(
+                windows
+                    .ok_or_else(|| Status::data_loss("it did not send the windows that were asked for"))?,
+            );
+        }
+        // Reading to the end closes the stream in good order, where dropping it would reset it.
+        answers.message().await.map(|_| all)
+    }
+
+    async fn client(&self, address: &str) -> Result<IngestClient<Connection>, Status> {
+        let mut clients = self.clients.lock().await;
+        if let Some((_, client)) = clients.iter().find(|(known, _)| known == address) {
+            return Ok(client.clone());
+        }
+        let connection =
+            self.wire.connect(address).map_err(|error| Status::unavailable(error.to_string()))?;
+        Ok(clients
+            .push_mut((address.into(), IngestClient::new(connection).max_decoding_message_size(MAX_MESSAGE)))
+            .1
+            .clone())
+    }
 }

@@ -1,133 +1,154 @@
-//! The worker's loop: join, restore, step until told otherwise, finish.
+//! A worker's life: halt for each gathering, work each generation that it is in, and leave.
 
-use std::{iter, time::Instant};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chessprint_models::Backend;
 use chessprint_proto::{
-    Connection, MAX_MESSAGE, Token, VERSION, chunks, connect, explain,
-    v1::{self, coordinator_client::CoordinatorClient},
+    Dialler, MAX_MESSAGE, Meeting, Wire,
+    v1::{self, Activity, Phase, worker_server::WorkerServer},
 };
-use chessprint_store::{Settings, StepRecord, settings::Runtime};
-use tokio::runtime::Handle;
+use chessprint_store::{Settings, host_name, settings::Runtime};
+use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
-use crate::{Trainer, feed};
+use crate::{
+    exchange::Mailbox,
+    link::{Contact, Link, Standing},
+    shift::Shift,
+    term::{Over, Stuck, Term},
+};
 
-const PEER: &str = "the coordinator";
+/// `EX_TEMPFAIL`, the exit status which means that the same command should be given again.
+pub const RUN_AGAIN: u8 = 75;
+/// A failed call most often means a death, which the coordinator is given this long to see for itself.
+const GRACE: Duration = Duration::from_secs(1);
 
-/// Works for the coordinator at `address` until its run finishes or stops.
-///
-/// This computes on the calling thread and rayon's; `network` only moves messages.
-pub fn work(
-    network: &Handle,
-    address: &str,
-    token: &Token,
-    backend: Backend,
-    runtime: &Runtime,
-) -> Result<()> {
-    let (mut link, assignment) = network.block_on(Link::join(address, token))?;
-    let settings = Settings { runtime: runtime.clone(), ..Settings::from_toml(&assignment.settings)? };
-    let mut trainer = Trainer::new(&settings, backend)?;
-    let state = network.block_on(link.download())?;
-    if !state.is_empty() {
-        trainer.restore(&state, assignment.step)?;
-    }
-    drop(state);
-    let mut batches = network.block_on(async {
-        anyhow::Ok(feed::start(
-            link.plans().await?,
-            connect(&assignment.ingest_address, token).await?,
-            runtime.prefetch,
-        ))
-    })?;
-
-    for step in assignment.step + 1..=settings.train.steps {
-        let _span = tracing::debug_span!("step", step).entered();
-        let began = Instant::now();
-        let batch = tracing::trace_span!("fetch").in_scope(|| batches.blocking_recv()).transpose()?;
-        let batch = batch
-            .filter(|batch| batch.share.step == step)
-            .with_context(|| format!("{PEER} sent no plan for step {step}"))?;
-        let wait_seconds = began.elapsed().as_secs_f32();
-        let record = trainer.step(&trainer.stager().stage(&batch)?, &mut crate::Alone)?;
-        let directive = network.block_on(link.report(StepRecord {
-            seconds: record.seconds + wait_seconds,
-            wait_seconds,
-            ..record
-        }))?;
-        if directive.checkpoint {
-            network.block_on(link.upload(trainer.snapshot()?.encode()?, false))?;
-        }
-        if directive.stop {
-            return Ok(());
-        }
-    }
-    let model = trainer.finish(&mut iter::from_fn(|| batches.blocking_recv()))?;
-    network.block_on(link.upload(model.encode()?, true))
+/// One worker, not yet at work.
+pub struct Worker {
+    /// Moves messages. The computing is done on the calling thread and rayon's.
+    pub network: Handle,
+    /// Where the coordinator is.
+    pub coordinator: Meeting,
+    /// How to connect and listen.
+    pub wire: Wire,
+    /// For the other workers.
+    pub listener: TcpListener,
+    /// By which they reach it.
+    pub address: String,
+    /// Where it computes.
+    pub backend: Backend,
+    /// How. When checkpoints are taken is the coordinator's choice.
+    pub runtime: Runtime,
 }
 
-/// The calls to the coordinator of one generation.
-struct Link {
-    client: CoordinatorClient<Connection>,
-    generation: u64,
+/// Why a worker's work ended, short of its own failure.
+pub enum Departure {
+    /// The model is written.
+    Finished,
+    /// The run failed, for this reason.
+    RunFailed(String),
+    /// It was asked to leave, or its NCCL team changed.
+    Left,
 }
 
-impl Link {
-    async fn join(address: &str, token: &Token) -> Result<(Self, v1::Assignment)> {
-        let mut client =
-            CoordinatorClient::new(connect(address, token).await?).max_decoding_message_size(MAX_MESSAGE);
-        let assignment = client
-            .join(v1::JoinRequest { version: VERSION.into() })
-            .await
-            .map_err(explain(PEER))?
-            .into_inner();
-        Ok((Self { client, generation: assignment.generation }, assignment))
-    }
+/// What the coordinator calls the worker that has this process id on this host.
+pub fn worker_name(process: u32) -> String {
+    format!("{}/{process}", host_name())
+}
 
-    async fn download(&mut self) -> Result<Vec<u8>> {
-        let mut chunks = self
-            .client
-            .download(v1::Generation { number: self.generation })
-            .await
-            .map_err(explain(PEER))?
-            .into_inner();
-        let mut bytes = Vec::new();
-        while let Some(chunk) = chunks.message().await.map_err(explain(PEER))? {
-            bytes.extend_from_slice(&chunk.data);
-        }
-        Ok(bytes)
-    }
-
-    async fn plans(&mut self) -> Result<tonic::Streaming<v1::Plan>> {
-        Ok(self
-            .client
-            .stream_plans(v1::Generation { number: self.generation })
-            .await
-            .map_err(explain(PEER))?
-            .into_inner())
-    }
-
-    async fn report(&mut self, record: StepRecord) -> Result<v1::Directive> {
-        let StepRecord { step, loss, accuracy, gradient_norm, learning_rate, seconds, wait_seconds } = record;
-        let generation = self.generation;
-        let report = v1::StepReport {
-            generation,
-            step,
-            loss,
-            accuracy,
-            gradient_norm,
-            learning_rate,
-            seconds,
-            wait_seconds,
+impl Worker {
+    /// Works until the run ends. Once `stop` resolves, it leaves as soon as nothing would be lost.
+    pub fn work(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<Departure> {
+        let Self { network, coordinator, wire, listener, address, backend, runtime } = self;
+        let (mailbox, standing) = (Arc::new(Mailbox::default()), watch::Sender::new(Standing::default()));
+        let service = WorkerServer::from_arc(mailbox.clone()).max_decoding_message_size(MAX_MESSAGE);
+        network.spawn(wire.clone().serve(service, listener, std::future::pending()));
+        let (leaver, (sender, mut contacts)) = (standing.clone(), watch::channel(None));
+        network.spawn(async move {
+            stop.await;
+            leaver.send_modify(|standing| standing.status.is_leaving = true);
+        });
+        let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some();
+        let introduction = v1::Introduction { name: worker_name(std::process::id()), address, has_nccl };
+        let link = Link {
+            dialler: Dialler::new(wire.clone(), coordinator),
+            introduction,
+            standing: standing.clone(),
+            contacts: sender,
         };
-        Ok(self.client.report(report).await.map_err(explain(PEER))?.into_inner())
-    }
+        let link = network.spawn(link.keep());
 
-    async fn upload(&mut self, file: Vec<u8>, is_model: bool) -> Result<()> {
-        self.client
-            .upload(tokio_stream::iter(chunks(file, self.generation, is_model)))
-            .await
-            .map(drop)
-            .map_err(explain(PEER))
+        let (mut trainer, mut last) = (None, None::<Contact>);
+        while let Some(contact) = network.block_on(next_term(&mut contacts, last.as_ref())) {
+            if last.replace(contact.clone()).is_some_and(|last| last.welcome.run != contact.welcome.run) {
+                trainer = None;
+                standing
+                    .send_modify(|standing| (standing.status.state, standing.records) = (None, Vec::new()));
+            }
+            let (generation, rank) = (
+                contact.view.generation,
+                contact.view.team.iter().position(|member| member.id == contact.welcome.you),
+            );
+            let tell = |activity: Activity, fault: String| {
+                standing.send_modify(|Standing { status, .. }| {
+                    (status.generation, status.activity, status.fault) = (generation, activity.into(), fault)
+                });
+            };
+            if contact.view.phase() == Phase::Gathering {
+                mailbox.open_for(generation);
+                tell(Activity::Halted, String::new());
+            }
+            let Some(rank) = rank else { continue };
+            let mut settings = Settings::from_toml(&contact.welcome.settings)?;
+            settings.runtime =
+                Runtime { checkpoint_steps: settings.runtime.checkpoint_steps, ..runtime.clone() };
+            let term = Term { network: network.clone(), contact, rank, contacts: contacts.clone() };
+            let watchdog =
+                term.view().uses_nccl.then(|| network.spawn(exit_if_hung(term.clone(), wire.timeout)));
+            match (Shift {
+                term: &term,
+                settings: &settings,
+                backend,
+                wire: &wire,
+                mailbox: &mailbox,
+                standing: &standing,
+            })
+            .work(&mut trainer)
+            {
+                Err(error) if error.is::<Stuck>() && term.outlasts(GRACE) => {
+                    tracing::warn!("cannot go on: {error}");
+                    tell(Activity::Stuck, error.to_string());
+                }
+                Err(error) if !(error.is::<Stuck>() || error.is::<Over>()) => return Err(error),
+                _ => {}
+            }
+            if let Some(watchdog) = watchdog {
+                watchdog.abort();
+                network.block_on(term.over());
+                standing.send_modify(|standing| standing.status.is_leaving = true);
+            }
+        }
+        Ok(match network.block_on(link)?? {
+            Some(last) if last.phase() == Phase::Finished => Departure::Finished,
+            Some(last) => Departure::RunFailed(last.reason.clone()),
+            None => Departure::Left,
+        })
     }
+}
+
+/// The first contact that is of another generation or phase than `last`. `None` once the link has ended.
+async fn next_term(
+    contacts: &mut watch::Receiver<Option<Contact>>,
+    last: Option<&Contact>,
+) -> Option<Contact> {
+    let is_new = |contact: &Contact| last.is_none_or(|last| !last.is_same_term(contact));
+    contacts.wait_for(|contact| contact.as_ref().is_some_and(is_new)).await.ok()?.clone()
+}
+
+/// A call to NCCL cannot be interrupted, and never returns if a peer has left.
+async fn exit_if_hung(term: Term, timeout: Duration) {
+    term.over().await;
+    tokio::time::sleep(timeout).await;
+    tracing::warn!("NCCL is waiting for a worker that has left, so this one exits to be started again");
+    std::process::exit(RUN_AGAIN.into());
 }

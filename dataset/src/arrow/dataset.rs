@@ -1,16 +1,27 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use chessprint_games::{Game, Side};
 use chessprint_store::{
-    file,
+    Place, file,
     folder::{self, Kind},
 };
+use chessprint_telemetry::{Progress, Unit};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Player, games::GameColumns, players::PlayerColumns, seats::SeatColumns, table::Table};
+use tempfile::TempDir;
 
-pub(super) const MANIFEST: &str = "manifest.json";
+use super::{
+    Part, Player,
+    games::GameColumns,
+    players::PlayerColumns,
+    seats::SeatColumns,
+    table::{Columns, Table},
+};
+
+/// The file that makes a folder a dataset, and is written last.
+pub const MANIFEST: &str = "manifest.json";
 
 /// `manifest.json`: what a dataset was made from, and its files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,9 +39,26 @@ pub struct Manifest {
     pub(super) seats: Vec<Part>,
 }
 
+impl Manifest {
+    fn copy_files(&self, folder: &Place) -> Result<TempDir> {
+        let copy =
+            TempDir::with_prefix("chessprint-").context("cannot make a temporary folder: set TMPDIR")?;
+        let names: Vec<_> = (0..self.games.len())
+            .map(GameColumns::file_name)
+            .chain((0..self.players.len()).map(PlayerColumns::file_name))
+            .chain((0..self.seats.len()).map(SeatColumns::file_name))
+            .collect();
+        let progress = Progress::new("copy", Unit::Items("files"), 0, names.len() as u64);
+        names.par_iter().try_for_each(|name| {
+            folder.join(name).download(&copy.path().join(name)).map(|()| progress.advance(1))
+        })?;
+        Ok(copy)
+    }
+}
+
 /// Selected players and their games, memory-mapped.
 pub struct Dataset {
-    folder: PathBuf,
+    folder: Place,
     fingerprint: String,
     sources: Vec<String>,
     games: Table<GameColumns>,
@@ -39,14 +67,28 @@ pub struct Dataset {
     /// Each player's number of games, and their first row among the seats.
     counts: Vec<u32>,
     first_seats: Vec<usize>,
+    /// The local copy of a dataset on S3.
+    _copy: Option<TempDir>,
 }
 
 impl Dataset {
-    /// Opens a dataset, or the one inside a project folder.
+    /// Opens a dataset, or the one inside a project folder. One on S3 is first copied to a temporary folder.
     pub fn open(path: &Path) -> Result<Self> {
-        let folder = folder::find(path, Kind::Data, MANIFEST)?;
-        let manifest: Manifest = file::read_json(&folder.join(MANIFEST))?;
-        let players = Table::<PlayerColumns>::open(&folder, &manifest.players)?;
+        Self::open_with(path, |_| {})
+    }
+
+    /// The same without the games, which are nearly all of it.
+    pub fn open_players(path: &Path) -> Result<Self> {
+        Self::open_with(path, |manifest| (manifest.games, manifest.seats) = Default::default())
+    }
+
+    fn open_with(path: &Path, trim: impl FnOnce(&mut Manifest)) -> Result<Self> {
+        let folder = folder::find(&Place::parse(path)?, Kind::Data, MANIFEST)?;
+        let mut manifest: Manifest = file::read_json(&folder.join(MANIFEST))?;
+        trim(&mut manifest);
+        let copy = folder.path().is_none().then(|| manifest.copy_files(&folder)).transpose()?;
+        let local = copy.as_ref().map(TempDir::path).or(folder.path()).unwrap_or(path);
+        let players = Table::<PlayerColumns>::open(local, &manifest.players)?;
         let (mut counts, mut first_seats, mut seats) = (Vec::new(), Vec::new(), 0);
         for row in 0..manifest.players.iter().fold(0, |rows, part| part.rows.saturating_add(rows)) {
             let games = players.row(row).map(|(columns, row)| columns.player(row).games)?;
@@ -55,19 +97,20 @@ impl Dataset {
             seats += games as usize;
         }
         Ok(Self {
-            games: Table::open(&folder, &manifest.games)?,
-            seats: Table::open(&folder, &manifest.seats)?,
+            games: Table::open(local, &manifest.games)?,
+            seats: Table::open(local, &manifest.seats)?,
             fingerprint: manifest.fingerprint,
             sources: manifest.sources,
             folder,
             players,
             counts,
             first_seats,
+            _copy: copy,
         })
     }
 
     /// Where it is.
-    pub fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Place {
         &self.folder
     }
 

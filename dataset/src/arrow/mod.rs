@@ -7,7 +7,7 @@ mod seats;
 mod table;
 mod writer;
 
-pub use dataset::{Dataset, Manifest};
+pub use dataset::{Dataset, MANIFEST, Manifest};
 pub use games::{Facts, GameRows};
 pub use players::Player;
 pub use seats::Seat;

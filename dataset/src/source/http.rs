@@ -15,16 +15,9 @@ pub(super) const SILENCE: Duration = Duration::from_secs(60);
 /// Any http or https server.
 pub(super) struct Http(Client);
 
-/// Chooses the cryptography for TLS, which must be done before any client is built.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
-pub(super) fn prepare_tls() {
-    // It fails only if the choice has been made already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 impl Http {
     pub fn new() -> Result<Self> {
-        prepare_tls();
+        chessprint_store::s3::prepare_tls();
         let client = Client::builder()
             .user_agent(concat!("chessprint/", env!("CARGO_PKG_VERSION")))
             .timeout(SILENCE)

@@ -1,4 +1,4 @@
-//! S3 and its likes, set up by the usual `AWS_*` variables.
+//! Streaming sources from S3.
 
 use std::{
     io::{self, Read},
@@ -10,13 +10,13 @@ use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use object_store::{
     ClientConfigKey, GetOptions, GetRange, ObjectStore, RetryConfig,
-    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey},
+    aws::{AmazonS3, AmazonS3ConfigKey},
     path::Path,
 };
 use tokio::runtime::Runtime;
 
 use super::{
-    http::{SILENCE, prepare_tls},
+    http::SILENCE,
     retry::{Failure, Reply, Server, passing},
 };
 
@@ -30,14 +30,8 @@ pub(super) struct S3 {
 
 impl S3 {
     pub fn new(url: &str) -> Result<Self> {
-        prepare_tls();
         let bucket = url.split('/').nth(2).unwrap_or_default();
-        let builder = AmazonS3Builder::from_env();
-        let endpoints = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].map(std::env::var);
-        let is_plain = endpoints.iter().flatten().any(|endpoint| endpoint.starts_with("http://"));
-        let store = builder
-            .with_bucket_name(bucket)
-            .with_allow_http(is_plain)
+        let store = chessprint_store::s3::builder(bucket)
             // A dump takes hours, so only silence may time out. Retries are ours, as for any server.
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "30d")
             .with_config(

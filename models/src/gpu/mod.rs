@@ -8,6 +8,8 @@ pub mod driver;
 #[cfg(any(test, feature = "emulator"))]
 pub mod emulator;
 mod learning;
+#[cfg(feature = "nccl")]
+pub mod nccl;
 mod norms;
 mod products;
 mod single;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     host::View,
-    simd::total,
+    simd::{self, total},
     tape::{Backward, Operation},
     vectorised,
 };
@@ -23,6 +23,17 @@ const TASK: usize = 4 * BLOCK;
 #[derive(Clone)]
 pub struct Convolution;
 
+/// Calls one of a layout's transforms with as many lanes as fill the processor's vectors.
+macro_rules! transform {
+    ($layout:ident.$method:ident($($argument:expr),+)) => {
+        if simd::is_wide() && $layout.channels.is_multiple_of(16) {
+            vectorised!($layout.$method::<16>($($argument),+))
+        } else {
+            vectorised!($layout.$method::<8>($($argument),+))
+        }
+    };
+}
+
 thread_local! {
     /// Kept between tasks, since they are as large as a task's output and would otherwise be zeroed for each.
     static POINT_BUFFERS: Cell<[Vec<f32>; 2]> = Cell::default();
@@ -32,7 +43,7 @@ thread_local! {
 fn borrow_points(layouts: [Layout; 2]) -> [Vec<f32>; 2] {
     let mut buffers = POINT_BUFFERS.take();
     for (buffer, layout) in buffers.iter_mut().zip(layouts) {
-        buffer.resize(buffer.len().max(POINTS * layout.stride()), 0.0);
+        buffer.resize(buffer.len().max(POINTS * layout.stride), 0.0);
     }
     buffers
 }
@@ -85,15 +96,15 @@ impl Operation<2> for Convolution {
             let [mut inputs, mut products] = borrow_points([from, to]);
             for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
                 let tiles = TILES * x.len() / (64 * channels);
-                vectorised!(from.spread_inputs(x, &mut inputs));
+                transform!(from.spread_inputs(x, &mut inputs));
                 for point in 0..POINTS {
-                    let inputs = Matrix::new(&inputs[point * from.stride()..][..tiles * channels], channels);
+                    let inputs = Matrix::new(&inputs[point * from.stride..][..tiles * channels], channels);
                     inputs.write_times(
                         sizes.filter(&filters, point),
-                        &mut products[point * to.stride()..][..tiles * outputs],
+                        &mut products[point * to.stride..][..tiles * outputs],
                     );
                 }
-                vectorised!(to.gather_outputs(&products, y));
+                transform!(to.gather_outputs(&products, y));
             }
             POINT_BUFFERS.set([inputs, products]);
         });
@@ -115,19 +126,19 @@ impl Operation<2> for Convolution {
             for ((x, of_y), of_x) in blocks.zip(of_x.chunks_mut(BLOCK * 64 * channels)) {
                 let tiles = TILES * x.len() / (64 * channels);
                 // Transforming the inputs again is cheaper than keeping points, which are 2.25 times their size.
-                vectorised!(from.spread_inputs(x, &mut inputs));
-                vectorised!(to.spread_output_gradients(of_y, &mut of_products));
+                transform!(from.spread_inputs(x, &mut inputs));
+                transform!(to.spread_output_gradients(of_y, &mut of_products));
                 for (point, of_filter) in of_filters.chunks_exact_mut(channels * outputs).enumerate() {
-                    let inputs = &mut inputs[point * from.stride()..][..tiles * channels];
+                    let inputs = &mut inputs[point * from.stride..][..tiles * channels];
                     let of_products =
-                        Matrix::new(&of_products[point * to.stride()..][..tiles * outputs], outputs);
+                        Matrix::new(&of_products[point * to.stride..][..tiles * outputs], outputs);
                     Matrix::new(inputs, channels).transposed().add_times(of_products, of_filter);
                     if pass.wants_first {
                         of_products.write_times(sizes.filter(&pass.saved, point).transposed(), inputs);
                     }
                 }
                 if pass.wants_first {
-                    vectorised!(from.gather_input_gradients(&inputs, of_x));
+                    transform!(from.gather_input_gradients(&inputs, of_x));
                 }
             }
             POINT_BUFFERS.set([inputs, of_products]);

@@ -47,11 +47,14 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("whitening.shrinkage", 1e-6, 1.0),
     ("evaluate.reference_games", 1.0, 1e6),
     ("evaluate.query_games", 1.0, 1e6),
+    ("runtime.workers", 1.0, 1024.0),
     ("runtime.threads", 0.0, 1024.0),
     ("runtime.memory_gib", 0.0, 1e6),
     ("runtime.prefetch", 1.0, 64.0),
     ("runtime.checkpoint_seconds", 1.0, 1e9),
     ("runtime.keep_checkpoints", 1.0, 1e9),
+    ("services.timeout_seconds", 0.5, 3600.0),
+    ("services.patience_seconds", 0.0, 1e9),
 ];
 
 /// The most games in a batch, and in one of its shards.

@@ -37,6 +37,7 @@ sections! {
         pub whitening: Whitening,
         pub evaluate: Evaluate,
         pub runtime: Runtime,
+        pub services: Services,
     }
 
     pub struct Sources {
@@ -147,6 +148,7 @@ sections! {
     }
 
     pub struct Runtime {
+        pub workers: usize,
         pub threads: usize,
         pub device: Device,
         pub precision: Precision,
@@ -157,6 +159,16 @@ sections! {
         pub checkpoint_seconds: u64,
         pub checkpoint_steps: u64,
         pub keep_checkpoints: usize,
+    }
+
+    pub struct Services {
+        pub timeout_seconds: f64,
+        pub patience_seconds: f64,
+        pub insecure: bool,
+        pub tls_certificate: String,
+        pub tls_key: String,
+        pub tls_authority: String,
+        pub tls_name: String,
     }
 }
 

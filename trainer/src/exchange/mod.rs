@@ -1,9 +1,15 @@
 //! What workers do together in a step.
 
+mod mailbox;
+mod mesh;
+#[cfg(feature = "nccl")]
+mod nccl;
+
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 use chessprint_models::Gradients;
 
+pub use self::{mailbox::Mailbox, mesh::Mesh};
 use crate::task::Share;
 
 /// Every worker of a step makes the same calls, and gets the same answers.

@@ -1,0 +1,166 @@
+//! A coordinator's life: opening a run, serving it, and how it ended.
+
+use std::{
+    sync::{Arc, mpsc},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Result, anyhow};
+use chessprint_proto::{
+    MAX_MESSAGE, Wire,
+    v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
+};
+use chessprint_store::{
+    Lease, MetricsLog, ModelInfo, Run, RunInfo, TensorFile, file,
+    folder::{self, Kind},
+};
+use tokio::net::TcpListener;
+
+use crate::{
+    Job, Observer,
+    hub::Hub,
+    ledger::{Entry, Ledger},
+    machine::{Machine, Rules},
+    planner::{self, Planner},
+    resume,
+    service::Service,
+};
+
+/// How long the other services have to hear that the run has ended.
+const FAREWELL: Duration = Duration::from_secs(2);
+/// In each timeout.
+const HEARTBEATS: u32 = 5;
+const TICKS: u32 = 20;
+
+/// How a run ended, short of failing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// The model is written.
+    Finished,
+    /// It was asked to stop, and the same command resumes it after this step.
+    Stopped(u64),
+}
+
+/// One run, ready to be served.
+pub struct Coordinator {
+    service: Service,
+    ledger: Ledger,
+    entries: mpsc::Receiver<Entry>,
+    is_finished: bool,
+}
+
+impl Coordinator {
+    /// Begins the run or takes it up again, unless the folder holds a different one.
+    pub fn open(Job { out, settings, data, fingerprint, counts, init }: Job) -> Result<Self> {
+        let held_out = planner::held_out(counts.len(), &settings.train);
+        let planner = Planner::new(&counts, &held_out, &settings)?;
+        let init_checksum =
+            init.as_ref().map(|model| model.read()).transpose()?.map(|bytes| file::checksum(&bytes));
+        let info = RunInfo {
+            task: "style".into(),
+            data: data.absolute()?,
+            fingerprint,
+            init: init_checksum,
+            held_out,
+        };
+
+        let (run, timeout) = (Run::at(&out)?, Duration::from_secs_f64(settings.services.timeout_seconds));
+        let _claim = folder::claim_anywhere(run.folder(), Kind::Run)?;
+        let lease = Lease::take(run.folder(), timeout)?;
+        let (saved, steps) = (run.checkpoints().newest_whole()?, settings.train.steps);
+        if run.has_progress()? {
+            resume::check(&run, saved, &info, &settings)?;
+        }
+        let is_same = resume::check(&run, steps, &info, &settings).is_ok();
+        run.record(&info, &settings)?;
+        // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
+        let metrics = MetricsLog::resume(&run.metrics(), if is_same { steps } else { saved })?;
+        let is_finished =
+            TensorFile::<ModelInfo>::read(&run.model()).is_ok_and(|model| model.info.step == steps);
+
+        let rules = Rules {
+            steps,
+            shards: planner.shards(),
+            workers: settings.runtime.workers,
+            timeout,
+            checkpoint_interval: Duration::from_secs(settings.runtime.checkpoint_seconds),
+        };
+        // Microseconds, which no coordinator spends generations as fast as.
+        let generation = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let welcome = Welcome {
+            you: 0,
+            settings: settings.to_toml()?,
+            run: resume::identity(&info, &settings)?,
+            fingerprint: info.fingerprint,
+            heartbeat_seconds: (timeout / HEARTBEATS).as_secs_f32(),
+        };
+        let (sender, entries) = mpsc::channel();
+        let hub = Arc::new(Hub::new(Machine::new(rules, generation, saved, metrics.step), sender));
+        let service = Service { hub, planner, steps, welcome, checkpoints: run.checkpoints(), init };
+        Ok(Self { service, ledger: Ledger { run, lease, metrics, settings }, entries, is_finished })
+    }
+
+    /// Whether there is nothing left to do.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// For following the run.
+    pub fn observer(&self) -> Observer {
+        self.service.hub.observer()
+    }
+
+    /// Serves until the run ends. If `stop` resolves it ends after a checkpoint, and if `failure` does, at once.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        wire: Wire,
+        stop: impl Future<Output = ()>,
+        failure: impl Future<Output = anyhow::Error>,
+    ) -> Result<Ending> {
+        let Self { service, ledger, entries, .. } = self;
+        let (hub, timeout, mut cause) = (service.hub.clone(), wire.timeout, None);
+        let keeper = tokio::task::spawn_blocking({
+            let hub = hub.clone();
+            move || ledger.keep(entries, &hub)
+        });
+        let ended = || async { drop(hub.views.subscribe().wait_for(View::has_ended).await) };
+        let grpc = CoordinatorServer::new(service).max_decoding_message_size(MAX_MESSAGE);
+        let clock = async {
+            let began = Instant::now();
+            for tick in 1_u64.. {
+                tokio::time::sleep((timeout / TICKS).min(Duration::from_millis(250))).await;
+                hub.apply(|state| {
+                    state.machine.tick(began.elapsed());
+                    state.entries.extend(tick.is_multiple_of(TICKS.into()).then_some(Entry::CheckLease));
+                });
+            }
+        };
+        let stopping = async {
+            tokio::join!(
+                async {
+                    stop.await;
+                    hub.apply(|state| state.machine.stop())
+                },
+                async { hub.fail(cause.insert(failure.await)) }
+            );
+            std::future::pending().await
+        };
+        tokio::select! {
+            served = wire.serve(grpc, listener, ended()) => served.unwrap_or_else(|error| hub.fail(&error)),
+            () = async { ended().await; tokio::time::sleep(FAREWELL).await } => {}
+            () = clock => {}
+            () = stopping => {}
+        }
+        hub.apply(|state| state.entries.push(Entry::Close));
+        keeper.await?;
+        let view = hub.views.borrow();
+        match view.phase() {
+            Phase::Finished => Ok(Ending::Finished),
+            Phase::Stopped => Ok(Ending::Stopped(view.saved)),
+            _ => Err(cause
+                .filter(|cause| format!("{cause:#}") == view.reason)
+                .unwrap_or_else(|| anyhow!("{}", view.reason))),
+        }
+    }
+}
