@@ -1,5 +1,6 @@
 //! Loops that the compiler can vectorise, and sums whose order is fixed whatever runs them.
 
+use pulp::Arch;
 use rayon::prelude::*;
 
 /// Independent partial sums: enough for the widest vectors, and the same on every processor.
@@ -7,15 +8,20 @@ const LANES: usize = 16;
 /// Values in one task of an elementwise operation.
 pub const CHUNK: usize = 1 << 15;
 
+/// The bound makes the closure one that is only ever called once. Any other is called through a shim, which is
+/// not inlined and so is compiled without the wider instructions.
 #[doc(hidden)]
-pub use pulp::Arch;
+#[inline(always)]
+pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
+    Arch::new().dispatch(work)
+}
 
 /// Compiles an expression for each set of vector instructions, and runs the best that the processor has.
 /// What it calls must be `#[inline(always)]` to share in that.
 #[macro_export]
 macro_rules! vectorised {
     ($body:expr) => {
-        $crate::simd::Arch::new().dispatch(
+        $crate::simd::dispatch(
             #[inline(always)]
             || $body,
         )
