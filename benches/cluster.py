@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure the services: scaling, the cost of a kill, the ingest service's rate, the coordinator's load, and memory.
+"""Measure the services: scaling, the cost of a kill, the ingest service, the coordinator, traces and memory.
 
 Linux only. DATA is a dataset whose players each have 20 games or more.
 """
@@ -8,13 +8,16 @@ import argparse
 import contextlib
 import json
 import os
+import resource
 import signal
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from cargo import build
@@ -34,6 +37,15 @@ def resident_mib(pid: int) -> float:
 
 def children(pid: int) -> list[int]:
     return [int(word) for word in subprocess.check_output(["pgrep", "-P", str(pid)]).split()]
+
+
+class Collector(BaseHTTPRequestHandler):
+    """Takes spans and forgets them."""
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response_only(200)
+        self.end_headers()
 
 
 @dataclass
@@ -73,7 +85,10 @@ class Bench:
                 self.time_steps(5)
                 return self.time_steps(60) / 60
 
-        one, two = (statistics.median(times) for times in zip(*((step_seconds(1), step_seconds(2)) for _ in range(3)), strict=True))
+        one, two = (
+            statistics.median(times)
+            for times in zip(*((step_seconds(1), step_seconds(2)) for _ in range(3)), strict=True)
+        )
         print(f"A step takes {1e3 * one:.0f} ms on one worker and {1e3 * two:.0f} ms on two: {one / two:.2f}x")
 
     def faults(self) -> None:
@@ -96,17 +111,42 @@ class Bench:
         players = len(subprocess.check_output([self.binary, "players", self.data]).splitlines())
         serve: list[str | Path] = ["serve", "ingest", "--data", self.data, "--insecure", "--threads", "2"]
         with self.coordinator() as (_, meeting), self.start(*serve, "--coordinator", meeting) as service:
-            rate = json.loads(subprocess.check_output([build("--example", "load"), "ingest", address(service), str(players), "20"]))
+            rate = json.loads(
+                subprocess.check_output([build("--example", "load"), "ingest", address(service), str(players), "20"])
+            )
         print(f"The ingest service sends {rate:,} windows a second")
 
     def crowd(self) -> None:
         sizes = ("--set", "batch.players=256", "--set", "batch.games=15", "--set", "batch.shards=256")
         load = build("--example", "load")
-        with self.coordinator("--workers", "256", *sizes) as (service, meeting), self.start("coordinator", meeting, "256", binary=load):
+        with (
+            self.coordinator("--workers", "256", *sizes) as (service, meeting),
+            self.start("coordinator", meeting, "256", binary=load),
+        ):
             self.time_steps(20)
             before, seconds = cpu_seconds(service.pid), self.time_steps(200)
             share, memory = (cpu_seconds(service.pid) - before) / seconds, resident_mib(service.pid)
-        print(f"With 256 workers at {200 / seconds:.1f} steps a second, the coordinator takes {share:.0%} of a core and {memory:.0f} MiB")
+        print(f"256 workers take {200 / seconds:.1f} steps a second")
+        print(f"Their coordinator takes {share:.0%} of a core and {memory:.0f} MiB")
+
+    def telemetry(self) -> None:
+        collector = ThreadingHTTPServer(("127.0.0.1", 0), Collector)
+        threading.Thread(target=collector.serve_forever, daemon=True).start()
+        traced = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
+        cases = {"none": {}, "default": traced, "every step": traced | {"OTEL_TRACES_SAMPLER": "parentbased_always_on"}}
+
+        def cost(variables: dict[str, str]) -> float:
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            words = [self.binary, "train", *self.job("--workers", "2", "--set", "train.steps=300")]
+            subprocess.run(words, env=os.environ | variables, check=True, capture_output=True)
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+        rounds = [[cost(variables) for variables in cases.values()] for _ in range(7)]
+        for index, name in enumerate(cases):
+            ratios = sorted(seconds[index] / seconds[0] - 1 for seconds in rounds)
+            usual = statistics.median(seconds[index] for seconds in rounds)
+            print(f"Traces, {name}: {usual:.2f} CPU s, {ratios[3]:+.1%} (from {ratios[0]:+.1%} to {ratios[-1]:+.1%})")
 
     def memory(self) -> None:
         print("| Minute | Steps | Coordinator and ingest, MiB | Each worker, MiB |\n|---|---|---|---|")
@@ -126,7 +166,7 @@ def address(service: Process) -> str:
 
 
 def main() -> None:
-    parts = ("scaling", "faults", "ingest", "crowd", "memory")
+    parts = ("scaling", "faults", "ingest", "crowd", "telemetry", "memory")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="`memory` takes 20 minutes")

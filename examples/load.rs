@@ -63,7 +63,8 @@ async fn read(wire: &Wire, address: &str, seed: Seed, [players, games]: [u64; 2]
 /// Makes every call to the coordinator that a worker does, short of uploading.
 async fn attend(wire: &Wire, address: &str) -> Result<()> {
     let (mut client, (out, statuses)) = (CoordinatorClient::new(wire.connect(address)?), mpsc::channel(1));
-    let introduction = v1::Introduction { name: "simulated".into(), address: ":1".into(), has_nccl: false };
+    let introduction =
+        v1::Introduction { name: "simulated".into(), address: ":1".into(), ..Default::default() };
     out.send(v1::WorkerStatus { introduction: Some(introduction), ..Default::default() }).await?;
     let mut views = client.attend(ReceiverStream::new(statuses)).await?.into_inner();
     let mut view = views.message().await?.context("the coordinator has gone")?;
@@ -85,9 +86,9 @@ async fn attend(wire: &Wire, address: &str) -> Result<()> {
             let request = v1::PlanRequest {
                 generation,
                 step: state.step,
-                part: 0,
                 first_shard: rank as u32,
                 shards: 1,
+                ..Default::default()
             };
             if client.get_plan(request).await.is_ok() {
                 status.set_activity(Activity::Working);

@@ -7,10 +7,9 @@ mod platform;
 mod services;
 mod workers;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use chessprint_store::Usage;
-use chessprint_telemetry::printable;
 use chessprint_trainer::RUN_AGAIN;
 use clap::Parser;
 
@@ -35,7 +34,8 @@ struct Arguments {
 fn main() -> ExitCode {
     platform::prepare_process();
     let Arguments { command, common } = Arguments::parse();
-    chessprint_telemetry::init();
+    chessprint_store::s3::prepare_tls();
+    let telemetry = chessprint_telemetry::init(command.service_name());
     let Err(error) = command.execute(&common) else { return ExitCode::SUCCESS };
     // Whoever read the output, such as `head`, has seen enough.
     if error.is::<output::Closed>() {
@@ -46,9 +46,6 @@ fn main() -> ExitCode {
         () if error.is::<Usage>() => ("error", 2),
         () => ("error", 1),
     };
-    let _ = io::Write::write_all(
-        &mut io::stderr(),
-        format!("{label}: {}\n", printable(&format!("{error:#}"))).as_bytes(),
-    );
+    telemetry.last_word(label, &format!("{error:#}"));
     ExitCode::from(status)
 }

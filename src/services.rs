@@ -15,6 +15,7 @@ use crate::{options::Security, platform};
 pub const TOKEN_VARIABLE: &str = "CHESSPRINT_TOKEN";
 /// In a run's folder.
 pub const TOKEN_FILE: &str = "token";
+pub const ADDRESS_FILE: &str = "address";
 
 /// The threads that move messages. The work itself is rayon's.
 pub fn network() -> Result<Runtime> {
@@ -95,7 +96,7 @@ pub fn token_in(folder: &Path) -> Result<Token> {
     read_token(&path)
 }
 
-fn read_token(path: &Path) -> Result<Token> {
+pub fn read_token(path: &Path) -> Result<Token> {
     parse_token(&String::from_utf8_lossy(&file::read(path)?), &path.display().to_string())
 }
 

@@ -1,21 +1,20 @@
 //! The worker processes of `train`: starting them, replacing them, and leaving none behind.
 
-use std::{env, process::Stdio};
+use std::{env, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use chessprint_coordinator::Observer;
 use chessprint_proto::Wire;
 use chessprint_store::{Settings, Usage, settings::Device};
 use chessprint_trainer::worker_name;
-use tokio::{
-    process::{Child, Command},
-    sync::broadcast::error::RecvError,
-};
+use tokio::process::{Child, Command};
 
 use crate::{platform, services::TOKEN_VARIABLE};
 
 /// A worker is replaced this many times in a row while the run takes no step.
 const REPLACEMENTS: u32 = 4;
+/// A worker that has not joined after this long has hung while starting.
+const START: Duration = Duration::from_secs(300);
 
 /// One worker, and those that take its place.
 pub struct Post {
@@ -65,14 +64,15 @@ impl Post {
             let status = loop {
                 tokio::select! {
                     status = child.wait() => break status?,
-                    silent = self.observer.silent.recv() => match silent {
-                        Ok(silent) if silent == name => child.start_kill()?,
-                        Err(RecvError::Closed) => return Ok(()),
-                        _ => {}
-                    }
+                    silent = self.observer.silent.recv() => if silent.is_ok_and(|silent| silent == name) {
+                        child.start_kill()?;
+                    },
+                    () = tokio::time::sleep(START) => if self.observer.status().workers.iter().all(|worker| worker.name != name) {
+                        child.start_kill()?;
+                    },
                 }
             };
-            let now = *self.observer.logged.borrow();
+            let now = self.observer.status().step;
             (failures, step) = (if now == step { failures + 1 } else { 1 }, now);
             match status.code() {
                 Some(0) => return Ok(()),

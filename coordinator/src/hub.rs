@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, PoisonError, mpsc},
 };
 
-use chessprint_proto::v1::View;
+use chessprint_proto::v1::{RunStatus, View};
 use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::{
+    board::Board,
     ledger::Entry,
     machine::{Effect, Machine},
 };
@@ -17,12 +18,12 @@ pub struct Hub {
     state: Mutex<State>,
     pub views: watch::Sender<View>,
     ledger: mpsc::Sender<Entry>,
-    logged: watch::Sender<u64>,
     silent: broadcast::Sender<String>,
 }
 
 pub struct State {
     pub machine: Machine,
+    pub board: Board,
     /// Dropping one ends that worker's stream.
     pub streams: HashMap<u64, oneshot::Sender<()>>,
     /// For the ledger, after the machine's effects.
@@ -31,32 +32,37 @@ pub struct State {
 
 /// What someone who starts workers needs to know of the run.
 pub struct Observer {
-    /// The last step in the log.
-    pub logged: watch::Receiver<u64>,
+    hub: Arc<Hub>,
     /// The name of each worker that is dropped for its silence.
     pub silent: broadcast::Receiver<String>,
 }
 
+impl Observer {
+    /// As it is now.
+    pub fn status(&self) -> RunStatus {
+        self.hub.status()
+    }
+}
+
 impl Hub {
-    pub fn new(machine: Machine, ledger: mpsc::Sender<Entry>) -> Self {
+    pub fn new(machine: Machine, board: Board, ledger: mpsc::Sender<Entry>) -> Self {
         Self {
             views: watch::Sender::new(machine.view.clone()),
-            logged: watch::Sender::new(machine.logged),
             silent: broadcast::Sender::new(1024),
-            state: State { machine, streams: HashMap::new(), entries: Vec::new() }.into(),
+            state: State { machine, board, streams: HashMap::new(), entries: Vec::new() }.into(),
             ledger,
         }
     }
 
-    pub fn observer(&self) -> Observer {
-        Observer { logged: self.logged.subscribe(), silent: self.silent.subscribe() }
+    pub fn observer(self: &Arc<Self>) -> Observer {
+        Observer { hub: self.clone(), silent: self.silent.subscribe() }
     }
 
     /// Tells the machine something, and passes on what follows. Sending fails only when nobody is left to hear.
     pub fn apply<T>(&self, event: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = event(&mut state);
-        let State { machine, streams, entries } = &mut *state;
+        let State { machine, board, streams, entries } = &mut *state;
         for effect in machine.effects.drain(..) {
             match effect {
                 Effect::Dismiss { id, name, was_silent } => {
@@ -67,13 +73,16 @@ impl Hub {
                     }
                 }
                 Effect::Begin { step, workers, is_from_checkpoint } => {
+                    board.begin(step);
                     let _ = self.ledger.send(Entry::Begin { step, workers, is_from_checkpoint });
                 }
-                Effect::Append(record) => drop(self.ledger.send(Entry::Append(record.into()))),
+                Effect::Append(record) => {
+                    board.log(&record);
+                    let _ = self.ledger.send(Entry::Append(record.into()));
+                }
             }
         }
         entries.drain(..).for_each(|entry| drop(self.ledger.send(entry)));
-        self.logged.send_replace(machine.logged);
         // The rest of a view changes only with these, and comparing teams would cost more than all else.
         let gist = |view: &View| (view.generation, view.phase, view.saved, view.wants_checkpoint);
         self.views.send_if_modified(|view| {
@@ -84,6 +93,10 @@ impl Hub {
             is_new
         });
         outcome
+    }
+
+    pub fn status(&self) -> RunStatus {
+        self.apply(|state| state.board.status(&state.machine.view))
     }
 
     /// A run that cannot be recorded cannot go on.

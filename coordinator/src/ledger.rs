@@ -1,14 +1,23 @@
 //! Every write to a run's folder, in order, on a thread of its own.
 
-use std::sync::{Arc, mpsc};
+use std::{
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use chessprint_proto::v1::Cargo;
-use chessprint_store::{Lease, MetricsLog, Run, Settings, StepRecord};
+use chessprint_store::{Deposed, Lease, MetricsLog, Run, Settings, StepRecord};
 use chessprint_telemetry::{Progress, Unit, counted};
 use tokio::sync::oneshot;
 
 use crate::hub::Hub;
+
+/// The lease is checked at least this often, and around each checkpoint.
+const LEASE_CHECKS: Duration = Duration::from_secs(2);
 
 pub enum Entry {
     Begin {
@@ -23,9 +32,8 @@ pub enum Entry {
         step: u64,
         bytes: Vec<u8>,
         done: oneshot::Sender<()>,
+        span: tracing::Span,
     },
-    /// Fails the run if the lease is lost.
-    CheckLease,
     Close,
 }
 
@@ -37,22 +45,38 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Until [`Entry::Close`] or the first failure, which is the run's.
-    pub fn keep(mut self, entries: mpsc::Receiver<Entry>, hub: &Hub) {
-        let mut progress = None;
-        let mut entries = entries.iter().take_while(|entry| !matches!(entry, Entry::Close));
-        if let Err(error) = entries.try_for_each(|entry| self.enter(entry, hub, &mut progress)) {
-            hub.fail(&error);
-        }
+    /// Until [`Entry::Close`] or the first failure. That ends the run, unless the run is now another's.
+    pub fn keep(mut self, entries: mpsc::Receiver<Entry>, hub: &Hub) -> Result<()> {
+        let outcome = self.enter_all(entries, hub);
         self.lease.let_go();
+        outcome.inspect_err(|error| match error.is::<Deposed>() {
+            true => hub.apply(|state| state.machine.abandon()),
+            false => hub.fail(error),
+        })
+    }
+
+    fn enter_all(&mut self, entries: mpsc::Receiver<Entry>, hub: &Hub) -> Result<()> {
+        let (mut progress, mut checked) = (None, Instant::now());
+        loop {
+            let entry = entries.recv_timeout(LEASE_CHECKS);
+            if checked.elapsed() >= LEASE_CHECKS {
+                self.lease.check()?;
+                checked = Instant::now();
+            }
+            match entry {
+                Ok(Entry::Close) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(entry) => self.enter(entry, hub, &mut progress)?,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
     }
 
     fn enter(&mut self, entry: Entry, hub: &Hub, progress: &mut Option<Progress>) -> Result<()> {
         match entry {
             Entry::Begin { step, workers, is_from_checkpoint } => {
                 if self.metrics.step > step {
-                    self.lease.check()?;
-                    self.metrics = MetricsLog::resume(&self.run.metrics(), step)?;
+                    self.metrics.sync()?;
+                    self.metrics = MetricsLog::resume(&self.run, step)?;
                 }
                 match (step, workers, is_from_checkpoint) {
                     (0, 1, _) | (_, 0, _) => {}
@@ -73,18 +97,21 @@ impl Ledger {
                     progress.advance(1);
                 }
             }
-            Entry::Save { cargo, step, bytes, done } => {
-                let _span = tracing::debug_span!("checkpoint", step).entered();
-                self.lease.check()?;
+            Entry::Save { cargo, step, bytes, done, span } => {
+                let _span = span.entered();
                 self.metrics.sync()?;
-                match cargo {
-                    Cargo::Model => self.run.model().write(&bytes)?,
-                    _ => self.run.checkpoints().save(step, &bytes, self.settings.runtime.keep_checkpoints)?,
+                self.lease.check()?;
+                if cargo == Cargo::Model {
+                    self.run.model().write(&bytes)?;
+                } else {
+                    self.run.checkpoints().at(step).write(&bytes)?;
+                    self.lease.check()?;
+                    self.run.checkpoints().prune(step, self.settings.runtime.keep_checkpoints)?;
                 }
+                tracing::debug!("saved step {step}");
                 hub.apply(|state| state.machine.saved(cargo, step));
                 let _ = done.send(());
             }
-            Entry::CheckLease => self.lease.check()?,
             Entry::Close => {}
         }
         Ok(())

@@ -1,8 +1,11 @@
 //! The owner of a run: decides who works, plans the batches, records the steps, and keeps the checkpoints.
 
+mod board;
+mod bottleneck;
 mod hub;
 mod ledger;
 mod machine;
+mod page;
 mod planner;
 mod resume;
 mod run;

@@ -10,7 +10,7 @@ use chessprint_proto::v1::{
     self, Activity, Cargo, Introduction, Label, Phase, State, StepReport, View, WorkerStatus,
 };
 
-/// One team may get stuck this many times in a row before the run fails.
+/// One team may get stuck this many times in a row before the run is saved and fails.
 const MAX_STUCK: u32 = 5;
 
 /// Since the coordinator began.
@@ -109,7 +109,7 @@ impl Machine {
         self.settle();
     }
 
-    /// Returns the worker's id. It is a spare if there is no shard for it.
+    /// Returns the worker's id. It is a spare if there is no shard for it, or if it would break up an NCCL team.
     pub fn join(&mut self, introduction: Introduction) -> u64 {
         self.last_id += 1;
         self.workers
@@ -117,6 +117,7 @@ impl Machine {
         self.first_arrival.get_or_insert(self.now);
         if self.view.phase() == Phase::Training
             && self.view.team.len() < self.rules.shards
+            && !self.view.uses_nccl
             && self.logged < self.rules.steps
         {
             self.regroup();
@@ -145,8 +146,11 @@ impl Machine {
                 }
                 if is_current && activity == Activity::Stuck {
                     self.stuck += 1;
-                    if self.stuck >= MAX_STUCK {
-                        self.fail(format!("the workers cannot work together: {}", status.fault));
+                    if self.stuck >= MAX_STUCK && self.view.phase() == Phase::Saving {
+                        self.fail(format!("no checkpoint can be saved: {}", status.fault));
+                    } else if self.stuck >= MAX_STUCK {
+                        self.is_stopping = true;
+                        self.view.reason = format!("the workers cannot work together: {}", status.fault);
                     }
                     self.regroup();
                 } else if is_leaving && self.view.phase() == Phase::Training {
@@ -166,6 +170,13 @@ impl Machine {
             self.regroup();
         }
         self.settle();
+    }
+
+    /// Another coordinator has the run, and the workers should look for it.
+    pub fn abandon(&mut self) {
+        if !self.has_ended() {
+            self.enter(Phase::Stopped);
+        }
     }
 
     /// The first ending is the run's.
@@ -294,7 +305,7 @@ impl Machine {
             return self.begin(Phase::Saving, vec![id], Some((id, state)));
         }
         if self.is_stopping {
-            return self.enter(Phase::Stopped);
+            return self.enter(if self.view.reason.is_empty() { Phase::Stopped } else { Phase::Failed });
         }
         let (leaving, mut staying): (Vec<u64>, Vec<_>) =
             self.workers.keys().partition(|id| self.workers[id].is_leaving);

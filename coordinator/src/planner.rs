@@ -12,7 +12,7 @@ use chessprint_store::{
     Seed, Settings, misuse,
     settings::{Batch, Train, Whitening},
 };
-use chessprint_telemetry::counted;
+use chessprint_telemetry::{counted, traces};
 use rand::{
     Rng,
     distr::weighted::WeightedIndex,
@@ -24,8 +24,8 @@ use rand::{
 const WEIGHT_CAP: usize = 16;
 /// Players in one plan of the finish. Each has a shard, so that the worker sees their games together.
 const FINISH_PLAYERS: usize = 16;
-/// Plans that are kept, since every worker asks for a piece of each.
-const RECENT: usize = 16;
+/// Plans that are kept, since every worker asks for a piece of each and they share its trace.
+const RECENT: usize = 128;
 
 /// The players kept out of training: the stated share, rounded, chosen by the split's own seed.
 pub fn held_out(players: usize, train: &Train) -> Vec<u32> {
@@ -36,10 +36,17 @@ pub fn held_out(players: usize, train: &Train) -> Vec<u32> {
     order
 }
 
-pub struct Planner {
-    /// Each training player's row and number of games.
+/// Players with enough games for a batch.
+struct Pool {
+    /// Each one's row and number of games.
     players: Vec<(u32, usize)>,
     chances: WeightedIndex<usize>,
+}
+
+pub struct Planner {
+    trained: Pool,
+    /// It has no shards if too few players are held out.
+    validation: Plan,
     batch: Batch,
     whitening: Whitening,
     seed: Seed,
@@ -47,35 +54,84 @@ pub struct Planner {
     finish: OnceLock<Vec<Plan>>,
 }
 
+impl Pool {
+    /// `None` with fewer than two players.
+    fn new(counts: &[u32], batch: &Batch, belongs: impl Fn(u32) -> bool) -> Option<Self> {
+        let all = (0..).zip(counts.iter().map(|&games| games as usize));
+        let players: Vec<_> =
+            all.filter(|&(player, games)| games >= batch.games && belongs(player)).collect();
+        let chances =
+            WeightedIndex::new(players.iter().map(|&(_, games)| games.min(WEIGHT_CAP * batch.games))).ok()?;
+        (players.len() >= 2).then_some(Self { players, chances })
+    }
+
+    /// N different players, or all that there are, with M different games each. Consecutive picks are by different
+    /// players, so that every shard holds many: statistics over one player's games would give that player away.
+    fn draw(&self, batch: &Batch, seed: Seed) -> Plan {
+        let (&Batch { games: m, shards, window, .. }, n) = (batch, batch.players.min(self.players.len()));
+        let (mut rng, mut chosen) = (seed.rng(), Vec::with_capacity(n));
+        while chosen.len() < n {
+            let candidate = self.players[rng.sample(&self.chances)];
+            chosen.extend(Some(candidate).filter(|candidate| !chosen.contains(candidate)));
+        }
+        let mut picks = vec![Pick::default(); n * m];
+        for (column, &(player, games)) in chosen.iter().enumerate() {
+            for (row, ordinal) in index::sample(&mut rng, games, m).into_iter().enumerate() {
+                let place = if rng.random_bool(batch.from_opening) { 0.0 } else { rng.random() };
+                picks[row * n + column] = Pick { player, ordinal: ordinal as u32, place };
+            }
+        }
+        let clocks = match rng.random::<f64>() {
+            draw if draw < batch.no_clocks => Clocks::Hidden,
+            draw if draw < batch.no_clocks + batch.whole_seconds => Clocks::WholeSeconds,
+            _ => Clocks::AsRecorded,
+        };
+        let shard = |index: usize| {
+            let picks = picks[index * n * m / shards..(index + 1) * n * m / shards].to_vec();
+            Shard { picks, window, clocks: clocks.into() }
+        };
+        Plan {
+            players: n as u32,
+            shards: (0..shards).map(shard).collect(),
+            all_games: (n * m) as u32,
+            ..Plan::default()
+        }
+    }
+}
+
+/// Some shards of a plan, if it has them.
+fn piece(whole: &Plan, shards: Range<usize>) -> Option<Plan> {
+    let first_game = whole.shards.get(..shards.start)?.iter().map(|shard| shard.picks.len() as u32).sum();
+    Some(Plan { shards: whole.shards.get(shards)?.into(), first_game, trace: whole.trace.clone(), ..*whole })
+}
+
 impl Planner {
     pub fn new(counts: &[u32], held_out: &[u32], settings: &Settings) -> Result<Self> {
-        let mut batch = settings.batch.clone();
-        let trains = |&(player, games): &(u32, usize)| {
-            games >= batch.games && held_out.binary_search(&player).is_err()
-        };
-        let players: Vec<_> = (0..).zip(counts.iter().map(|&games| games as usize)).filter(trains).collect();
-        if players.len() < 2 {
+        let (mut batch, is_held_out) =
+            (settings.batch.clone(), |player| held_out.binary_search(&player).is_ok());
+        let Some(trained) = Pool::new(counts, &batch, |player| !is_held_out(player)) else {
             misuse!(
-                "training needs 2 players with {} games each, and after train.holdout the dataset has {}: \
+                "training needs 2 players with {} games each, and after train.holdout the dataset has fewer: \
                  ingest more games, or lower batch.games or train.holdout",
-                batch.games,
-                players.len()
+                batch.games
             );
-        }
-        if players.len() < batch.players {
-            tracing::warn!(
-                "batches have {} in place of {}: there are no more",
-                counted(players.len(), "player"),
-                batch.players
-            );
-            batch.players = players.len();
+        };
+        if trained.players.len() < batch.players {
+            let players = counted(trained.players.len(), "player");
+            tracing::warn!("batches have {players} in place of {}: there are no more", batch.players);
+            batch.players = trained.players.len();
         }
         batch.shards = batch.shards.min(batch.players * batch.games);
-        let chances =
-            WeightedIndex::new(players.iter().map(|&(_, games)| games.min(WEIGHT_CAP * batch.games)))?;
+        // The same for every seed, and with the clocks as they are.
+        let (plain, seed) = (
+            Batch { from_opening: 1.0, whole_seconds: 0.0, no_clocks: 0.0, ..batch },
+            Seed(settings.train.split_seed),
+        );
+        let validation =
+            Pool::new(counts, &batch, is_held_out).map(|pool| pool.draw(&plain, seed.of("validation")));
         Ok(Self {
-            players,
-            chances,
+            trained,
+            validation: validation.filter(|plan| plan.all_games as usize >= batch.shards).unwrap_or_default(),
             batch,
             whitening: settings.whitening.clone(),
             seed: Seed(settings.train.seed),
@@ -88,17 +144,26 @@ impl Planner {
         self.batch.shards
     }
 
-    /// Some shards of a step, if it has them.
+    /// Some shards of a step, if it has them. The first call for a step starts its trace.
     pub fn share(&self, step: u64, shards: Range<usize>) -> Option<Plan> {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let at = recent.iter().position(|(planned, _)| *planned == step).unwrap_or_else(|| {
+            let _root = tracing::trace_span!(parent: None, "step", step).entered();
+            let plan = tracing::trace_span!("plan").in_scope(|| self.step(step));
             recent.truncate(RECENT - 1);
-            recent.push_front((step, self.step(step)));
+            recent.push_front((step, Plan { trace: traces::current(), ..plan }));
             0
         });
-        let whole = &recent[at].1;
-        let first_game = whole.shards.get(..shards.start)?.iter().map(|shard| shard.picks.len() as u32).sum();
-        Some(Plan { shards: whole.shards.get(shards)?.into(), first_game, ..*whole })
+        piece(&recent[at].1, shards)
+    }
+
+    /// Some shards of the one batch of held-out players.
+    pub fn validation(&self, shards: Range<usize>) -> Option<Plan> {
+        if self.validation.shards.is_empty() {
+            Some(Plan::default())
+        } else {
+            piece(&self.validation, shards)
+        }
     }
 
     /// One part of the finish. It has no shards past the last.
@@ -106,47 +171,16 @@ impl Planner {
         self.finish.get_or_init(|| self.whitening_plans()).get(part).cloned().unwrap_or_default()
     }
 
-    /// N different players with M different games each. Consecutive picks are by different players, so
-    /// that every shard holds many: statistics over one player's games would give that player away.
     fn step(&self, step: u64) -> Plan {
-        let Batch { players: n, games: m, shards, window, .. } = self.batch;
-        let mut rng = self.seed.of("batch").at(step).rng();
-        let mut chosen = Vec::with_capacity(n);
-        while chosen.len() < n {
-            let candidate = self.players[rng.sample(&self.chances)];
-            chosen.extend(Some(candidate).filter(|candidate| !chosen.contains(candidate)));
-        }
-        let mut picks = vec![Pick::default(); n * m];
-        for (column, &(player, games)) in chosen.iter().enumerate() {
-            for (row, ordinal) in index::sample(&mut rng, games, m).into_iter().enumerate() {
-                let place = if rng.random_bool(self.batch.from_opening) { 0.0 } else { rng.random() };
-                picks[row * n + column] = Pick { player, ordinal: ordinal as u32, place };
-            }
-        }
-        let clocks = match rng.random::<f64>() {
-            draw if draw < self.batch.no_clocks => Clocks::Hidden,
-            draw if draw < self.batch.no_clocks + self.batch.whole_seconds => Clocks::WholeSeconds,
-            _ => Clocks::AsRecorded,
-        };
-        let shard = |index: usize| {
-            let picks = picks[index * n * m / shards..(index + 1) * n * m / shards].to_vec();
-            Shard { picks, window, clocks: clocks.into() }
-        };
-        Plan {
-            players: n as u32,
-            shards: (0..shards).map(shard).collect(),
-            first_game: 0,
-            all_games: (n * m) as u32,
-        }
+        self.trained.draw(&self.batch, self.seed.of("batch").at(step))
     }
 
     /// Whole games of training players, to fit the whitening on.
     fn whitening_plans(&self) -> Vec<Plan> {
-        let mut rng = self.seed.of("finish").rng();
-        let chosen =
-            index::sample(&mut rng, self.players.len(), self.whitening.players.min(self.players.len()));
+        let (mut rng, players) = (self.seed.of("finish").rng(), &self.trained.players);
+        let chosen = index::sample(&mut rng, players.len(), self.whitening.players.min(players.len()));
         let mut shard = |index: usize| {
-            let (player, games) = self.players[index];
+            let (player, games) = players[index];
             let ordinals = index::sample(&mut rng, games, self.whitening.games.min(games));
             let picks =
                 ordinals.into_iter().map(|ordinal| Pick { player, ordinal: ordinal as u32, place: 0.0 });
@@ -207,6 +241,8 @@ mod tests {
                 assert_eq!(pick.player, picks[index % 6].player);
             }
         }
+        let mut validated = planner.validation.shards.iter().flat_map(|shard| &shard.picks);
+        assert!(planner.validation.all_games == 30 && validated.all(|pick| held_out.contains(&pick.player)));
         let finish = planner.whitening_plans();
         assert!(
             finish

@@ -8,19 +8,24 @@ use std::{
 use anyhow::{Result, anyhow};
 use chessprint_proto::{
     MAX_MESSAGE, Wire,
-    v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
+    v1::{Cargo, Phase, View, Welcome, coordinator_server::CoordinatorServer},
 };
 use chessprint_store::{
     Lease, MetricsLog, ModelInfo, Run, RunInfo, TensorFile, file,
     folder::{self, Kind},
 };
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, oneshot},
+};
 
 use crate::{
     Job, Observer,
+    board::Board,
     hub::Hub,
     ledger::{Entry, Ledger},
     machine::{Machine, Rules},
+    page,
     planner::{self, Planner},
     resume,
     service::Service,
@@ -74,7 +79,7 @@ impl Coordinator {
         let is_same = resume::check(&run, steps, &info, &settings).is_ok();
         run.record(&info, &settings)?;
         // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
-        let metrics = MetricsLog::resume(&run.metrics(), if is_same { steps } else { saved })?;
+        let metrics = MetricsLog::resume(&run, if is_same { steps } else { saved })?;
         let is_finished =
             TensorFile::<ModelInfo>::read(&run.model()).is_ok_and(|model| model.info.step == steps);
 
@@ -95,8 +100,22 @@ impl Coordinator {
             heartbeat_seconds: (timeout / HEARTBEATS).as_secs_f32(),
         };
         let (sender, entries) = mpsc::channel();
-        let hub = Arc::new(Hub::new(Machine::new(rules, generation, saved, metrics.step), sender));
-        let service = Service { hub, planner, steps, welcome, checkpoints: run.checkpoints(), init };
+        let mut machine = Machine::new(rules, generation, saved, metrics.step);
+        if is_finished {
+            machine.saved(Cargo::Model, steps);
+        }
+        let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);
+        let board = Board::new(run.folder().to_string(), settings.preset.clone(), steps, logged);
+        let hub = Arc::new(Hub::new(machine, board, sender));
+        let service = Service {
+            hub,
+            planner,
+            steps,
+            welcome,
+            checkpoints: run.checkpoints(),
+            init,
+            downloading: Default::default(),
+        };
         Ok(Self { service, ledger: Ledger { run, lease, metrics, settings }, entries, is_finished })
     }
 
@@ -120,19 +139,26 @@ impl Coordinator {
     ) -> Result<Ending> {
         let Self { service, ledger, entries, .. } = self;
         let (hub, timeout, mut cause) = (service.hub.clone(), wire.timeout, None);
+        let linger = Duration::from_secs_f64(ledger.settings.services.linger_seconds);
         let keeper = tokio::task::spawn_blocking({
             let hub = hub.clone();
             move || ledger.keep(entries, &hub)
         });
-        let ended = || async { drop(hub.views.subscribe().wait_for(View::has_ended).await) };
+        let (hurry, (close, closed), pages) = (Notify::new(), oneshot::channel(), page::pages(&hub, &wire));
+        let closing = async {
+            drop(hub.views.subscribe().wait_for(View::has_ended).await);
+            let _ = tokio::time::timeout(linger, hurry.notified()).await;
+            let _ = close.send(());
+            tokio::time::sleep(FAREWELL).await;
+        };
         let grpc = CoordinatorServer::new(service).max_decoding_message_size(MAX_MESSAGE);
         let clock = async {
             let began = Instant::now();
-            for tick in 1_u64.. {
+            loop {
                 tokio::time::sleep((timeout / TICKS).min(Duration::from_millis(250))).await;
                 hub.apply(|state| {
                     state.machine.tick(began.elapsed());
-                    state.entries.extend(tick.is_multiple_of(TICKS.into()).then_some(Entry::CheckLease));
+                    state.board.tick(&state.machine.view);
                 });
             }
         };
@@ -140,20 +166,21 @@ impl Coordinator {
             tokio::join!(
                 async {
                     stop.await;
-                    hub.apply(|state| state.machine.stop())
+                    hub.apply(|state| state.machine.stop());
+                    hurry.notify_one();
                 },
                 async { hub.fail(cause.insert(failure.await)) }
             );
             std::future::pending().await
         };
         tokio::select! {
-            served = wire.serve(grpc, listener, ended()) => served.unwrap_or_else(|error| hub.fail(&error)),
-            () = async { ended().await; tokio::time::sleep(FAREWELL).await } => {}
+            served = wire.serve(grpc, pages, listener, async { closed.await.unwrap_or(()) }) => served.unwrap_or_else(|error| hub.fail(&error)),
+            () = closing => {}
             () = clock => {}
             () = stopping => {}
         }
         hub.apply(|state| state.entries.push(Entry::Close));
-        keeper.await?;
+        keeper.await??;
         let view = hub.views.borrow();
         match view.phase() {
             Phase::Finished => Ok(Ending::Finished),

@@ -1,15 +1,17 @@
 //! The gRPC shell around the machine and the planner.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
 
 use chessprint_proto::{
-    Answer, Answers, assemble, chunks, reachable,
+    Answer, Answers, assemble, chunks, reachable, traced,
     v1::{self, Label, View, Welcome},
 };
 use chessprint_store::{Checkpoints, ModelInfo, Place, TensorFile};
 use tokio::{
-    sync::{mpsc, oneshot, watch},
-    task::{block_in_place, spawn_blocking},
+    sync::{Mutex, mpsc, oneshot, watch},
+    task::block_in_place,
 };
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
@@ -26,6 +28,16 @@ pub struct Service {
     pub welcome: Welcome,
     pub checkpoints: Checkpoints,
     pub init: Option<Place>,
+    /// The file that is being downloaded, by its step, so that a whole team costs one copy of it.
+    pub downloading: Mutex<(u64, Weak<Vec<u8>>)>,
+}
+
+struct Shared(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl Service {
@@ -80,14 +92,18 @@ impl v1::coordinator_server::Coordinator for Service {
 
     async fn attend(&self, mut request: Request<Streaming<v1::WorkerStatus>>) -> Answer<Self::AttendStream> {
         let mut first = request.get_mut().message().await?.unwrap_or_default();
-        let introduction = first.introduction.take().filter(|introduction| introduction.name.len() <= 256);
+        let introduction = first
+            .introduction
+            .take()
+            .filter(|introduction| introduction.name.len().max(introduction.device.len()) <= 256);
         let mut introduction =
             introduction.ok_or_else(|| Status::invalid_argument("a worker must introduce itself"))?;
         introduction.address = reachable(&introduction.address, &request)?;
         let (hub, name, (stay, dismissal)) =
             (self.hub.clone(), introduction.name.clone(), oneshot::channel());
         let joined = hub.apply(|state| {
-            let id = (state.streams.len() < MAX_MEMBERS).then(|| state.machine.join(introduction))?;
+            let id = (state.streams.len() < MAX_MEMBERS).then(|| state.machine.join(introduction.clone()))?;
+            state.board.join(id, introduction);
             state.streams.insert(id, stay);
             state.machine.hear(id, first);
             Some(id)
@@ -98,8 +114,11 @@ impl v1::coordinator_server::Coordinator for Service {
         let mut statuses = request.into_inner();
         tokio::spawn(async move {
             let listen = async {
-                while let Ok(Some(status)) = statuses.message().await {
-                    hub.apply(|state| state.machine.hear(id, status));
+                while let Ok(Some(mut status)) = statuses.message().await {
+                    hub.apply(|state| {
+                        state.board.hear(id, &mut status);
+                        state.machine.hear(id, status);
+                    });
                 }
             };
             let tell =
@@ -109,6 +128,7 @@ impl v1::coordinator_server::Coordinator for Service {
                 if state.streams.remove(&id).is_some() && !state.machine.view.has_ended() {
                     tracing::warn!("the worker {name} has gone");
                 }
+                state.board.part(id);
                 state.machine.part(id);
             });
         });
@@ -116,12 +136,15 @@ impl v1::coordinator_server::Coordinator for Service {
     }
 
     async fn get_plan(&self, request: Request<v1::PlanRequest>) -> Answer<v1::Plan> {
-        let v1::PlanRequest { generation, step, part, first_shard, shards } = request.into_inner();
+        let v1::PlanRequest { generation, step, part, first_shard, shards, is_validation } =
+            request.into_inner();
         self.admit(generation)?;
+        let shards = first_shard as usize..first_shard.saturating_add(shards) as usize;
         let plan = match step {
             0 => Some(self.planner.finish(part as usize)),
             _ if step > self.steps => None,
-            _ => self.planner.share(step, first_shard as usize..first_shard.saturating_add(shards) as usize),
+            _ if is_validation => self.planner.validation(shards),
+            _ => self.planner.share(step, shards),
         };
         plan.map(Response::new).ok_or_else(|| Status::out_of_range("the run has no such step or shard"))
     }
@@ -129,15 +152,23 @@ impl v1::coordinator_server::Coordinator for Service {
     async fn download(&self, request: Request<v1::Generation>) -> Answer<Self::DownloadStream> {
         self.admit(request.get_ref().number)?;
         let saved = self.hub.views.borrow().saved;
-        let file = if saved > 0 { Some(self.checkpoints.at(saved)) } else { self.init.clone() };
-        let bytes = spawn_blocking(move || file.map_or(Ok(Vec::new()), |file| file.read())).await;
-        let bytes = bytes
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| Status::data_loss(format!("{error:#}")))?;
-        Ok(Response::new(Box::pin(chunks(bytes.into(), Label::default()).map(Ok))))
+        let (file, mut downloading) = (
+            if saved > 0 { Some(self.checkpoints.at(saved)) } else { self.init.clone() },
+            self.downloading.lock().await,
+        );
+        let read = || block_in_place(|| file.map_or(Ok(Vec::new()), |file| file.read())).map(Arc::new);
+        let bytes = downloading.1.upgrade().filter(|_| downloading.0 == saved).map_or_else(read, Ok);
+        let bytes = bytes.map_err(|error| Status::data_loss(format!("{error:#}")))?;
+        *downloading = (saved, Arc::downgrade(&bytes));
+        Ok(Response::new(Box::pin(chunks(Bytes::from_owner(Shared(bytes)), Label::default()).map(Ok))))
+    }
+
+    async fn get_status(&self, _: Request<v1::Nothing>) -> Answer<v1::RunStatus> {
+        Ok(Response::new(self.hub.status()))
     }
 
     async fn upload(&self, request: Request<Streaming<v1::Chunk>>) -> Answer<v1::Nothing> {
+        let span = traced(&request, tracing::debug_span!("save"));
         let (label, bytes) = assemble(request.into_inner(), |label| self.admit(label.generation)).await?;
         let info = block_in_place(|| TensorFile::<ModelInfo>::verify(&bytes, "the upload"));
         if info.map_err(|error| Status::data_loss(format!("{error:#}")))?.step != label.step {
@@ -145,7 +176,7 @@ impl v1::coordinator_server::Coordinator for Service {
         }
         let (done, written) = oneshot::channel();
         let admitted = self.hub.apply(|state| {
-            let entry = Entry::Save { cargo: label.cargo(), step: label.step, bytes, done };
+            let entry = Entry::Save { cargo: label.cargo(), step: label.step, bytes, done, span };
             state.machine.begin_saving(&label).map(|()| state.entries.push(entry))
         });
         admitted.map_err(Status::aborted)?;

@@ -355,6 +355,50 @@ fn a_newcomer_goes_on_from_its_peer_and_not_from_the_checkpoint() {
 }
 
 #[test]
+fn a_team_that_stays_stuck_is_saved_before_the_run_fails() {
+    let (mut machine, id, status) = at_work();
+    while machine.view.phase() == Phase::Training {
+        for activity in [Activity::Stuck, Activity::Halted] {
+            machine.hear(
+                id,
+                WorkerStatus {
+                    generation: machine.view.generation,
+                    activity: activity.into(),
+                    ..status.clone()
+                },
+            );
+        }
+    }
+    machine
+        .begin_saving(&Label { generation: machine.view.generation, step: 3, ..Label::default() })
+        .unwrap();
+    machine.saved(Cargo::Checkpoint, 3);
+    machine.part(id);
+    assert_eq!((machine.view.phase(), machine.view.saved), (Phase::Failed, 3));
+}
+
+#[test]
+fn only_a_full_team_uses_nccl_and_newcomers_leave_it_alone() {
+    let (mut machine, gpu) =
+        (Machine::new(rules(2), 0, 0, 0), Introduction { has_nccl: true, ..Introduction::default() });
+    let halt = |machine: &mut Machine, ids: &[u64]| {
+        let status = WorkerStatus {
+            generation: machine.view.generation,
+            activity: Activity::Halted.into(),
+            ..WorkerStatus::default()
+        };
+        ids.iter().for_each(|&id| machine.hear(id, status.clone()));
+        (machine.view.team.len(), machine.view.uses_nccl)
+    };
+    let ids = [machine.join(gpu.clone()), machine.join(gpu.clone())];
+    assert_eq!(halt(&mut machine, &ids), (2, true));
+    let spare = machine.join(gpu);
+    assert_eq!(machine.view.phase(), Phase::Training);
+    ids.into_iter().for_each(|id| machine.part(id));
+    assert_eq!(halt(&mut machine, &[spare]), (1, false));
+}
+
+#[test]
 fn the_last_worker_saves_before_it_leaves() {
     let (mut machine, id, status) = at_work();
     machine.hear(id, WorkerStatus { is_leaving: true, ..status.clone() });

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, Span, Windows};
 use chessprint_proto::{
-    Answer, Answers, Dialler, MAX_MESSAGE, MAX_PICKS, Meeting, Wire,
+    Answer, Answers, Dialler, MAX_MESSAGE, MAX_PICKS, Meeting, Pages, Wire, traced,
     v1::{self, Phase, ingest_server::IngestServer},
 };
+use chessprint_telemetry::metrics;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
@@ -29,7 +30,7 @@ pub async fn serve(
     let service = IngestServer::new(Service { dataset }).max_encoding_message_size(MAX_MESSAGE);
     tokio::select! {
         ended = offer(Dialler::new(wire.clone(), coordinator), request) => ended,
-        served = wire.serve(service, listener, pending()) => served,
+        served = wire.serve(service, Pages::new(), listener, pending()) => served,
     }
 }
 
@@ -66,17 +67,22 @@ impl v1::ingest_server::Ingest for Service {
         &self,
         request: Request<Streaming<v1::Shard>>,
     ) -> Answer<Self::StreamWindowsStream> {
+        let span = traced(&request, tracing::trace_span!("windows"));
         let (mut shards, dataset) = (request.into_inner(), self.dataset.clone());
         // The queue holds answers that are still being made, so its bound is the back-pressure.
         let (answers, in_order) = mpsc::channel(2 * rayon::current_num_threads());
         tokio::spawn(async move {
             while let Some(shard) = shards.next().await {
-                let ((done, answer), dataset) = (oneshot::channel(), dataset.clone());
+                let ((done, answer), dataset, span) = (oneshot::channel(), dataset.clone(), span.clone());
                 if answers.send(answer).await.is_err() {
                     break;
                 }
                 // Replaying games is CPU work, which stays off the runtime's threads.
-                rayon::spawn(move || drop(done.send(shard.and_then(|shard| encode(&dataset, &shard)))));
+                metrics::SHARDS_QUEUED.inc();
+                rayon::spawn(move || {
+                    drop(done.send(shard.and_then(|shard| span.in_scope(|| encode(&dataset, &shard)))));
+                    metrics::SHARDS_QUEUED.dec();
+                });
             }
         });
         let wait = |answer: oneshot::Receiver<_>| async {
@@ -114,6 +120,8 @@ fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
             .push(&Game { clocks: &clocks, ..game }, side, span)
             .map_err(|error| Status::data_loss(error.to_string()))?;
     }
+    metrics::WINDOWS_SERVED_TOTAL.inc_by(shard.picks.len() as f64);
+    metrics::BYTES_SERVED_TOTAL.inc_by(size_of_val(windows.turns()) as f64);
     Ok(v1::Windows {
         turns: Bytes::copy_from_slice(bytemuck::cast_slice(windows.turns())),
         lengths: windows.lengths().into(),

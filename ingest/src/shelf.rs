@@ -37,7 +37,7 @@ impl Shelf {
         self.folder.join(STAGES).join(name)
     }
 
-    fn at_home(&self, stage: &Path) -> Place {
+    pub fn at_home(&self, stage: &Path) -> Place {
         self.home.join(STAGES).join(&stage.file_name().unwrap_or_default().to_string_lossy())
     }
 

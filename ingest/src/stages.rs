@@ -56,17 +56,26 @@ pub struct Ingest<'a> {
     roster: Roster,
     shelf: Shelf,
     required_fingerprint: Option<String>,
+    waits: bool,
 }
 
 impl<'a> Ingest<'a> {
     /// Claims `folder` for the dataset.
     pub fn new(sources: &'a [Source], settings: &'a Settings, folder: &Path) -> Result<Self> {
         let roster = Roster::new(&settings.select)?;
-        Ok(Self { sources, settings, roster, shelf: Shelf::claim(folder)?, required_fingerprint: None })
+        Ok(Self {
+            sources,
+            settings,
+            roster,
+            shelf: Shelf::claim(folder)?,
+            required_fingerprint: None,
+            waits: false,
+        })
     }
 
-    /// For a stage that other processes may be running in the same folder.
-    pub fn shared(mut self) -> Self {
+    /// For a stage that other processes may be running in the same folder. It may wait for their stages.
+    pub fn shared(mut self, waits: bool) -> Self {
+        self.waits = waits;
         self.shelf.claim.iter_mut().for_each(|claim| claim.share());
         self
     }
@@ -149,6 +158,7 @@ impl<'a> Ingest<'a> {
         if !self.settings.select.needs_census() {
             return Ok(None);
         }
+        self.await_stages(&[self.selection_path()])?;
         if !self.shelf.has(&self.selection_path())? {
             misuse!(
                 "no players have been selected from these sources with these settings: run --stage select first"
@@ -169,7 +179,12 @@ impl<'a> Ingest<'a> {
             .collect()
     }
 
+    fn await_stages(&self, paths: &[PathBuf]) -> Result<()> {
+        paths.iter().filter(|_| self.waits).try_for_each(|path| self.shelf.at_home(path).wait())
+    }
+
     fn finished(&self, stage: &str, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        self.await_stages(&paths)?;
         if let Some(source) = self.undone(Share::ALL, paths.clone())?.0.first() {
             misuse!(
                 "the {stage} stage has not finished {} with these settings: run --stage {stage} first",

@@ -103,7 +103,7 @@ impl Backend {
     pub fn inspect(runtime: &settings::Runtime) -> Result<Opened> {
         let opened = match assign(runtime.device, 1)?[0] {
             #[cfg(feature = "cuda")]
-            settings::Device::Cuda(ordinal) => open_cuda(ordinal, runtime.precision)?,
+            settings::Device::Cuda(ordinal) => open_cuda(ordinal, runtime)?,
             _ => {
                 let description = format!("the CPU, {} threads, in f32", rayon::current_num_threads());
                 Opened { backend: Self::Fused, description, findings: Vec::new() }
@@ -141,21 +141,24 @@ impl Backend {
 }
 
 #[cfg(feature = "cuda")]
-fn open_cuda(ordinal: u8, precision: settings::Precision) -> Result<Opened> {
+fn open_cuda(ordinal: u8, runtime: &settings::Runtime) -> Result<Opened> {
     use anyhow::Context;
     let mut cuda = cuda::Cuda::open(ordinal.into()).with_context(|| format!("cannot open cuda:{ordinal}"))?;
-    let real = match (precision, cuda.capability >= 80) {
+    let real = match (runtime.precision, cuda.capability >= 80) {
         (settings::Precision::Bf16, false) => {
             misuse!("bf16 needs capability 8.0: set runtime.precision to f32")
         }
         (settings::Precision::F32, _) | (_, false) => DType::F32,
         _ => DType::BF16,
     };
-    if let Err(error) = cuda.load(real) {
+    if !runtime.plain
+        && let Err(error) = cuda.load(real)
+    {
         tracing::warn!("the kernels cannot be loaded: {error:#}");
     }
     let description = format!("cuda:{ordinal}, {}, in {}", cuda.describe()?, real.as_str());
     let (backend, findings) = Backend::checked(Arc::new(cuda), real);
+    backend.device().synchronize().context("a kernel has left the GPU unusable in its check: use --plain")?;
     Ok(Opened { backend, description, findings })
 }
 

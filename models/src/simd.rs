@@ -28,14 +28,6 @@ macro_rules! vectorised {
     };
 }
 
-/// Whether the processor's vectors hold 16 values.
-pub(crate) fn is_wide() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return matches!(Arch::new(), Arch::V4(_));
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// The sum of `term` over two slices of equal length.
 #[inline(always)]
 pub fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {

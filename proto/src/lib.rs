@@ -1,12 +1,14 @@
 //! The `chessprint.v1` gRPC protocol, and what every client and server of it shares.
 
 mod dialler;
+mod pages;
 mod token;
 mod transfer;
 mod wire;
 
 pub use dialler::{Dialler, Meeting};
-pub use token::Token;
+pub use pages::Pages;
+pub use token::{Token, traced};
 pub use transfer::{assemble, chunks};
 pub use wire::{Answer, Answers, Connection, Wire, describe, reachable};
 

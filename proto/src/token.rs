@@ -1,4 +1,5 @@
 use anyhow::{Result, anyhow};
+use chessprint_telemetry::traces;
 use subtle::ConstantTimeEq;
 use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
@@ -34,24 +35,42 @@ impl Token {
         Some(Self { secret: secret.into(), header })
     }
 
+    /// Whether this is an `authorization` header with the token, in a time that does not depend on its content.
+    pub(crate) fn matches(&self, header: &[u8]) -> bool {
+        header.ct_eq(self.header.as_bytes()).into()
+    }
+
     /// For handing to another process.
     pub fn reveal(&self) -> &str {
         &self.secret
     }
 }
 
-/// A client's interceptor, which adds its version and the token to each call.
+/// A client's interceptor, which adds its version, the token and the current span to each call.
 #[derive(Clone)]
 pub struct Present(pub Option<Token>);
 
 impl Interceptor for Present {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.metadata_mut().insert(VERSION_HEADER, AsciiMetadataValue::from_static(VERSION));
+        if let Some(parent) =
+            Some(traces::current()).filter(|parent| !parent.is_empty()).and_then(|parent| parent.parse().ok())
+        {
+            request.metadata_mut().insert(traces::PARENT, parent);
+        }
         if let Some(token) = &self.0 {
             request.metadata_mut().insert(HEADER, token.header.clone());
         }
         Ok(request)
     }
+}
+
+/// Makes `span` a child of the one in which the call was made.
+pub fn traced<T>(request: &Request<T>, span: tracing::Span) -> tracing::Span {
+    traces::under(
+        request.metadata().get(traces::PARENT).and_then(|parent| parent.to_str().ok()).unwrap_or(""),
+        span,
+    )
 }
 
 /// A server's interceptor, which refuses calls without the token, and those that name another version.
@@ -61,7 +80,7 @@ pub struct Check(pub Option<Token>);
 impl Interceptor for Check {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let given = request.metadata().get(HEADER).map_or(&[][..], |header| header.as_bytes());
-        if self.0.as_ref().is_some_and(|token| !bool::from(given.ct_eq(token.header.as_bytes()))) {
+        if self.0.as_ref().is_some_and(|token| !token.matches(given)) {
             return Err(Status::unauthenticated("the token is missing or wrong"));
         }
         match request.metadata().get(VERSION_HEADER) {

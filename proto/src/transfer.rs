@@ -45,11 +45,12 @@ pub async fn assemble(
 
 macro_rules! convert {
     ($from:ident => $to:ident) => {
+        convert!($from => $to: step, loss, accuracy, gradient_norm, learning_rate, seconds, wait_seconds, validation_loss, validation_accuracy);
+    };
+    ($from:ident => $to:ident: $($field:ident),+) => {
         impl From<$from> for $to {
-            fn from(
-                $from { step, loss, accuracy, gradient_norm, learning_rate, seconds, wait_seconds }: $from,
-            ) -> Self {
-                Self { step, loss, accuracy, gradient_norm, learning_rate, seconds, wait_seconds }
+            fn from($from { $($field),+ }: $from) -> Self {
+                Self { $($field),+ }
             }
         }
     };

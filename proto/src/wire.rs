@@ -11,14 +11,17 @@ use tonic::{
     body::Body,
     codegen::{Service, http},
     server::NamedService,
-    service::interceptor::InterceptedService,
+    service::{Routes, interceptor::InterceptedService},
     transport::{
         Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig,
         server::TcpIncoming,
     },
 };
 
-use crate::token::{Check, Present, Token};
+use crate::{
+    Pages,
+    token::{Check, Present, Token},
+};
 
 /// HTTP/2's default of 64 KiB would make each shard wait for several round trips.
 const FLOW_WINDOW: u32 = 8 << 20;
@@ -80,11 +83,14 @@ impl Wire {
         self.token.as_ref()
     }
 
+    /// Of a service at `host:port`.
+    pub fn url(&self, address: &str) -> String {
+        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+    }
+
     fn endpoint(&self, address: &str) -> Result<Endpoint> {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
-            .ok()
-            .filter(|endpoint| endpoint.uri().port().is_some());
+        let endpoint =
+            Endpoint::from_shared(self.url(address)).ok().filter(|endpoint| endpoint.uri().port().is_some());
         let endpoint = endpoint
             .ok_or_else(|| Usage(format!("{address:?} is not a host:port")))?
             .connect_timeout(self.timeout)
@@ -105,6 +111,7 @@ impl Wire {
 
     fn server(&self) -> Result<Server> {
         let server = Server::builder()
+            .accept_http1(true)
             .http2_keepalive_interval(Some(self.timeout / 4))
             .http2_keepalive_timeout(Some(self.timeout))
             .initial_stream_window_size(FLOW_WINDOW)
@@ -116,10 +123,11 @@ impl Wire {
         })
     }
 
-    /// Serves `service` with reflection and health, until `shutdown`. Health alone needs no token.
+    /// Serves `service` with reflection, health, metrics and `pages`, until `shutdown`. Health alone needs no token.
     pub async fn serve<S>(
         self,
         service: S,
+        pages: Pages,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()>
@@ -138,14 +146,25 @@ impl Wire {
                 .with_service_name("grpc.health.v1.Health")
         };
         let check = Check(self.token.clone());
-        self.server()?
-            .add_service(health)
+        let services = Routes::new(health)
             .add_service(InterceptedService::new(reflection().build_v1()?, check.clone()))
             .add_service(InterceptedService::new(reflection().build_v1alpha()?, check.clone()))
-            .add_service(InterceptedService::new(service, check))
+            .add_service(InterceptedService::new(service, check));
+        self.serve_pages(services.into_axum_router().merge(pages), listener, shutdown).await
+    }
+
+    /// The same without gRPC.
+    pub async fn serve_pages(
+        self,
+        pages: Pages,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
+        self.server()?
+            .add_routes(pages.merge(self.common_pages()).into())
             .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown)
             .await
-            .with_context(|| format!("{} failed", S::NAME))
+            .context("the server failed")
     }
 }
 

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chessprint_dataset::pgn::SkipTally;
 use chessprint_ingest::{Ingest, Share, Summary};
+use chessprint_proto::Pages;
 use chessprint_store::{Settings, misuse};
 use chessprint_telemetry::counted;
 use serde_json::json;
@@ -10,6 +11,7 @@ use serde_json::json;
 use crate::{
     options::{Common, Selecting, Sources},
     output::Output,
+    services::{Secret, listen, network},
 };
 
 #[derive(clap::Args)]
@@ -25,6 +27,14 @@ pub struct Arguments {
     /// With census or extract: take only share I of N of the sources, counting from 0
     #[arg(long, value_name = "I/N")]
     part: Option<Share>,
+    /// With --stage: wait for the stages before it, which other jobs are running
+    #[arg(long, requires = "stage")]
+    wait: bool,
+    /// Serve metrics here meanwhile
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Services")]
+    listen: Option<String>,
+    #[command(flatten)]
+    secret: Secret,
     #[command(flatten)]
     selecting: Selecting,
 }
@@ -39,15 +49,23 @@ enum Stage {
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let (settings, output) =
-            (common.settings(&[&self.sources.reading, &self.selecting])?, common.output());
+        let (settings, output) = (
+            common.settings(&[&self.sources.reading, &self.selecting, &self.secret.security])?,
+            common.output(),
+        );
         if self.part.is_some() && !matches!(self.stage, Some(Stage::Census | Stage::Extract)) {
             misuse!("--part needs --stage census or --stage extract");
         }
+        let serve = |address: &String| {
+            let (network, wire) = (network()?, self.secret.wire(&settings)?);
+            network.spawn(wire.serve_pages(Pages::new(), listen(&network, address)?, std::future::pending()));
+            anyhow::Ok(network)
+        };
+        let _network = self.listen.as_ref().map(serve).transpose()?;
         let (sources, share) = (self.sources.resolve(&settings)?, self.part.unwrap_or(Share::ALL));
         let stages = Ingest::new(&sources, &settings, &self.out)?;
         let Some(stage) = self.stage else { return print(&stages.run()?, &settings, output) };
-        let stages = stages.shared();
+        let stages = stages.shared(self.wait);
         let done = |stage: &str, sources: usize| {
             output.result(&json!({"stage": stage, "sources_read": sources}), || {
                 [format!("{stage}: read {}", counted(sources, "source"))]

@@ -12,7 +12,9 @@ mod ingest;
 mod players;
 mod run;
 mod serve;
+mod status;
 mod train;
+mod wait;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -50,9 +52,23 @@ pub enum Command {
     /// Run one of the three services, for a cluster
     #[command(subcommand)]
     Serve(serve::Service),
+    /// Show how a live run is doing
+    Status(status::Arguments),
+    /// Return once another job has finished a dataset or a model
+    Wait(wait::Arguments),
 }
 
 impl Command {
+    /// What traces call this process.
+    pub fn service_name(&self) -> &'static str {
+        match self {
+            Self::Serve(serve::Service::Coordinator(_)) => "chessprint-coordinator",
+            Self::Serve(serve::Service::Ingest(_)) => "chessprint-ingest",
+            Self::Serve(serve::Service::Worker(_)) => "chessprint-worker",
+            _ => "chessprint",
+        }
+    }
+
     pub fn execute(self, common: &Common) -> Result<()> {
         match self {
             Self::Run(arguments) => arguments.execute(common),
@@ -68,6 +84,8 @@ impl Command {
             Self::Doctor(arguments) => arguments.execute(common),
             Self::Config(arguments) => arguments.execute(common),
             Self::Serve(service) => service.execute(common),
+            Self::Status(arguments) => arguments.execute(common),
+            Self::Wait(arguments) => arguments.execute(common),
         }
     }
 }

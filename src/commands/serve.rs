@@ -5,7 +5,7 @@ use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
 use chessprint_models::Backend;
 use chessprint_store::{Place, Usage, host_name};
-use chessprint_trainer::{Departure, RUN_AGAIN, Worker};
+use chessprint_trainer::{Departure, Worker, exit_at_once};
 
 use super::train::{Interrupted, RunArguments, conclude, job};
 use crate::{
@@ -90,7 +90,8 @@ impl CoordinatorArguments {
         let (settings, init) = self.run.settings(common, &self.secret.security)?;
         let coordinator =
             Coordinator::open(job(&Dataset::open_players(&self.run.data)?, out, settings.clone(), init))?;
-        if coordinator.is_finished() {
+        // While it lingers, services that missed the end can still hear of it.
+        if coordinator.is_finished() && settings.services.linger_seconds == 0.0 {
             return conclude(Ending::Finished, out, common.output());
         }
         let not_on_disk =
@@ -131,7 +132,7 @@ impl WorkerArguments {
         if self.supervised {
             std::thread::spawn(|| {
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());
-                std::process::exit(RUN_AGAIN.into());
+                exit_at_once();
             });
         }
         let (network, Member { listen: address, advertise, contact }) = (network()?, self.member);

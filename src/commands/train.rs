@@ -19,7 +19,7 @@ use crate::{
     options::{Common, Computing, Flags, Team, Training},
     output::Output,
     platform,
-    services::{listen, network, token_in},
+    services::{ADDRESS_FILE, TOKEN_FILE, listen, network, token_in},
     workers::Post,
 };
 
@@ -110,11 +110,20 @@ pub fn train(
     if coordinator.is_finished() {
         return conclude(Ending::Finished, out, output);
     }
-    let token = Place::parse(out)?.path().map_or_else(Token::generate, token_in)?;
+    let folder = Place::parse(out)?;
+    let token = folder.path().map_or_else(Token::generate, token_in)?;
     let wire = Wire::new(&settings.services, Some(token).filter(|_| !settings.services.insecure))?;
     let (for_coordinator, for_ingest) = (listen(network, "127.0.0.1:0")?, listen(network, "127.0.0.1:0")?);
     let (address, ingest_address) =
         (for_coordinator.local_addr()?.to_string(), for_ingest.local_addr()?.to_string());
+    if folder.path().is_some() {
+        folder.join(ADDRESS_FILE).write(format!("{address}\n").as_bytes())?;
+        tracing::info!(
+            "the live page is {}, with the token in {}",
+            wire.url(&address),
+            folder.join(TOKEN_FILE)
+        );
+    }
     let post = |device| Post::new(&address, &wire, &settings, device, coordinator.observer());
     let mut posts = devices.into_iter().map(post).collect::<Result<Vec<_>>>()?;
 

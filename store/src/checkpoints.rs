@@ -37,9 +37,8 @@ impl Checkpoints {
         Ok(0)
     }
 
-    /// Saves `step`, then removes all but the newest `keep` up to it.
-    pub fn save(&self, step: u64, bytes: &[u8], keep: usize) -> Result<()> {
-        self.at(step).write(bytes)?;
+    /// Removes all but the newest `keep` up to `step`, which has just been saved.
+    pub fn prune(&self, step: u64, keep: usize) -> Result<()> {
         // Later steps are damaged ones that the run has fallen back from.
         let (later, earlier): (Vec<_>, Vec<_>) = self.steps()?.into_iter().partition(|&saved| saved > step);
         later.iter().chain(earlier.iter().skip(keep)).try_for_each(|&old| self.at(old).remove())?;

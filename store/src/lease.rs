@@ -32,6 +32,11 @@ struct Holder {
     has_let_go: bool,
 }
 
+/// The lease has passed to someone else.
+#[derive(Debug, thiserror::Error)]
+#[error("another process has taken over the run, as {0} shows")]
+pub struct Deposed(String);
+
 /// Held until it is dropped.
 pub struct Lease {
     folder: Place,
@@ -122,10 +127,10 @@ impl Lease {
         Ok(lease)
     }
 
-    /// Fails if another process has taken over, as it may have if this one was frozen.
+    /// Fails with [`Deposed`] if another process has taken over, as it may have if this one was frozen.
     pub fn check(&self) -> Result<()> {
         let is_highest = numbers(&self.folder)?.iter().all(|&number| number <= self.number);
-        ensure!(is_highest, "another process has taken over the run, as {} shows", self.folder);
+        ensure!(is_highest, Deposed(self.folder.to_string()));
         Ok(())
     }
 

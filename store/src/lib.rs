@@ -1,5 +1,6 @@
 //! Settings, a run's layout, and atomic versioned files on disk or S3.
 
+mod appender;
 mod checkpoints;
 pub mod file;
 pub mod folder;
@@ -11,10 +12,11 @@ pub mod s3;
 mod seed;
 pub mod settings;
 mod tensor_file;
+mod tensorboard;
 mod usage;
 
 pub use checkpoints::Checkpoints;
-pub use lease::{Lease, host_name};
+pub use lease::{Deposed, Lease, host_name};
 pub use metrics::{MetricsLog, StepRecord};
 pub use place::Place;
 pub use run::{ModelInfo, Run, RunInfo};

@@ -1,16 +1,9 @@
-use std::{
-    fs::{File, OpenOptions},
-    io::Write,
-    time::{Duration, Instant},
-};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::Place;
-
-/// An object cannot be appended to, so it is written whole: this often, plus a second for each 100 kB.
-const REWRITE_PERIOD: Duration = Duration::from_secs(10);
+use crate::{Place, Run, appender::Appender, tensorboard};
 
 /// One line of `metrics.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,36 +23,50 @@ pub struct StepRecord {
     pub seconds: f32,
     /// The part of it spent waiting for data.
     pub wait_seconds: f32,
+    /// On one fixed batch of held-out players, at every `validate.every` steps and before the update.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_loss: Option<f32>,
+    /// Likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_accuracy: Option<f32>,
 }
 
-/// A run's `metrics.jsonl`, open for appending.
+/// A run's `metrics.jsonl` and its copy for TensorBoard, open for appending.
 pub struct MetricsLog {
-    place: Place,
-    sink: Sink,
+    lines: Appender,
+    events: Appender,
     /// The last step in it, or 0.
     pub step: u64,
 }
 
-enum Sink {
-    File(File),
-    Object { text: String, written: Instant },
-}
-
 impl MetricsLog {
     /// Opens the log and drops what it has after `step`, since those steps will be taken again.
-    pub fn resume(place: &Place, step: u64) -> Result<Self> {
-        let (mut text, mut last) = (String::new(), 0);
-        for record in Self::read(place)?.iter().filter(|record| record.step <= step) {
-            (text, last) = (text + &line(record)?, record.step);
+    pub fn resume(run: &Run, step: u64) -> Result<Self> {
+        let mut records = Self::read(&run.metrics())?;
+        records.retain(|record| record.step <= step);
+        // The log has no times of day, so the steps so far are laid out as if they had just ended.
+        let mut time = now() - records.iter().map(|record| f64::from(record.seconds)).sum::<f64>();
+        let (mut lines, mut events) = (Vec::new(), tensorboard::header(time));
+        for record in &records {
+            time += f64::from(record.seconds);
+            lines.extend(line(record)?);
+            events.extend(tensorboard::event(record, time));
         }
-        place.write(text.as_bytes())?;
-        let sink = match place.path() {
-            Some(path) => {
-                Sink::File(OpenOptions::new().append(true).open(path).with_context(|| cannot_write(place))?)
-            }
-            None => Sink::Object { text, written: Instant::now() },
-        };
-        Ok(Self { place: place.clone(), sink, step: last })
+        // Under a new name, since TensorBoard does not read a file again.
+        let folder = run.folder().join("tensorboard");
+        folder
+            .list()?
+            .iter()
+            .filter(|name| name.contains(".chessprint"))
+            .try_for_each(|old| folder.join(old).remove())?;
+        Ok(Self {
+            lines: Appender::start(run.metrics(), lines)?,
+            events: Appender::start(
+                folder.join(&format!("events.out.tfevents.{:.3}.chessprint", now())),
+                events,
+            )?,
+            step: records.last().map_or(0, |record| record.step),
+        })
     }
 
     /// Every whole line; none if there is no log yet.
@@ -68,37 +75,23 @@ impl MetricsLog {
         Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
-    /// Adds a line, which readers of a disk see at once.
+    /// Adds a step.
     pub fn append(&mut self, record: &StepRecord) -> Result<()> {
         self.step = record.step;
-        match &mut self.sink {
-            Sink::File(file) => {
-                file.write_all(line(record)?.as_bytes()).with_context(|| cannot_write(&self.place))
-            }
-            Sink::Object { text, written } => {
-                *text += &line(record)?;
-                let is_due =
-                    written.elapsed() > REWRITE_PERIOD + Duration::from_secs(text.len() as u64 / 100_000);
-                if is_due { self.sync() } else { Ok(()) }
-            }
-        }
+        self.lines.append(&line(record)?)?;
+        self.events.append(&tensorboard::event(record, now()))
     }
 
-    /// Makes the lines so far last, as a checkpoint that follows them needs.
+    /// Makes the steps so far last, as a checkpoint that follows them needs.
     pub fn sync(&mut self) -> Result<()> {
-        match &mut self.sink {
-            Sink::File(file) => file.sync_data().with_context(|| cannot_write(&self.place)),
-            Sink::Object { text, written } => {
-                self.place.write(text.as_bytes()).map(|()| *written = Instant::now())
-            }
-        }
+        self.lines.sync().and_then(|()| self.events.sync())
     }
 }
 
-fn line(record: &StepRecord) -> Result<String> {
-    Ok(serde_json::to_string(record)? + "\n")
+fn line(record: &StepRecord) -> Result<Vec<u8>> {
+    Ok((serde_json::to_string(record)? + "\n").into())
 }
 
-fn cannot_write(place: &Place) -> String {
-    format!("cannot write {place}")
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }

@@ -67,6 +67,17 @@ impl Place {
         }
     }
 
+    /// Returns once there is a file here, which another job is to write.
+    pub fn wait(&self) -> Result<()> {
+        if !self.exists()? {
+            tracing::info!("waiting for {self}");
+        }
+        while !self.exists()? {
+            std::thread::sleep(std::time::Duration::from_secs(2));
+        }
+        Ok(())
+    }
+
     /// The names in it; none if it is not there.
     pub fn list(&self) -> Result<Vec<String>> {
         match &self.0 {

@@ -1,9 +1,12 @@
-//! Logs, spans and progress, all on standard error.
+//! Logs and progress on standard error, traces over OTLP, and metrics for Prometheus.
 
 mod logs;
+pub mod metrics;
+pub mod phases;
 mod progress;
 mod text;
+pub mod traces;
 
-pub use logs::init;
+pub use logs::{Telemetry, init};
 pub use progress::{Progress, Unit};
-pub use text::{bytes, counted, printable};
+pub use text::{bytes, counted, duration, printable};

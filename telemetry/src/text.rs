@@ -29,3 +29,17 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 pub fn bytes(size: u64) -> String {
     indicatif::HumanBytes(size).to_string()
 }
+
+/// Seconds as a person would say them.
+///
+/// ```
+/// use chessprint_telemetry::duration;
+/// assert_eq!([duration(7.4), duration(130.0), duration(90_000.0)], ["7 s", "2 min 10 s", "25 h 0 min"]);
+/// ```
+pub fn duration(seconds: f32) -> String {
+    match seconds as u64 {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}

@@ -80,6 +80,39 @@ fn a_worker_joins_from_its_peer_and_the_last_to_leave_saves_first() {
     assert!(sandbox.log().contains(&format!("resuming after step {steps} ")), "{}", sandbox.log());
 }
 
+#[test]
+fn a_replica_with_a_damaged_copy_is_passed_over() {
+    let sandbox = Sandbox::for_cluster();
+    sandbox.json("ingest dumps --out damaged");
+    let mut games = sandbox.read("damaged/games-00000.arrow");
+    games[5000] ^= 1;
+    sandbox.write("damaged/games-00000.arrow", games);
+    let damaged = sandbox.start("serve ingest --data damaged --rendezvous address --token-file token");
+    let (coordinator, ingest) = (sandbox.coordinator(""), sandbox.ingest(""));
+    wait_until(|| {
+        sandbox.path("address").exists()
+            && sandbox.json("status .")[0]["ingest"].as_array().unwrap().len() == 2
+    });
+    sandbox.assert_ends_well([sandbox.worker(""), coordinator, ingest, damaged]);
+}
+
+#[test]
+fn a_coordinator_that_wakes_to_find_a_successor_hands_its_workers_on() {
+    let sandbox = Sandbox::for_cluster();
+    let (mut first, members) = (sandbox.coordinator(""), [sandbox.ingest(""), sandbox.worker("")]);
+    sandbox.advance(10);
+    // As if it were on another host, whose silence the successor has waited out.
+    signal("STOP", first.0.id());
+    let lease = String::from_utf8(sandbox.read("run/lease/1")).unwrap();
+    sandbox.write("run/lease/1", lease.replace("\"has_let_go\": false", "\"has_let_go\": true"));
+    let second = sandbox.coordinator("");
+    sandbox.wait_for_log("the coordinator listens", 2);
+    signal("CONT", first.0.id());
+    sandbox.assert_exits(&mut first, 1);
+    assert!(sandbox.log().contains("taken over"), "{}", sandbox.log());
+    sandbox.assert_ends_well([second].into_iter().chain(members));
+}
+
 /// A run with a checkpoint at step 20, and the name under which that of step 40 will be written.
 fn begun() -> (Sandbox, std::path::PathBuf) {
     let sandbox = Sandbox::for_cluster();

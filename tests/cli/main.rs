@@ -10,6 +10,8 @@ mod failures;
 mod faults;
 mod identification;
 mod networks;
+#[cfg(unix)]
+mod observing;
 mod reading;
 mod remote;
 #[cfg(unix)]

@@ -8,11 +8,13 @@ use chessprint_proto::{
     Connection, MAX_MESSAGE, Wire, describe,
     v1::{self, ingest_client::IngestClient},
 };
+use chessprint_telemetry::traces;
 use tokio::{
     sync::{Mutex, oneshot},
     task::JoinHandle,
 };
 use tonic::{Code, Status};
+use tracing::Instrument;
 
 use crate::{
     Batch,
@@ -57,6 +59,11 @@ impl<T: Send + 'static> Feed<T> {
         feed
     }
 
+    /// How many could be taken without waiting.
+    pub fn ready(&self) -> usize {
+        self.ahead.iter().take_while(|batch| batch.is_finished()).count()
+    }
+
     fn ask(&mut self) {
         let Some(request) = self.requests.next() else { return };
         let (source, prepare) = (self.source.clone(), self.prepare.clone());
@@ -87,18 +94,9 @@ impl<T> Drop for Feed<T> {
 }
 
 impl Source {
-    /// Replicas take turns by step and rank. If one fails the next is tried, for as long as the generation lasts.
-    #[tracing::instrument(level = "trace", skip_all, fields(step = request.step))]
     async fn fetch(&self, request: v1::PlanRequest) -> Result<Option<Batch>> {
-        let plan = self
-            .term
-            .contact
-            .client
-            .clone()
-            .get_plan(request)
-            .await
-            .map_err(stuck("the coordinator"))?
-            .into_inner();
+        let plan = self.term.contact.client.clone().get_plan(request).await;
+        let plan = plan.map_err(stuck("the coordinator"))?.into_inner();
         if plan.shards.is_empty() {
             return Ok(None);
         }
@@ -111,21 +109,34 @@ impl Source {
             all_shards: self.term.view().shards as usize,
             games: first..first + games,
             all_games: plan.all_games as usize,
+            is_validation: request.is_validation,
+            trace: plan.trace,
         };
         let is_as_asked = plan.shards.len() == request.shards as usize && share.games.end <= share.all_games;
         ensure!(request.step == 0 || is_as_asked, "the coordinator sent another plan than was asked for");
-        let turn = request.step as usize + request.part as usize + self.term.rank;
-        let mut attempt = 0;
+        let (turn, span) =
+            (request.step as usize + request.part as usize + self.term.rank, tracing::trace_span!("fetch"));
+        let shards = self.encoded(&plan.shards, turn).instrument(traces::under(&share.trace, span)).await?;
+        Ok(Some(Batch { share, shards }))
+    }
+
+    /// Replicas take turns. If one fails the next is tried, for as long as the generation lasts, unless the
+    /// dataset is damaged on them all.
+    async fn encoded(&self, shards: &[v1::Shard], turn: usize) -> Result<Vec<Windows>> {
+        let (mut attempt, mut damaged) = (0, 0);
         loop {
             let replicas = self.term.latest()?.view.ingest.clone();
             let fault = match replicas.get((turn + attempt) % replicas.len().max(1)) {
                 None => "there is none".into(),
-                Some(address) => match self.windows(address, &plan.shards).await {
-                    Ok(shards) => return Ok(Some(Batch { share, shards })),
-                    Err(status) if status.code() == Code::DataLoss => {
+                Some(address) => match self.windows(address, shards).await {
+                    Ok(windows) => return Ok(windows),
+                    Err(status) if status.code() == Code::DataLoss && damaged + 1 >= replicas.len() => {
                         bail!("the ingest service at {address}: {}", describe(&status))
                     }
-                    Err(status) => format!("{address}: {}", describe(&status)),
+                    Err(status) => {
+                        damaged = if status.code() == Code::DataLoss { damaged + 1 } else { 0 };
+                        format!("{address}: {}", describe(&status))
+                    }
                 },
             };
             attempt += 1;

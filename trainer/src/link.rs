@@ -116,6 +116,7 @@ async fn tell<Never>(
             sent = (status.generation, records.last().filter(|_| is_working).map_or(0, |record| record.step));
             v1::WorkerStatus {
                 records: records[records.partition_point(|record| record.step <= from)..].into(),
+                memory_bytes: chessprint_telemetry::metrics::resident_bytes(),
                 ..status.clone()
             }
         };

@@ -8,7 +8,9 @@ use chessprint_proto::{
     v1::{Cargo, Label, StepReport},
 };
 use chessprint_store::{ModelInfo, TensorFile, Usage};
+use chessprint_telemetry::phase;
 use tokio::task::{JoinHandle, spawn_blocking};
+use tracing::Instrument;
 
 use crate::{
     Trainer,
@@ -43,8 +45,8 @@ impl<'a> Saver<'a> {
     /// Starts sending the checkpoint of the trainer's `step`, after any that is under way.
     pub fn checkpoint(&mut self, trainer: &Trainer, step: u64, records: Vec<StepReport>) -> Result<()> {
         if step > self.step {
-            self.flush()?;
-            let (began, snapshot) = (Instant::now(), trainer.snapshot()?);
+            phase!("checkpoint", self.flush())?;
+            let (began, snapshot) = (Instant::now(), phase!("checkpoint", trainer.snapshot())?);
             (self.step, self.rests_until) = (step, began + BUDGET * began.elapsed());
             self.send(snapshot, Cargo::Checkpoint, records);
         }
@@ -79,9 +81,10 @@ impl<'a> Saver<'a> {
             );
             file.encode()
         };
-        self.under_way = Some(self.term.network.spawn(async move {
+        let upload = async move {
             let bytes = spawn_blocking(encode).await??;
             client.upload(chunks(bytes.into(), label)).await.map(drop).map_err(stuck("the coordinator"))
-        }));
+        };
+        self.under_way = Some(self.term.network.spawn(upload.instrument(tracing::trace_span!("upload"))));
     }
 }

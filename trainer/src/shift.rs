@@ -1,6 +1,6 @@
 //! A team member's work in one generation: take up the state, step, and if it is the first, save and finish.
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use anyhow::{Context, Result};
 use chessprint_models::Backend;
@@ -8,11 +8,17 @@ use chessprint_proto::{
     Wire, assemble,
     v1::{self, Activity, Phase, PlanRequest, State, StepReport},
 };
-use chessprint_store::{Settings, StepRecord};
+use chessprint_store::Settings;
+use chessprint_telemetry::{
+    metrics, phase,
+    phases::{self, Recent},
+    traces,
+};
 use tokio::sync::watch;
+use tracing::Span;
 
 use crate::{
-    Trainer,
+    Staged, Trainer,
     exchange::{Mailbox, Mesh},
     feed::Feed,
     link::Standing,
@@ -42,36 +48,37 @@ impl Shift<'_> {
         let records = || self.standing.borrow().records.clone();
         let last = if view.phase() == Phase::Training { self.settings.train.steps } else { view.step };
 
-        let (shards, stager, generation) =
-            (mesh.shards_of(self.term.rank), trainer.stager().clone(), view.generation);
-        let (first_shard, shards) = (shards.start as u32, shards.len() as u32);
-        let requests = (view.step + 1..=last).map(move |step| PlanRequest {
-            generation,
-            step,
-            part: 0,
-            first_shard,
-            shards,
-        });
-        let mut batches =
-            Feed::start(self.term, self.wire, requests, self.settings.runtime.prefetch, move |batch| {
-                stager.stage(&batch)
-            });
-        let mut exchange = mesh.into_exchange(self.backend.device())?;
-        for step in view.step + 1..=last {
-            let _span = tracing::debug_span!("step", step).entered();
+        let (steps, every, shards) =
+            (view.step + 1..=last, self.settings.validate.every, mesh.shards_of(self.term.rank));
+        let validates = move |step: &u64| every > 0 && (step.is_multiple_of(every) || *step == last);
+        let mut batches = self.feed(trainer, steps.clone(), &shards, false);
+        let mut held_out = self.feed(trainer, steps.clone().filter(validates), &shards, true);
+        let (mut exchange, mut recent) = (mesh.into_exchange(self.backend.device())?, Recent::start());
+        for step in steps {
             let (began, saved) = (Instant::now(), self.term.latest()?.view.saved);
+            metrics::BATCHES_READY.set(batches.ready() as f64);
+            // The trace is not known until the batch has come.
+            let waiting = phases::Phase::enter("wait", Span::none());
             let batch =
                 batches.next().with_context(|| format!("the coordinator has no plan for step {step}"))??;
+            let validation = validates(&step).then(|| held_out.next()).flatten().transpose()?;
             let wait_seconds = began.elapsed().as_secs_f32();
-            let record = trainer.step(&batch, &mut *exchange)?;
-            let record = StepReport::from(StepRecord {
-                seconds: record.seconds + wait_seconds,
-                wait_seconds,
-                ..record
-            });
-            self.standing.send_modify(|standing| {
-                standing.status.state = Some(State { step, generation });
-                standing.records.push(record);
+            drop(waiting);
+
+            let _span =
+                traces::under(&batch.share.trace, tracing::debug_span!("work", step, rank = self.term.rank))
+                    .entered();
+            let figures =
+                validation.map(|batch| phase!("validate", trainer.validate(&batch, &mut *exchange)));
+            let (validation_loss, validation_accuracy) = figures.transpose()?.unzip();
+            let (record, seconds) = (trainer.step(&batch, &mut *exchange)?, began.elapsed().as_secs_f32());
+            let record =
+                StepReport { seconds, wait_seconds, validation_loss, validation_accuracy, ..record.into() };
+            metrics::WORKER_STEPS_TOTAL.inc();
+            self.standing.send_modify(|Standing { status, records }| {
+                (status.state, status.phases) =
+                    (Some(State { step, generation: view.generation }), recent.step().collect());
+                records.push(record);
             });
             if !record.is_finite() {
                 return Ok(());
@@ -94,14 +101,33 @@ impl Shift<'_> {
         if view.phase() == Phase::Saving {
             return saver.flush();
         }
+        let generation = view.generation;
         let parts = (0..).map(move |part| PlanRequest { generation, part, ..PlanRequest::default() });
-        saver.model(trainer.finish(&mut Feed::start(
-            self.term,
-            self.wire,
-            parts,
-            self.settings.runtime.prefetch,
-            Ok,
-        ))?)
+        let mut batches = Feed::start(self.term, self.wire, parts, self.settings.runtime.prefetch, Ok);
+        saver.model(trainer.finish(&mut batches)?)
+    }
+
+    /// This worker's shards of some steps, or of the held-out batch at those steps.
+    fn feed(
+        &self,
+        trainer: &Trainer,
+        steps: impl Iterator<Item = u64> + 'static,
+        shards: &Range<usize>,
+        is_validation: bool,
+    ) -> Feed<Staged> {
+        let (generation, first_shard, shards) =
+            (self.term.view().generation, shards.start as u32, shards.len() as u32);
+        let requests = steps.map(move |step| PlanRequest {
+            generation,
+            step,
+            part: 0,
+            first_shard,
+            shards,
+            is_validation,
+        });
+        let (stager, prefetch) =
+            (trainer.stager().clone(), if is_validation { 1 } else { self.settings.runtime.prefetch });
+        Feed::start(self.term, self.wire, requests, prefetch, move |batch| stager.stage(&batch))
     }
 
     /// Brings the trainer to the generation's first state, and offers that to those who lack it.
@@ -125,6 +151,7 @@ impl Shift<'_> {
         self.standing.send_modify(|Standing { status, .. }| {
             status.state = Some(State { step: view.step, generation: view.generation });
             (status.generation, status.activity) = (view.generation, Activity::Working.into());
+            status.phases.clear();
         });
         if (0..view.team.len()).any(|other| !view.team[other].has_state && source(other) == Some(rank)) {
             self.mailbox.offer_state(Some(trainer.snapshot()?.encode()?.into()));

@@ -9,8 +9,8 @@ use chessprint_models::{
     Backend, Forward, Gradients, Parameters, Scatter, StyleModel, Tape, Whitening, ge2e,
 };
 use chessprint_store::{Array, Seed, Settings};
+use chessprint_telemetry::phase;
 use rayon::prelude::*;
-use tracing::trace_span;
 
 use crate::{
     exchange::Exchange,
@@ -31,6 +31,29 @@ impl Style {
             settings: settings.clone(),
         })
     }
+
+    /// Side by side on the CPU, and one after another on a GPU.
+    fn each<T: Send>(
+        &self,
+        passes: &[Pass],
+        work: impl Fn(&Pass) -> Result<T> + Send + Sync,
+    ) -> Result<Vec<T>> {
+        match self.parameters().backend().gpu() {
+            Some(_) => passes.iter().map(work).collect(),
+            None => passes.par_iter().map(work).collect(),
+        }
+    }
+
+    /// Of all the step's embeddings, (games x players, width).
+    fn loss(&self, all: &Tensor, players: usize) -> Result<ge2e::Loss> {
+        Ok(ge2e::loss(
+            all,
+            players,
+            &self.model.scale()?,
+            self.settings.loss.reduction,
+            self.parameters().backend(),
+        )?)
+    }
 }
 
 impl Task for Style {
@@ -38,8 +61,8 @@ impl Task for Style {
         &self.model.parameters
     }
 
-    fn stage(&self, shards: &[Windows], noise: &[Seed]) -> Result<Forward> {
-        self.model.network.clone().stage(shards, Some(noise))
+    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+        self.model.network.clone().stage(shards, noise)
     }
 
     fn learn(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson> {
@@ -54,16 +77,11 @@ impl Task for Style {
             Ok((pass.1.read()?, Mutex::new(Some(pass).filter(|_| !strategy.recomputes))))
         };
         let (embeddings, kept): (Vec<_>, Vec<_>) =
-            trace_span!("forward").in_scope(|| match backend.gpu() {
-                Some(_) => passes.iter().map(forward).collect::<Result<_>>(),
-                None => passes.par_iter().map(forward).collect(),
-            })?;
+            phase!("forward", self.each(passes, forward))?.into_iter().unzip();
 
         // The loss is over the whole batch, so every worker computes it from everyone's embeddings.
-        let all = exchange.gather(Tensor::cat(&embeddings, 0)?, share)?; // (games x players, width)
-        let (scale, reduction) = (self.model.scale()?, self.settings.loss.reduction);
-        let loss =
-            trace_span!("loss").in_scope(|| ge2e::loss(&all, share.players, &scale, reduction, backend))?;
+        let all = phase!("exchange", exchange.gather(Tensor::cat(&embeddings, 0)?, share))?;
+        let loss = phase!("loss", self.loss(&all, share.players))?;
 
         let backward = |index: usize| {
             let first = share.games.start + passes[..index].iter().map(|pass| pass.games).sum::<usize>();
@@ -80,17 +98,24 @@ impl Task for Style {
         };
         let add = |sum: Gradients, term| Ok(sum.plus(&term, backend)?);
         let sum = |passes| tree::sum(passes, strategy.width, &backward, &add);
-        let sums = trace_span!("backward").in_scope(|| match backend.gpu() {
-            Some(_) => sum(0..passes.len()).map(|sum| vec![sum]),
-            None => {
-                let (first, subtrees) =
-                    (share.shards.start, tree::subtrees(&share.shards, 0..share.all_shards));
-                let side_by_side = if passes.len() <= strategy.width { 1 } else { usize::MAX };
-                let subtrees = subtrees.into_par_iter().with_min_len(side_by_side);
-                subtrees.map(|shards| sum(shards.start - first..shards.end - first)).collect()
+        let sums = || {
+            if backend.gpu().is_some() {
+                return sum(0..passes.len()).map(|sum| vec![sum]);
             }
-        })?;
-        Ok(Lesson { figures: loss.figures, gradients: exchange.sum(sums, share)? })
+            let (first, subtrees) = (share.shards.start, tree::subtrees(&share.shards, 0..share.all_shards));
+            let side_by_side = if passes.len() <= strategy.width { 1 } else { usize::MAX };
+            let subtrees = subtrees.into_par_iter().with_min_len(side_by_side);
+            subtrees.map(|shards| sum(shards.start - first..shards.end - first)).collect()
+        };
+        let sums = phase!("backward", sums())?;
+        Ok(Lesson { figures: loss.figures, gradients: phase!("reduce", exchange.sum(sums, share))? })
+    }
+
+    fn assess(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor> {
+        let embed =
+            |pass: &Pass| Ok((pass.forward)(&mut Tape::forward_only(self.parameters().backend()))?.read()?);
+        let all = exchange.gather(Tensor::cat(&self.each(passes, embed)?, 0)?, share)?;
+        Ok(self.loss(&all, share.players)?.figures)
     }
 
     fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {

@@ -17,7 +17,7 @@ pub struct Batch {
 }
 
 /// One worker's place in a step.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Share {
     /// From 1; 0 in the finish.
     pub step: u64,
@@ -31,6 +31,10 @@ pub struct Share {
     pub games: Range<usize>,
     /// ...of so many.
     pub all_games: usize,
+    /// The games are the held-out batch, which is only measured.
+    pub is_validation: bool,
+    /// The parent of the step's spans.
+    pub trace: String,
 }
 
 /// A batch whose inputs are on the device.
@@ -58,11 +62,14 @@ pub struct Lesson {
 pub trait Task: Send + Sync {
     fn parameters(&self) -> &Parameters;
 
-    /// The host's work on some shards, which may be done during an earlier step. `noise` has a seed for each.
-    fn stage(&self, shards: &[Windows], noise: &[Seed]) -> Result<Forward>;
+    /// The host's work on some shards, which may be done during an earlier step. In training, `noise` has a seed for each.
+    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// This worker's part of a step, joined with the others' through `exchange`. It changes nothing.
     fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson>;
+
+    /// The loss and the accuracy of the whole batch, without learning from it.
+    fn assess(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor>;
 
     /// Fits what comes after training, and returns the tensors of the finished model.
     fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>>;
@@ -74,7 +81,15 @@ impl Batch {
         let (all_shards, all_games) =
             (shards.len(), shards.iter().map(|windows| windows.lengths().len()).sum());
         Self {
-            share: Share { step, players, shards: 0..all_shards, all_shards, games: 0..all_games, all_games },
+            share: Share {
+                step,
+                players,
+                shards: 0..all_shards,
+                all_shards,
+                games: 0..all_games,
+                all_games,
+                ..Share::default()
+            },
             shards,
         }
     }

@@ -5,12 +5,13 @@ use candle_core::Tensor;
 use chessprint_games::Windows;
 use chessprint_models::{Backend, backend::if_out_of_memory};
 use chessprint_store::{Array, ModelInfo, Seed, Settings, StepRecord, TensorFile};
+use chessprint_telemetry::{phase, traces};
 
 use crate::{
     exchange::Exchange,
     optimiser::Optimiser,
     style::Style,
-    task::{Batch, Pass, Staged, Task},
+    task::{Batch, Lesson, Pass, Staged, Task},
 };
 
 const LESS_AT_ONCE: &str =
@@ -37,7 +38,8 @@ impl Stager {
     pub(crate) fn new(task: Arc<dyn Task>, settings: &Settings) -> Self {
         let most = match (task.parameters().backend().gpu(), settings.runtime.shards_per_pass) {
             (None, _) => 1,
-            (Some(_), 0) => usize::MAX,
+            // A team that is short of workers then needs no more memory than the full one.
+            (Some(_), 0) => settings.batch.shards.div_ceil(settings.runtime.workers),
             (Some(_), shards) => shards,
         };
         Self { task, seed: Seed(settings.train.seed).of("noise"), most }
@@ -48,8 +50,8 @@ impl Stager {
     }
 
     /// Encodes a batch and uploads it.
-    #[tracing::instrument(level = "trace", skip_all)]
     pub fn stage(&self, batch: &Batch) -> Result<Staged> {
+        let _span = traces::under(&batch.share.trace, tracing::trace_span!("stage")).entered();
         let share = batch.share.clone();
         let noise: Vec<_> =
             share.shards.clone().map(|shard| self.seed.at(share.step).at(shard as u64)).collect();
@@ -57,7 +59,10 @@ impl Stager {
             Ok(Pass {
                 games: shards.iter().map(|windows| windows.lengths().len()).sum(),
                 moves: shards.iter().map(|windows| windows.turns().len()).sum(),
-                forward: self.task.stage(shards, noise).map_err(if_out_of_memory(LESS_AT_ONCE))?,
+                forward: self
+                    .task
+                    .stage(shards, (!share.is_validation).then_some(noise))
+                    .map_err(if_out_of_memory(LESS_AT_ONCE))?,
             })
         };
         Ok(Staged {
@@ -102,16 +107,14 @@ impl Trainer {
     pub fn step(&mut self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepRecord> {
         let (began, step, task) = (Instant::now(), self.step + 1, &self.stager.task);
         let rate = self.settings.learning_rate(step);
-        let mut learn = || {
-            let lesson = task.learn(staged, exchange)?;
-            let _span = tracing::trace_span!("update").entered();
-            let shards = staged.share.all_shards;
-            let squared_norm =
-                self.optimiser.step(task.parameters().all(), &lesson.gradients, shards, step, rate)?;
+        let update = |Lesson { figures, gradients }| {
+            let (parameters, shards) = (task.parameters().all(), staged.share.all_shards);
+            let squared_norm = self.optimiser.step(parameters, &gradients, shards, step, rate)?;
             // The one place where the host waits for a GPU.
-            Ok(Tensor::cat(&[lesson.figures, squared_norm], 0)?.to_vec1::<f32>()?)
+            Ok(Tensor::cat(&[figures, squared_norm], 0)?.to_vec1::<f32>()?)
         };
-        let figures = learn().map_err(if_out_of_memory(LESS_AT_ONCE))?;
+        let figures = task.learn(staged, exchange).and_then(|lesson| phase!("update", update(lesson)));
+        let figures = figures.map_err(if_out_of_memory(LESS_AT_ONCE))?;
         self.step = step;
         Ok(StepRecord {
             step,
@@ -120,8 +123,15 @@ impl Trainer {
             gradient_norm: figures[2].sqrt(),
             learning_rate: rate as f32,
             seconds: began.elapsed().as_secs_f32(),
-            wait_seconds: 0.0,
+            ..StepRecord::default()
         })
+    }
+
+    /// The loss and the accuracy on a batch of held-out players.
+    pub fn validate(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<(f32, f32)> {
+        let figures =
+            self.stager.task.assess(staged, exchange).map_err(if_out_of_memory(LESS_AT_ONCE))?.to_vec1()?;
+        Ok((figures[0], figures[1]))
     }
 
     /// A copy of the weights, the optimiser's state and the step. Encoded, it is a checkpoint.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use chessprint_models::Backend;
 use chessprint_proto::{
-    Dialler, MAX_MESSAGE, Meeting, Wire,
+    Dialler, MAX_MESSAGE, Meeting, Pages, Wire,
     v1::{self, Activity, Phase, worker_server::WorkerServer},
 };
 use chessprint_store::{Settings, host_name, settings::Runtime};
@@ -37,7 +37,7 @@ pub struct Worker {
     pub address: String,
     /// Where it computes.
     pub backend: Backend,
-    /// How. When checkpoints are taken is the coordinator's choice.
+    /// How. The number of workers and when checkpoints are taken are the coordinator's choices.
     pub runtime: Runtime,
 }
 
@@ -62,14 +62,21 @@ impl Worker {
         let Self { network, coordinator, wire, listener, address, backend, runtime } = self;
         let (mailbox, standing) = (Arc::new(Mailbox::default()), watch::Sender::new(Standing::default()));
         let service = WorkerServer::from_arc(mailbox.clone()).max_decoding_message_size(MAX_MESSAGE);
-        network.spawn(wire.clone().serve(service, listener, std::future::pending()));
+        network.spawn(wire.clone().serve(service, Pages::new(), listener, std::future::pending()));
         let (leaver, (sender, mut contacts)) = (standing.clone(), watch::channel(None));
         network.spawn(async move {
             stop.await;
             leaver.send_modify(|standing| standing.status.is_leaving = true);
         });
+        let device = match backend.device().location() {
+            candle_core::DeviceLocation::Cuda { gpu_id } => {
+                format!("cuda:{gpu_id}, {}", backend.real().as_str())
+            }
+            _ => format!("cpu, {}", chessprint_telemetry::counted(rayon::current_num_threads(), "thread")),
+        };
         let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some();
-        let introduction = v1::Introduction { name: worker_name(std::process::id()), address, has_nccl };
+        let introduction =
+            v1::Introduction { name: worker_name(std::process::id()), address, has_nccl, device };
         let link = Link {
             dialler: Dialler::new(wire.clone(), coordinator),
             introduction,
@@ -78,7 +85,7 @@ impl Worker {
         };
         let link = network.spawn(link.keep());
 
-        let (mut trainer, mut last) = (None, None::<Contact>);
+        let (mut trainer, mut last, mut has_used_nccl) = (None, None::<Contact>, false);
         while let Some(contact) = network.block_on(next_term(&mut contacts, last.as_ref())) {
             if last.replace(contact.clone()).is_some_and(|last| last.welcome.run != contact.welcome.run) {
                 trainer = None;
@@ -96,12 +103,13 @@ impl Worker {
             };
             if contact.view.phase() == Phase::Gathering {
                 mailbox.open_for(generation);
+                standing.send_modify(|standing| standing.status.is_leaving |= has_used_nccl);
                 tell(Activity::Halted, String::new());
             }
             let Some(rank) = rank else { continue };
             let mut settings = Settings::from_toml(&contact.welcome.settings)?;
-            settings.runtime =
-                Runtime { checkpoint_steps: settings.runtime.checkpoint_steps, ..runtime.clone() };
+            let Runtime { checkpoint_steps, workers, .. } = settings.runtime;
+            settings.runtime = Runtime { checkpoint_steps, workers, ..runtime.clone() };
             let term = Term { network: network.clone(), contact, rank, contacts: contacts.clone() };
             let watchdog =
                 term.view().uses_nccl.then(|| network.spawn(exit_if_hung(term.clone(), wire.timeout)));
@@ -122,11 +130,7 @@ impl Worker {
                 Err(error) if !(error.is::<Stuck>() || error.is::<Over>()) => return Err(error),
                 _ => {}
             }
-            if let Some(watchdog) = watchdog {
-                watchdog.abort();
-                network.block_on(term.over());
-                standing.send_modify(|standing| standing.status.is_leaving = true);
-            }
+            has_used_nccl |= watchdog.map(|watchdog| watchdog.abort()).is_some();
         }
         Ok(match network.block_on(link)?? {
             Some(last) if last.phase() == Phase::Finished => Departure::Finished,
@@ -150,5 +154,12 @@ async fn exit_if_hung(term: Term, timeout: Duration) {
     term.over().await;
     tokio::time::sleep(timeout).await;
     tracing::warn!("NCCL is waiting for a worker that has left, so this one exits to be started again");
-    std::process::exit(RUN_AGAIN.into());
+    exit_at_once();
+}
+
+/// Exits with [`RUN_AGAIN`], without the exit handlers of GPU libraries, which may wait for a kernel that never ends.
+#[allow(unsafe_code)]
+pub fn exit_at_once() -> ! {
+    // SAFETY: it takes only a number, and does not return.
+    unsafe { libc::_exit(RUN_AGAIN.into()) }
 }

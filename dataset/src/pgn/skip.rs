@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use chessprint_telemetry::counted;
+use chessprint_telemetry::{counted, metrics};
 use serde::{Deserialize, Serialize};
 
 /// How many skipped games are named in warnings.
@@ -61,6 +61,9 @@ impl SkipTally {
     pub fn count(&mut self, reason: Reason, games: u64) {
         if games > 0 {
             *self.counts.entry(reason).or_default() += games;
+            metrics::GAMES_SKIPPED_TOTAL
+                .with_label_values(&[reason.as_str().replace(' ', "_")])
+                .inc_by(games as f64);
         }
     }
 
@@ -74,7 +77,7 @@ impl SkipTally {
 
     /// Adds another tally to this one.
     pub fn absorb(&mut self, other: &Self) {
-        other.counts.iter().for_each(|(&reason, &games)| self.count(reason, games));
+        other.counts.iter().for_each(|(&reason, &games)| *self.counts.entry(reason).or_default() += games);
         self.examples
             .extend(other.examples.iter().take(EXAMPLES.saturating_sub(self.examples.len())).cloned());
     }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use chessprint_store::settings;
-use chessprint_telemetry::{Progress, Unit, counted};
+use chessprint_telemetry::{Progress, Unit, counted, metrics};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::{
@@ -115,6 +115,7 @@ pub fn scan<T: Send>(
                     if let Some(cause) = gap.filter(|_| cap != Some(games)) {
                         report_gap(&sources[source], &cause, settings)?;
                     }
+                    metrics::GAMES_READ_TOTAL.inc_by(done.games as f64);
                     progress.note(counted(total, "game"));
                     consume(source, Scanned::Games { first, output: done.output })?;
                 }
@@ -158,7 +159,11 @@ fn cut<T>(
     for (index, source) in sources.iter().enumerate() {
         let _span = tracing::debug_span!("read", source = source.name()).entered();
         let mut before = None;
-        let outcome = container::feed(source, &|bytes| progress.advance(bytes), &mut |piece| {
+        let advance = |bytes| {
+            progress.advance(bytes);
+            metrics::BYTES_READ_TOTAL.inc_by(bytes as f64);
+        };
+        let outcome = container::feed(source, &advance, &mut |piece| {
             let ((after, next), (done, result)) = (bounded(1), bounded(1));
             let job =
                 Job { source: index, piece, links: Links { before: before.replace(next), after }, done };

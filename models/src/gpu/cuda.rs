@@ -28,6 +28,8 @@ use super::driver::{Driver, Gemm, Launch, Operand, WIDTHS, source};
 
 /// Threads in a block.
 const BLOCK: u32 = 256;
+/// The kernels use nothing of a later capability, and the driver compiles this one's PTX for any later GPU.
+const NEWEST: i32 = 90;
 
 /// How many GPUs there are, or why there is none.
 pub fn count() -> std::result::Result<usize, String> {
@@ -107,8 +109,9 @@ impl Cuda {
 
     /// Compiles the kernels for this device.
     pub fn load(&mut self, real: DType) -> anyhow::Result<()> {
-        let load =
-            |lanes| Ok(self.streams[0].context().load_module(compile(real, lanes, self.capability)?)?);
+        let load = |lanes| {
+            Ok(self.streams[0].context().load_module(compile(real, lanes, self.capability.min(NEWEST))?)?)
+        };
         self.modules = WIDTHS.into_iter().map(load).collect::<anyhow::Result<_>>()?;
         Ok(())
     }

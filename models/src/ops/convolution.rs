@@ -5,13 +5,12 @@ use rayon::prelude::*;
 
 use super::{
     matmul::Matrix,
-    winograd::{self, Layout, POINTS, TILES},
+    winograd::{Layout, POINTS, TILES, Transform},
 };
 use crate::{
     host::View,
-    simd::{self, total},
+    simd::total,
     tape::{Backward, Operation},
-    vectorised,
 };
 
 /// Boards that are transformed together, and boards in one task.
@@ -22,17 +21,6 @@ const TASK: usize = 4 * BLOCK;
 /// (outputs, inputs, 3, 3). Channels and outputs are multiples of 8; channels past the inputs are ignored.
 #[derive(Clone)]
 pub struct Convolution;
-
-/// Calls one of a layout's transforms with as many lanes as fill the processor's vectors.
-macro_rules! transform {
-    ($layout:ident.$method:ident($($argument:expr),+)) => {
-        if simd::is_wide() && $layout.channels.is_multiple_of(16) {
-            vectorised!($layout.$method::<16>($($argument),+))
-        } else {
-            vectorised!($layout.$method::<8>($($argument),+))
-        }
-    };
-}
 
 thread_local! {
     /// Kept between tasks, since they are as large as a task's output and would otherwise be zeroed for each.
@@ -72,6 +60,13 @@ impl Sizes {
         pairs.flat_map(move |pair| (0..9).map(move |tap| tap * self.channels * self.outputs + pair))
     }
 
+    /// To (`rows`, channels, outputs).
+    fn transform_filters(self, transform: Transform, from: &[f32], rows: usize) -> Vec<f32> {
+        let mut to = vec![0.0; rows * self.channels * self.outputs];
+        Layout::new(0, self.channels * self.outputs).transform(transform, from, &mut to);
+        to
+    }
+
     /// The filters at one point, as (channels, outputs).
     fn filter(self, filters: &[f32], point: usize) -> Matrix<'_> {
         Matrix::new(
@@ -89,14 +84,15 @@ impl Operation<2> for Convolution {
         let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
         let mut taps = vec![0.0; 9 * channels * outputs];
         sizes.places().enumerate().for_each(|(at, place)| taps[place] = weight[at]);
-        let (filters, [from, to]) = (vectorised!(winograd::spread_filters(&taps)), sizes.layouts());
+        let (filters, [from, to]) =
+            (sizes.transform_filters(Transform::Filters, &taps, POINTS), sizes.layouts());
 
         let mut y = vec![0.0; x.rows() * outputs];
         x.par_chunks(TASK * 64 * channels).zip(y.par_chunks_mut(TASK * 64 * outputs)).for_each(|(x, y)| {
             let [mut inputs, mut products] = borrow_points([from, to]);
             for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
                 let tiles = TILES * x.len() / (64 * channels);
-                transform!(from.spread_inputs(x, &mut inputs));
+                from.transform(Transform::Inputs, x, &mut inputs);
                 for point in 0..POINTS {
                     let inputs = Matrix::new(&inputs[point * from.stride..][..tiles * channels], channels);
                     inputs.write_times(
@@ -104,7 +100,7 @@ impl Operation<2> for Convolution {
                         &mut products[point * to.stride..][..tiles * outputs],
                     );
                 }
-                transform!(to.gather_outputs(&products, y));
+                to.transform(Transform::Outputs, &products, y);
             }
             POINT_BUFFERS.set([inputs, products]);
         });
@@ -126,8 +122,8 @@ impl Operation<2> for Convolution {
             for ((x, of_y), of_x) in blocks.zip(of_x.chunks_mut(BLOCK * 64 * channels)) {
                 let tiles = TILES * x.len() / (64 * channels);
                 // Transforming the inputs again is cheaper than keeping points, which are 2.25 times their size.
-                transform!(from.spread_inputs(x, &mut inputs));
-                transform!(to.spread_output_gradients(of_y, &mut of_products));
+                from.transform(Transform::Inputs, x, &mut inputs);
+                to.transform(Transform::OutputGradients, of_y, &mut of_products);
                 for (point, of_filter) in of_filters.chunks_exact_mut(channels * outputs).enumerate() {
                     let inputs = &mut inputs[point * from.stride..][..tiles * channels];
                     let of_products =
@@ -138,11 +134,11 @@ impl Operation<2> for Convolution {
                     }
                 }
                 if pass.wants_first {
-                    transform!(from.gather_input_gradients(&inputs, of_x));
+                    from.transform(Transform::InputGradients, &inputs, of_x);
                 }
             }
             POINT_BUFFERS.set([inputs, of_products]);
-            vectorised!(winograd::gather_filter_gradients(&of_filters))
+            sizes.transform_filters(Transform::FilterGradients, &of_filters, 9)
         });
         let of_taps = total(of_taps.collect(), 9 * channels * outputs);
         [of_x, sizes.places().map(|place| of_taps[place]).collect()]

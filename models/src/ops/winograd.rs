@@ -1,13 +1,15 @@
 //! The transforms of Winograd's F(4 x 4, 3 x 3), as Lavin and Gray (2016) give them.
 //!
 //! A board is four tiles. Each becomes 36 points, at which a convolution is a plain product over channels:
-//! a quarter of the multiplications. Every function works on `L` channels at a time, 8 or 16, and gives the
-//! same bits for either.
+//! a quarter of the multiplications. Every function works on a vector of channels at a time. The vectors are
+//! spelled out, because the compiler left to itself vectorises across tiles, with gathers, at half the speed.
+
+use pulp::{Arch, Simd, WithSimd};
 
 pub const POINTS: usize = 36;
 pub const TILES: usize = 4;
 
-type Grid<const N: usize, const L: usize> = [[[f32; L]; N]; N];
+type Grid<S, const N: usize> = [[<S as Simd>::f32s; N]; N];
 
 const INPUT: [[f32; 6]; 6] = [
     [4.0, 0.0, -5.0, 0.0, 1.0, 0.0],
@@ -50,82 +52,70 @@ macro_rules! unrolled {
     })+};
 }
 
-/// `(matrix grid)ᵀ`. The matrix is a constant, so its zeros cost nothing.
+/// `(matrix grid)ᵀ`. The matrix is a constant, so its zeros and ones cost no multiplication.
 #[inline(always)]
-fn half<const R: usize, const C: usize, const N: usize, const L: usize>(
+fn half<S: Simd, const R: usize, const C: usize, const N: usize>(
+    simd: S,
     matrix: &[[f32; C]; R],
-    grid: &[[[f32; L]; N]; C],
-) -> [[[f32; L]; R]; N] {
-    let mut result = [[[0.0; L]; R]; N];
-    for (column, result) in result.iter_mut().enumerate() {
-        unrolled!(row < R => {
-            // Adding to minus zero changes nothing, so the compiler drops the first addition.
-            let mut sum = [-0.0; L];
-            unrolled!(inner < C => if matrix[row][inner] != 0.0 {
-                for lane in 0..L {
-                    sum[lane] += matrix[row][inner] * grid[inner][column][lane];
-                }
-            });
-            result[row] = sum;
+    grid: &[[S::f32s; N]; C],
+) -> [[S::f32s; R]; N] {
+    let mut result = [[simd.splat_f32s(0.0); R]; N];
+    unrolled!(column < N => unrolled!(row < R => {
+        let mut sum = None;
+        unrolled!(inner < C => {
+            let cell = grid[inner][column];
+            sum = match (matrix[row][inner], sum) {
+                (0.0, _) => sum,
+                (1.0, None) => Some(cell),
+                (1.0, Some(sum)) => Some(simd.add_f32s(sum, cell)),
+                (-1.0, Some(sum)) => Some(simd.sub_f32s(sum, cell)),
+                (factor, None) => Some(simd.mul_f32s(simd.splat_f32s(factor), cell)),
+                (factor, Some(sum)) => Some(simd.mul_add_e_f32s(simd.splat_f32s(factor), cell, sum)),
+            };
         });
-    }
+        result[column][row] = sum.unwrap_or(result[column][row]);
+    }));
     result
 }
 
-/// `matrix grid matrixᵀ`.
+/// `matrix grid matrixᵀ`, of the grid whose cells lie `strides` (down, across) apart from `start`.
 #[inline(always)]
-fn sandwich<const R: usize, const C: usize, const L: usize>(
+fn sandwich<S: Simd, const R: usize, const C: usize>(
+    simd: S,
     matrix: &[[f32; C]; R],
-    grid: &Grid<C, L>,
-) -> Grid<R, L> {
-    half(matrix, &half(matrix, grid))
-}
-
-/// The grid whose cells lie `strides` (down, across) apart from `start`, counted in lanes.
-#[inline(always)]
-fn load<const N: usize, const L: usize>(
-    values: &[[f32; L]],
+    values: &[S::f32s],
     start: usize,
     strides: [usize; 2],
-) -> Grid<N, L> {
-    let mut grid = [[[0.0; L]; N]; N];
-    for (row, cells) in grid.iter_mut().enumerate() {
-        for (column, cell) in cells.iter_mut().enumerate() {
-            *cell = values[start + row * strides[0] + column * strides[1]];
-        }
-    }
-    grid
+) -> Grid<S, R> {
+    let mut grid = [[simd.splat_f32s(0.0); C]; C];
+    unrolled!(row < C => unrolled!(column < C => grid[row][column] = values[start + row * strides[0] + column * strides[1]]));
+    half(simd, matrix, &half(simd, matrix, &grid))
 }
 
 #[inline(always)]
-fn store<const N: usize, const L: usize>(
-    grid: &Grid<N, L>,
-    values: &mut [[f32; L]],
-    start: usize,
-    strides: [usize; 2],
-) {
-    for (row, cells) in grid.iter().enumerate() {
-        for (column, cell) in cells.iter().enumerate() {
-            values[start + row * strides[0] + column * strides[1]] = *cell;
-        }
-    }
+fn store<V: Copy, const N: usize>(grid: [[V; N]; N], values: &mut [V], start: usize, strides: [usize; 2]) {
+    unrolled!(row < N => unrolled!(column < N => values[start + row * strides[0] + column * strides[1]] = grid[row][column]));
 }
 
 /// How boards (count, 64, channels) map to points (36, count x 4, channels).
 #[derive(Clone, Copy)]
 pub struct Layout {
-    pub channels: usize,
+    /// A multiple of 8.
+    channels: usize,
     /// Values from one point to the next.
     pub stride: usize,
 }
 
-/// Each tile and group of channels of a board: its first square's rank and file, its group, and its first point.
-#[inline(always)]
-fn tiles(board: usize, groups: usize) -> impl Iterator<Item = (usize, usize, usize, usize)> {
-    (0..TILES * groups).map(move |at| {
-        let tile = at / groups;
-        (tile / 2 * 4, tile % 2 * 4, at % groups, board * TILES * groups + at)
-    })
+/// Each goes to points, or is the adjoint of the one before it.
+#[derive(Clone, Copy)]
+pub enum Transform {
+    Inputs,
+    InputGradients,
+    OutputGradients,
+    Outputs,
+    /// From (9, channels) to (36, channels).
+    Filters,
+    FilterGradients,
 }
 
 impl Layout {
@@ -135,44 +125,95 @@ impl Layout {
         Self { channels, stride: boards * TILES * channels + 16 }
     }
 
+    /// With the widest vectors that the processor has and that divide the channels.
+    pub fn transform(self, transform: Transform, from: &[f32], to: &mut [f32]) {
+        let job = Job { layout: self, transform, from, to };
+        match Arch::new() {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(simd) if !self.channels.is_multiple_of(16) => Simd::vectorize(*simd, job),
+            arch => arch.dispatch(job),
+        }
+    }
+}
+
+struct Job<'a> {
+    layout: Layout,
+    transform: Transform,
+    from: &'a [f32],
+    to: &'a mut [f32],
+}
+
+impl WithSimd for Job<'_> {
+    type Output = ();
+
     #[inline(always)]
-    fn strides<const L: usize>(self) -> [usize; 2] {
-        [6 * (self.stride / L), self.stride / L]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (from, to) = (S::as_simd_f32s(self.from).0, S::as_mut_simd_f32s(self.to).0);
+        let lanes = size_of::<S::f32s>() / size_of::<f32>();
+        let tiling =
+            Tiling { simd, groups: self.layout.channels / lanes, stride: self.layout.stride / lanes };
+        match self.transform {
+            Transform::Inputs => tiling.spread_inputs(from, to),
+            Transform::InputGradients => tiling.gather_input_gradients(from, to),
+            Transform::OutputGradients => tiling.spread_output_gradients(from, to),
+            Transform::Outputs => tiling.gather_outputs(from, to),
+            Transform::Filters => tiling.through(&FILTER, from, to),
+            Transform::FilterGradients => tiling.through(&const { transposed(FILTER) }, from, to),
+        }
+    }
+}
+
+/// A layout counted in vectors.
+#[derive(Clone, Copy)]
+struct Tiling<S> {
+    simd: S,
+    groups: usize,
+    stride: usize,
+}
+
+impl<S: Simd> Tiling<S> {
+    /// For each tile and group of channels: where it starts in a board `width` squares wide, and its first point.
+    #[inline(always)]
+    fn tiles(self, board: usize, width: usize) -> impl Iterator<Item = (usize, usize)> {
+        (0..TILES * self.groups).map(move |at| {
+            let (tile, group) = (at / self.groups, at % self.groups);
+            ((tile / 2 * 4 * width + tile % 2 * 4) * self.groups + group, board * TILES * self.groups + at)
+        })
     }
 
-    /// Inputs to points, through a board with a border of zeros.
+    /// Through a board with a border of zeros.
     #[inline(always)]
-    pub fn spread_inputs<const L: usize>(self, boards: &[f32], points: &mut [f32]) {
-        let (groups, points) = (self.channels / L, points.as_chunks_mut::<L>().0);
-        let mut padded = vec![[0.0; L]; 100 * groups];
-        for (index, board) in boards.as_chunks().0.chunks_exact(64 * groups).enumerate() {
+    fn spread_inputs(self, boards: &[S::f32s], points: &mut [S::f32s]) {
+        let Self { simd, groups, stride } = self;
+        let mut padded = vec![simd.splat_f32s(0.0); 100 * groups];
+        for (index, board) in boards.chunks_exact(64 * groups).enumerate() {
             for (rank, squares) in board.chunks_exact(8 * groups).enumerate() {
                 padded[(10 * rank + 11) * groups..][..8 * groups].copy_from_slice(squares);
             }
-            for (rank, file, group, first) in tiles(index, groups) {
-                let tile = load(&padded, (10 * rank + file) * groups + group, [10 * groups, groups]);
-                store(&sandwich(&INPUT, &tile), points, first, self.strides::<L>());
+            for (corner, first) in self.tiles(index, 10) {
+                store(
+                    sandwich(simd, &INPUT, &padded, corner, [10 * groups, groups]),
+                    points,
+                    first,
+                    [6 * stride, stride],
+                );
             }
         }
     }
 
-    /// The adjoint of [`spread_inputs`](Self::spread_inputs). Tiles overlap, so their gradients add.
+    /// Tiles overlap, so their gradients add.
     #[inline(always)]
-    pub fn gather_input_gradients<const L: usize>(self, points: &[f32], boards: &mut [f32]) {
-        let (groups, points) = (self.channels / L, points.as_chunks::<L>().0);
-        let mut padded = vec![[0.0; L]; 100 * groups];
-        for (index, board) in boards.as_chunks_mut().0.chunks_exact_mut(64 * groups).enumerate() {
-            padded.fill([0.0; L]);
-            for (rank, file, group, first) in tiles(index, groups) {
-                let tile = sandwich(&const { transposed(INPUT) }, &load(points, first, self.strides::<L>()));
-                for (row, cells) in tile.iter().enumerate() {
-                    for (column, cell) in cells.iter().enumerate() {
-                        let sum = &mut padded[(10 * (rank + row) + file + column) * groups + group];
-                        for lane in 0..L {
-                            sum[lane] += cell[lane];
-                        }
-                    }
-                }
+    fn gather_input_gradients(self, points: &[S::f32s], boards: &mut [S::f32s]) {
+        let Self { simd, groups, stride } = self;
+        let mut padded = vec![simd.splat_f32s(0.0); 100 * groups];
+        for (index, board) in boards.chunks_exact_mut(64 * groups).enumerate() {
+            padded.fill(simd.splat_f32s(0.0));
+            for (corner, first) in self.tiles(index, 10) {
+                let tile = sandwich(simd, &const { transposed(INPUT) }, points, first, [6 * stride, stride]);
+                unrolled!(row < 6 => unrolled!(column < 6 => {
+                    let sum = &mut padded[corner + (10 * row + column) * groups];
+                    *sum = simd.add_f32s(*sum, tile[row][column]);
+                }));
             }
             for (rank, squares) in board.chunks_exact_mut(8 * groups).enumerate() {
                 squares.copy_from_slice(&padded[(10 * rank + 11) * groups..][..8 * groups]);
@@ -180,49 +221,42 @@ impl Layout {
         }
     }
 
-    /// Points to outputs.
     #[inline(always)]
-    pub fn gather_outputs<const L: usize>(self, points: &[f32], boards: &mut [f32]) {
-        let (groups, points) = (self.channels / L, points.as_chunks::<L>().0);
-        for (index, board) in boards.as_chunks_mut().0.chunks_exact_mut(64 * groups).enumerate() {
-            for (rank, file, group, first) in tiles(index, groups) {
-                let tile = sandwich(&OUTPUT, &load(points, first, self.strides::<L>()));
-                store(&tile, board, (8 * rank + file) * groups + group, [8 * groups, groups]);
+    fn spread_output_gradients(self, boards: &[S::f32s], points: &mut [S::f32s]) {
+        let Self { simd, groups, stride } = self;
+        for (index, board) in boards.chunks_exact(64 * groups).enumerate() {
+            for (corner, first) in self.tiles(index, 8) {
+                let tile = sandwich(simd, &const { transposed(OUTPUT) }, board, corner, [8 * groups, groups]);
+                store(tile, points, first, [6 * stride, stride]);
             }
         }
     }
 
-    /// The adjoint of [`gather_outputs`](Self::gather_outputs).
     #[inline(always)]
-    pub fn spread_output_gradients<const L: usize>(self, boards: &[f32], points: &mut [f32]) {
-        let (groups, points) = (self.channels / L, points.as_chunks_mut::<L>().0);
-        for (index, board) in boards.as_chunks().0.chunks_exact(64 * groups).enumerate() {
-            for (rank, file, group, first) in tiles(index, groups) {
-                let tile = load(board, (8 * rank + file) * groups + group, [8 * groups, groups]);
-                store(&sandwich(&const { transposed(OUTPUT) }, &tile), points, first, self.strides::<L>());
+    fn gather_outputs(self, points: &[S::f32s], boards: &mut [S::f32s]) {
+        let Self { simd, groups, stride } = self;
+        for (index, board) in boards.chunks_exact_mut(64 * groups).enumerate() {
+            for (corner, first) in self.tiles(index, 8) {
+                store(
+                    sandwich(simd, &OUTPUT, points, first, [6 * stride, stride]),
+                    board,
+                    corner,
+                    [8 * groups, groups],
+                );
             }
         }
     }
-}
 
-/// Filters (9, n) to points (36, n), where n is a multiple of 8.
-#[inline(always)]
-pub fn spread_filters(taps: &[f32]) -> Vec<f32> {
-    through(&FILTER, taps)
-}
-
-/// The adjoint of [`spread_filters`].
-#[inline(always)]
-pub fn gather_filter_gradients(points: &[f32]) -> Vec<f32> {
-    through(&const { transposed(FILTER) }, points)
-}
-
-#[inline(always)]
-fn through<const R: usize, const C: usize>(matrix: &[[f32; C]; R], values: &[f32]) -> Vec<f32> {
-    let (values, count) = (values.as_chunks().0, values.len() / 8 / (C * C));
-    let mut result = vec![[0.0; 8]; R * R * count];
-    for at in 0..count {
-        store(&sandwich(matrix, &load(values, at, [C * count, count])), &mut result, at, [R * count, count]);
+    #[inline(always)]
+    fn through<const R: usize, const C: usize>(
+        self,
+        matrix: &[[f32; C]; R],
+        from: &[S::f32s],
+        to: &mut [S::f32s],
+    ) {
+        let count = self.groups;
+        for at in 0..count {
+            store(sandwich(self.simd, matrix, from, at, [C * count, count]), to, at, [R * count, count]);
+        }
     }
-    result.into_flattened()
 }

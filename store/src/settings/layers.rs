@@ -22,7 +22,7 @@ const RULES: &[(&str, &str)] = embedded!("select": "active", "thesis", "all");
 
 const PREFIX: &str = "CHESSPRINT_";
 /// Variables that the program reads, but that are not settings.
-const OTHER_VARIABLES: &[&str] = &["CHESSPRINT_TOKEN", "CHESSPRINT_LOG"];
+const OTHER_VARIABLES: &[&str] = &["CHESSPRINT_TOKEN", "CHESSPRINT_LOG", "CHESSPRINT_LOG_FORMAT"];
 
 /// What the user has set, in rising order of precedence.
 #[derive(Clone, Default)]

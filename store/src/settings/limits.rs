@@ -55,6 +55,7 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("runtime.keep_checkpoints", 1.0, 1e9),
     ("services.timeout_seconds", 0.5, 3600.0),
     ("services.patience_seconds", 0.0, 1e9),
+    ("services.linger_seconds", 0.0, 1e9),
 ];
 
 /// The most games in a batch, and in one of its shards.

@@ -35,6 +35,7 @@ sections! {
         pub optimiser: Optimiser,
         pub schedule: Schedule,
         pub whitening: Whitening,
+        pub validate: Validate,
         pub evaluate: Evaluate,
         pub runtime: Runtime,
         pub services: Services,
@@ -135,6 +136,10 @@ sections! {
         pub shrinkage: f64,
     }
 
+    pub struct Validate {
+        pub every: u64,
+    }
+
     pub struct Evaluate {
         pub reference_games: usize,
         pub query_games: Vec<usize>,
@@ -164,6 +169,7 @@ sections! {
     pub struct Services {
         pub timeout_seconds: f64,
         pub patience_seconds: f64,
+        pub linger_seconds: f64,
         pub insecure: bool,
         pub tls_certificate: String,
         pub tls_key: String,

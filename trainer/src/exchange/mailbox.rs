@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use chessprint_proto::{
-    Answer, Answers, assemble, chunks,
+    Answer, Answers, assemble, chunks, traced,
     v1::{self, Cargo, Label},
 };
 use tokio::sync::watch;
@@ -63,6 +63,7 @@ impl v1::worker_server::Worker for Mailbox {
     type FetchStateStream = Answers<v1::Chunk>;
 
     async fn deliver(&self, request: Request<Streaming<v1::Chunk>>) -> Answer<v1::Nothing> {
+        let _span = traced(&request, tracing::trace_span!("receive"));
         let (label, bytes) =
             assemble(request.into_inner(), |label| self.0.borrow().admit(label.generation)).await?;
         let mut outcome = Ok(());

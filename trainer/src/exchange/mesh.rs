@@ -113,14 +113,13 @@ impl<'a> Mesh<'a> {
 }
 
 impl Exchange for Mesh<'_> {
-    #[tracing::instrument(name = "exchange", level = "trace", skip_all)]
     fn gather(&mut self, own: Tensor, share: &Share) -> Result<Tensor> {
         let (values, width) = (own.flatten_all()?.to_vec1()?, own.dim(1)?);
-        let all = self.share_all(share.step, Cargo::Embeddings, &values, share.all_games * width)?;
+        let cargo = if share.is_validation { Cargo::Validation } else { Cargo::Embeddings };
+        let all = self.share_all(share.step, cargo, &values, share.all_games * width)?;
         Ok(Tensor::from_vec(all, (share.all_games, width), own.device())?)
     }
 
-    #[tracing::instrument(name = "reduce", level = "trace", skip_all)]
     fn sum(&mut self, own: Vec<Gradients>, share: &Share) -> Result<Gradients> {
         let first = own.first().context("a step has no shards")?;
         let (shapes, device, workers) = (first.shapes(), first.0[0].device().clone(), self.peers.len());

@@ -1,0 +1,72 @@
+//! Every metric. A process shows those that it has touched, each with `chessprint_` before its name.
+#![allow(missing_docs, reason = "each has its help text")]
+
+use std::{
+    sync::{LazyLock, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, TextEncoder, core::Collector};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+macro_rules! metrics {
+    ($($name:ident: $kind:ident $([$label:literal])? $help:literal,)+) => {$(
+        pub static $name: LazyLock<$kind> = LazyLock::new(|| {
+            let options = Opts::new(format!("chessprint_{}", stringify!($name).to_lowercase()), $help);
+            registered(metrics!(@new $kind, options $(, $label)?))
+        });
+    )+};
+    (@new $kind:ident, $options:ident) => { $kind::with_opts($options) };
+    (@new $kind:ident, $options:ident, $label:literal) => { $kind::new($options, &[$label]) };
+}
+
+metrics! {
+    MEMORY_BYTES: Gauge "Resident memory of this process",
+    // Reading sources.
+    GAMES_READ_TOTAL: Counter "Games read from sources, in every pass",
+    BYTES_READ_TOTAL: Counter "Bytes read from sources, as they are stored",
+    GAMES_SKIPPED_TOTAL: CounterVec ["reason"] "Games that were skipped",
+    // The ingest service.
+    WINDOWS_SERVED_TOTAL: Counter "Windows sent to workers",
+    BYTES_SERVED_TOTAL: Counter "Bytes of windows sent to workers",
+    SHARDS_QUEUED: Gauge "Shards that are asked for and not yet encoded",
+    // A worker.
+    WORKER_STEPS_TOTAL: Counter "Steps that this worker took part in",
+    PHASE_SECONDS_TOTAL: CounterVec ["phase"] "This worker's time in each phase of a step; wait is for data",
+    BATCHES_READY: Gauge "Batches that were ready when this worker last took one",
+    // The coordinator.
+    STEP: Gauge "The last step in the log",
+    STEPS_WANTED: Gauge "The steps of the whole run",
+    LOSS: Gauge "The loss of the last step; not finite if that ended the run",
+    GRADIENT_NORM: Gauge "The gradient's norm in the last step, before clipping",
+    VALIDATION_LOSS: Gauge "The last loss on held-out players",
+    WORKERS: GaugeVec ["role"] "Live workers",
+    INGEST_SERVICES: Gauge "Live ingest services",
+    STEPS_REDONE_TOTAL: Counter "Steps that were logged and had to be taken again",
+    CHECKPOINT_AGE_SECONDS: Gauge "Time since the last checkpoint, or since training began",
+}
+
+fn registered<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+    let metric = metric.and_then(|metric| prometheus::register(Box::new(metric.clone())).map(|()| metric));
+    metric.expect("the names above are valid and differ")
+}
+
+/// In Prometheus's text format.
+pub fn render() -> String {
+    MEMORY_BYTES.set(resident_bytes() as f64);
+    TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
+}
+
+/// This process's memory, as of at most a second ago; 0 if the system does not say.
+pub fn resident_bytes() -> u64 {
+    static LAST: Mutex<Option<(Instant, u64)>> = Mutex::new(None);
+    let measure = || {
+        let (mut system, id) = (System::new().ok()?, Pid::from_u32(std::process::id()));
+        let kind = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, kind);
+        Some(system.process(id)?.memory())
+    };
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    last.take_if(|(when, _)| when.elapsed() > Duration::from_secs(1));
+    last.get_or_insert_with(|| (Instant::now(), measure().unwrap_or(0))).1
+}
