@@ -199,13 +199,18 @@ def time_on_gpu(chessprint: Chessprint, flags: list[str]) -> None:
 
 def time_networks(chessprint: Chessprint) -> None:
     print("\n| Preset | Threads | Part | Seconds | PyTorch | Ratio | GFLOP/s | PyTorch |\n" + "|---" * 8 + "|")
-    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 5), ("thesis-small", [], 8), ("compact", [], 20)):
+    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 3), ("thesis-small", [], 5), ("compact", [], 20)):
         flags = ["--preset", preset, *NO_DROPOUT, *sizes]
         step = chessprint.step(flags)
         for threads in (1, 2):
-            rows = chessprint.run("bench", *flags, "--threads", str(threads), "--repeats", str(repeats))
             torch.set_num_threads(threads)
-            peer = time_pytorch(step, repeats)
+            # They take turns, and each keeps its fastest, so that a busy spell on the machine counts for neither.
+            bench = ("bench", *flags, "--threads", str(threads), "--repeats", str(repeats))
+            our_turns, peer_turns = zip(
+                *((chessprint.run(*bench), time_pytorch(step, repeats)) for _ in range(3)), strict=True
+            )
+            rows = [min(part, key=lambda row: row["seconds"]) for part in zip(*our_turns, strict=True)]
+            peer = {part: min(seconds[part] for seconds in peer_turns) for part in peer_turns[0]}
             for row in (row for row in rows if row["part"] != "sgemm" or preset == "thesis-512"):
                 assert not row["recomputes"]
                 ours, theirs, rate = row["seconds"], peer[row["part"]], row["gflops"]

@@ -53,11 +53,19 @@ impl Sizes {
         [self.channels, self.outputs].map(|channels| Layout::new(BLOCK, channels))
     }
 
-    /// For each weight in its own order, its place in (9, channels, outputs).
-    fn places(self) -> impl Iterator<Item = usize> {
+    /// For each weight in its own order, its place in (9, channels, outputs), or transposed in (9, outputs, channels).
+    fn places(self, is_transposed: bool) -> impl Iterator<Item = usize> {
+        let [by_input, by_output] = if is_transposed { [1, self.channels] } else { [self.outputs, 1] };
         let pairs = (0..self.outputs)
-            .flat_map(move |output| (0..self.inputs).map(move |input| input * self.outputs + output));
+            .flat_map(move |output| (0..self.inputs).map(move |input| input * by_input + output * by_output));
         pairs.flat_map(move |pair| (0..9).map(move |tap| tap * self.channels * self.outputs + pair))
+    }
+
+    /// The filters at every point. Each product has them laid out its own way, which spares it a copy.
+    fn filters(self, weight: &[f32], is_transposed: bool) -> Vec<f32> {
+        let mut taps = vec![0.0; 9 * self.channels * self.outputs];
+        self.places(is_transposed).enumerate().for_each(|(at, place)| taps[place] = weight[at]);
+        self.transform_filters(Transform::Filters, &taps, POINTS)
     }
 
     /// To (`rows`, channels, outputs).
@@ -66,37 +74,24 @@ impl Sizes {
         Layout::new(0, self.channels * self.outputs).transform(transform, from, &mut to);
         to
     }
-
-    /// The filters at one point, as (channels, outputs).
-    fn filter(self, filters: &[f32], point: usize) -> Matrix<'_> {
-        Matrix::new(
-            &filters[point * self.channels * self.outputs..][..self.channels * self.outputs],
-            self.outputs,
-        )
-    }
 }
 
 impl Operation<2> for Convolution {
-    /// The filters at each point.
-    type Saved = Vec<f32>;
+    type Saved = ();
 
-    fn forward(&self, [x, weight]: [View<'_>; 2]) -> (Vec<f32>, Vec<usize>, Vec<f32>) {
+    fn forward(&self, [x, weight]: [View<'_>; 2]) -> (Vec<f32>, Vec<usize>, ()) {
         let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
-        let mut taps = vec![0.0; 9 * channels * outputs];
-        sizes.places().enumerate().for_each(|(at, place)| taps[place] = weight[at]);
-        let (filters, [from, to]) =
-            (sizes.transform_filters(Transform::Filters, &taps, POINTS), sizes.layouts());
-
+        let (filters, [from, to]) = (sizes.filters(&weight, false), sizes.layouts());
         let mut y = vec![0.0; x.rows() * outputs];
         x.par_chunks(TASK * 64 * channels).zip(y.par_chunks_mut(TASK * 64 * outputs)).for_each(|(x, y)| {
             let [mut inputs, mut products] = borrow_points([from, to]);
             for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
                 let tiles = TILES * x.len() / (64 * channels);
                 from.transform(Transform::Inputs, x, &mut inputs);
-                for point in 0..POINTS {
+                for (point, filter) in filters.chunks_exact(channels * outputs).enumerate() {
                     let inputs = Matrix::new(&inputs[point * from.stride..][..tiles * channels], channels);
                     inputs.write_times(
-                        sizes.filter(&filters, point),
+                        Matrix::new(filter, outputs),
                         &mut products[point * to.stride..][..tiles * outputs],
                     );
                 }
@@ -104,12 +99,13 @@ impl Operation<2> for Convolution {
             }
             POINT_BUFFERS.set([inputs, products]);
         });
-        (y, vec![x.rows(), outputs], filters)
+        (y, vec![x.rows(), outputs], ())
     }
 
-    fn backward(&self, [x, weight]: [View<'_>; 2], pass: Backward<'_, Vec<f32>>) -> [Vec<f32>; 2] {
+    fn backward(&self, [x, weight]: [View<'_>; 2], pass: Backward<'_, ()>) -> [Vec<f32>; 2] {
         let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
-        let (mut of_x, [from, to]) = (vec![0.0; x.len()], sizes.layouts());
+        let (mut of_x, filters, [from, to]) =
+            (vec![0.0; x.len()], sizes.filters(&weight, true), sizes.layouts());
         let tasks = (
             x.par_chunks(TASK * 64 * channels),
             pass.gradient.par_chunks(TASK * 64 * outputs),
@@ -124,13 +120,16 @@ impl Operation<2> for Convolution {
                 // Transforming the inputs again is cheaper than keeping points, which are 2.25 times their size.
                 from.transform(Transform::Inputs, x, &mut inputs);
                 to.transform(Transform::OutputGradients, of_y, &mut of_products);
-                for (point, of_filter) in of_filters.chunks_exact_mut(channels * outputs).enumerate() {
+                let points = filters
+                    .chunks_exact(channels * outputs)
+                    .zip(of_filters.chunks_exact_mut(channels * outputs));
+                for (point, (filter, of_filter)) in points.enumerate() {
                     let inputs = &mut inputs[point * from.stride..][..tiles * channels];
                     let of_products =
                         Matrix::new(&of_products[point * to.stride..][..tiles * outputs], outputs);
                     Matrix::new(inputs, channels).transposed().add_times(of_products, of_filter);
                     if pass.wants_first {
-                        of_products.write_times(sizes.filter(&pass.saved, point).transposed(), inputs);
+                        of_products.write_times(Matrix::new(filter, channels), inputs);
                     }
                 }
                 if pass.wants_first {
@@ -141,7 +140,7 @@ impl Operation<2> for Convolution {
             sizes.transform_filters(Transform::FilterGradients, &of_filters, 9)
         });
         let of_taps = total(of_taps.collect(), 9 * channels * outputs);
-        [of_x, sizes.places().map(|place| of_taps[place]).collect()]
+        [of_x, sizes.places(false).map(|place| of_taps[place]).collect()]
     }
 
     /// As a product with each square's neighbours, since candle's own convolution goes backward very slowly.

@@ -1,0 +1,55 @@
+# One host, with Prometheus, Grafana and Jaeger. WORK is a folder of yours that holds `data`, and gets `run`.
+#
+#     export WORK=$PWD OWNER=$(id -u):$(id -g) CHESSPRINT_TOKEN=$(openssl rand -hex 16)
+#     docker compose -f deploy/compose.yaml up --scale worker=2
+#
+# On localhost: the live page at 7411, Grafana at 3000, Prometheus at 9090 and Jaeger at 16686.
+name: chessprint
+
+x-service: &service
+  build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
+  user: ${OWNER:?set OWNER to uid:gid}
+  read_only: true
+  tmpfs: [/tmp]
+  restart: on-failure:5
+  stop_grace_period: 2m
+  environment:
+    CHESSPRINT_TOKEN: ${CHESSPRINT_TOKEN:?set CHESSPRINT_TOKEN to 16 or more random characters}
+    CHESSPRINT_PRESET: ${PRESET:-compact}
+    CHESSPRINT_SERVICES_LINGER_SECONDS: "30"
+    OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
+
+services:
+  coordinator:
+    <<: *service
+    command: serve coordinator style --data /work/data --out /work/run --listen 0.0.0.0:7411
+    volumes: ["${WORK:?set WORK to a folder that holds data}:/work"]
+    ports: ["127.0.0.1:7411:7411"]
+  ingest:
+    <<: *service
+    command: serve ingest --data /work/data --coordinator coordinator:7411 --listen 0.0.0.0:7411
+    volumes: ["${WORK}:/work:ro"]
+  worker:
+    <<: *service
+    command: serve worker --coordinator coordinator:7411 --listen 0.0.0.0:7411
+
+  prometheus:
+    image: docker.io/prom/prometheus:v3.5.0
+    volumes: ["./monitoring:/etc/prometheus:ro"]
+    secrets: [token]
+    ports: ["127.0.0.1:9090:9090"]
+  grafana:
+    image: docker.io/grafana/grafana:12.1.0
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboard.json
+    volumes:
+      - ./monitoring/dashboard.json:/etc/grafana/dashboard.json:ro
+      - ./monitoring/datasources.yaml:/etc/grafana/provisioning/datasources/chessprint.yaml:ro
+    ports: ["127.0.0.1:3000:3000"]
+  jaeger:
+    image: docker.io/jaegertracing/all-in-one:1.72.0
+    ports: ["127.0.0.1:16686:16686"]
+
+secrets:
+  token: { environment: CHESSPRINT_TOKEN }

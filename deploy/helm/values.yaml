@@ -1,0 +1,41 @@
+# Built from deploy/Dockerfile. The second is used wherever `gpus` is not 0.
+image: chessprint:cpu
+cudaImage: chessprint:cuda
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One of `claim` and `s3` is needed.
+storage:
+  claim: ""        # a PersistentVolumeClaim that every node can mount, at /work
+  s3: ""           # s3://BUCKET/PREFIX
+  s3Secret: ""     # a Secret whose keys are the AWS_* variables
+data: ""           # DATA; by default RELEASE/data in the storage
+run: ""            # RUN; by default RELEASE/run in the storage
+
+settings: ""       # a config.toml for every pod
+env: []            # more variables for every pod, such as OTEL_EXPORTER_OTLP_ENDPOINT
+tokenSecret: ""    # a Secret with the key `token`; by default one is made
+gracePeriodSeconds: 120  # a stopped pod has this long to save a checkpoint
+backoffLimit: 20   # failures of each job, not counting evictions and "run me again"
+
+# Each of these also takes `resources`, `nodeSelector`, `tolerations` and `affinity`.
+ingest:
+  sources: []      # none if DATA is there already
+  parts: 1         # pods in the census and in the extraction
+training:
+  enabled: true    # false only ingests, and holds no GPU meanwhile
+coordinator: {}
+ingestServices:
+  count: 1
+workers:
+  count: 1         # may be changed during a run
+  gpus: 0          # of each: 0 or 1
+evaluate:
+  gpus: 0
+
+networkPolicy:
+  enabled: true
+  from: []         # who may connect besides the release's own pods, such as Prometheus
+podMonitor:
+  enabled: false
+  labels: {}

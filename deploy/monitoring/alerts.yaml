@@ -1,0 +1,24 @@
+# docs/operating.md says what to do about each.
+groups:
+  - name: chessprint
+    rules:
+      - alert: ChessprintRunStalled
+        expr: max by (run) (changes(chessprint_step[10m])) == 0 and max by (run) (chessprint_step < chessprint_steps_wanted)
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.run }} has taken no step for a quarter of an hour." }
+      - alert: ChessprintWorkersStarved
+        expr: avg by (run) (rate(chessprint_phase_seconds_total{phase="wait"}[5m])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The workers of {{ $labels.run }} wait for data over a tenth of the time." }
+      - alert: ChessprintCheckpointOld
+        expr: max by (run) (chessprint_checkpoint_age_seconds) > 1800
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.run }} has saved no checkpoint for half an hour." }
+      - alert: ChessprintLossNotFinite
+        expr: count by (run) (last_over_time(chessprint_loss[1h]) * 0 != 0)
+        for: 0m
+        labels: { severity: critical }
+        annotations: { summary: "The loss of {{ $labels.run }} is not finite, and the run has stopped." }

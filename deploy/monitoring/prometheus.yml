@@ -1,0 +1,17 @@
+# The coordinator lists the other services at /targets, so its address is the only one here.
+# The dashboard and the alerts tell runs apart by the label `run`.
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: chessprint
+    authorization: { credentials_file: /run/secrets/token }
+    static_configs:
+      - { targets: ["coordinator:7411"], labels: { component: coordinator } }
+    http_sd_configs:
+      - url: http://coordinator:7411/targets
+        refresh_interval: 5s
+        authorization: { credentials_file: /run/secrets/token }
+    relabel_configs:
+      - { target_label: run, replacement: run }
