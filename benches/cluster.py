@@ -83,12 +83,10 @@ class Bench:
         def step_seconds(workers: int) -> float:
             with self.start("train", *self.job(*SMALL, "--workers", str(workers), "--threads", "1")):
                 self.time_steps(5)
-                return self.time_steps(60) / 60
+                return self.time_steps(30) / 30
 
-        one, two = (
-            statistics.median(times)
-            for times in zip(*((step_seconds(1), step_seconds(2)) for _ in range(3)), strict=True)
-        )
+        # They take turns, and each keeps its fastest, so that a busy spell on the machine counts for neither.
+        one, two = map(min, zip(*((step_seconds(1), step_seconds(2)) for _ in range(6)), strict=True))
         print(f"A step takes {1e3 * one:.0f} ms on one worker and {1e3 * two:.0f} ms on two: {one / two:.2f}x")
 
     def faults(self) -> None:

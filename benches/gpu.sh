@@ -22,9 +22,11 @@ work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 xz --decompress --stdout "$folder/chessprint.xz" >"$work/chessprint"
 chmod +x "$work/chessprint"
-# PyTorch's wheels carry NVRTC, cuBLAS and cuRAND.
+# PyTorch's wheels carry NVRTC, cuBLAS and cuRAND, of CUDA 13 as the binary needs.
 libraries="$("$python" -c 'import glob, nvidia; print(":".join(d for p in nvidia.__path__ for d in glob.glob(p + "/*/lib")))')"
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"
+
+"$work/chessprint" --version
 
 # A part that fails or overruns does not cost the others their turn.
 status=0
@@ -34,9 +36,9 @@ part() {
 }
 device="${DEVICE:-cuda:0}"
 networks=("$python" "$root/benches/networks.py" --binary "$work/chessprint" --device "$device")
-part 20 "$work/chessprint" doctor --device "$device"
+part 50 "$work/chessprint" doctor --device "$device"
 part 20 "$work/chessprint" doctor --device "$device" --set runtime.precision=f32
-part 110 "${networks[@]}" --only parity
-part 90 "$work/chessprint" run "${@:3}" --preset thesis-small --steps 1000 --device "$device" --out "$work/run"
+part 100 "${networks[@]}" --only parity
+part 70 "$work/chessprint" run "${@:3}" --preset thesis-small --steps 1000 --device "$device" --out "$work/run"
 part 230 "${networks[@]}" --only speed
 exit "$status"

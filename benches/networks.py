@@ -199,7 +199,7 @@ def time_on_gpu(chessprint: Chessprint, flags: list[str]) -> None:
 
 def time_networks(chessprint: Chessprint) -> None:
     print("\n| Preset | Threads | Part | Seconds | PyTorch | Ratio | GFLOP/s | PyTorch |\n" + "|---" * 8 + "|")
-    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 3), ("thesis-small", [], 5), ("compact", [], 20)):
+    for preset, sizes, repeats in (("thesis-512", batch(4, 4, 2), 2), ("thesis-small", [], 3), ("compact", [], 10)):
         flags = ["--preset", preset, *NO_DROPOUT, *sizes]
         step = chessprint.step(flags)
         for threads in (1, 2):
@@ -207,7 +207,7 @@ def time_networks(chessprint: Chessprint) -> None:
             # They take turns, and each keeps its fastest, so that a busy spell on the machine counts for neither.
             bench = ("bench", *flags, "--threads", str(threads), "--repeats", str(repeats))
             our_turns, peer_turns = zip(
-                *((chessprint.run(*bench), time_pytorch(step, repeats)) for _ in range(3)), strict=True
+                *((chessprint.run(*bench), time_pytorch(step, repeats)) for _ in range(5)), strict=True
             )
             rows = [min(part, key=lambda row: row["seconds"]) for part in zip(*our_turns, strict=True)]
             peer = {part: min(seconds[part] for seconds in peer_turns) for part in peer_turns[0]}

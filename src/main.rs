@@ -10,12 +10,12 @@ mod workers;
 use std::process::ExitCode;
 
 use chessprint_store::Usage;
-use chessprint_trainer::RUN_AGAIN;
 use clap::Parser;
 
 use crate::{
     commands::{Command, Interrupted},
     options::Common,
+    platform::RUN_AGAIN,
 };
 
 #[global_allocator]

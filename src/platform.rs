@@ -8,6 +8,9 @@ use std::{
 
 use tokio::process::Command;
 
+/// `EX_TEMPFAIL`, the exit status which means that the same command should be given again.
+pub const RUN_AGAIN: u8 = 75;
+
 /// To be called before any thread is started.
 #[allow(unsafe_code)]
 pub fn prepare_process() {
@@ -42,6 +45,25 @@ pub fn stop_request() -> io::Result<impl Future<Output = ()> + use<>> {
         std::process::exit(130);
     });
     Ok(async { request.await.unwrap_or(()) })
+}
+
+/// Exits with [`RUN_AGAIN`], without the exit handlers of GPU libraries, which may wait for a kernel that never ends.
+#[allow(unsafe_code)]
+pub fn exit_at_once() -> ! {
+    // SAFETY: it takes only a number, and does not return.
+    unsafe { libc::_exit(RUN_AGAIN.into()) }
+}
+
+/// Starts this command afresh in this process, so that no scheduler sees an exit and backs off. Where that cannot
+/// be done, exits at once.
+pub fn start_again() -> ! {
+    #[cfg(unix)]
+    if let Ok(program) = std::env::current_exe() {
+        let _ = std::os::unix::process::CommandExt::exec(
+            std::process::Command::new(program).args(std::env::args_os().skip(1)),
+        );
+    }
+    exit_at_once()
 }
 
 /// Keeps a terminal's Ctrl-C from reaching a child, which must live to send its checkpoint.

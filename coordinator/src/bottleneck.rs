@@ -63,7 +63,7 @@ pub fn name(RunStatus { workers, ingest, phases, state, .. }: &RunStatus) -> Str
         ),
         (
             network,
-            "The network: {}% of a step is spent swapping gradients. Use NCCL, or fewer workers.".into(),
+            "The exchange: it is {}% of a step. The network is slow, or the workers' pace varies.".into(),
         ),
         (saving, "Checkpoints: they take {}% of a step. Take them less often.".into()),
         match is_overloaded {
@@ -115,7 +115,7 @@ mod tests {
             (&[][..], "No worker"),
             (&[(4, [1.0, 94.0, 5.0]), (4, [1.0, 96.0, 3.0])], "Computing: it is 95%"),
             (&[(4, [40.0, 58.0, 2.0]), (4, [0.0, 58.0, 42.0])], "Data: 40%"),
-            (&[(4, [0.0, 50.0, 50.0]), (4, [0.0, 55.0, 45.0])], "The network: 45%"),
+            (&[(4, [0.0, 50.0, 50.0]), (4, [0.0, 55.0, 45.0])], "The exchange: it is 45%"),
             (&[(4, [0.0, 40.0, 60.0]), (4, [0.0, 98.0, 2.0])], "One slow worker costs 29% of a step: w1."),
             (&[(1, [0.0, 49.0, 51.0]), (2, [0.0, 98.0, 2.0])], "Uneven shares"),
             (&[(1, [0.0, 98.0, 2.0]), (2, [0.0, 40.0, 60.0])], "One slow worker"),

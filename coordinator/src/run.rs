@@ -86,7 +86,7 @@ impl Coordinator {
         let rules = Rules {
             steps,
             shards: planner.shards(),
-            workers: settings.runtime.workers,
+            workers: settings.runtime.workers.min(planner.shards()),
             timeout,
             checkpoint_interval: Duration::from_secs(settings.runtime.checkpoint_seconds),
         };

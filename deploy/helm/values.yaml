@@ -15,6 +15,7 @@ run: ""            # RUN; by default RELEASE/run in the storage
 settings: ""       # a config.toml for every pod
 env: []            # more variables for every pod, such as OTEL_EXPORTER_OTLP_ENDPOINT
 tokenSecret: ""    # a Secret with the key `token`; by default one is made
+user: 65532        # the pods' user and group, which must be able to write to the claim
 gracePeriodSeconds: 120  # a stopped pod has this long to save a checkpoint
 backoffLimit: 20   # failures of each job, not counting evictions and "run me again"
 
@@ -31,6 +32,7 @@ workers:
   count: 1         # may be changed during a run
   gpus: 0          # of each: 0 or 1
 evaluate:
+  enabled: true    # its pod waits from the start, so with a GPU turn it on only when the run has ended
   gpus: 0
 
 networkPolicy:

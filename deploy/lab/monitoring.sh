@@ -43,7 +43,7 @@ ok "TensorBoard lists the scalars, with the values of metrics.jsonl"
 # Chromium has no sandbox for root.
 browse() {
   inside chromium --headless --no-sandbox --disable-{gpu,quic,background-networking,component-update,sync} --no-first-run \
-    --user-data-dir="$(mktemp -d -p "$WORK")" --virtual-time-budget=1500 --window-size=1120,860 "$@" 2>>logs/chromium.log
+    --user-data-dir="$(mktemp -d -p "$WORK")" --virtual-time-budget=1500 --hide-scrollbars --window-size=1120,880 "$@" 2>>logs/chromium.log
 }
 browse --dump-dom http://127.0.0.1:7411 >stranger.html
 grep -q '>needs the token<' stranger.html

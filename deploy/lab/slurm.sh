@@ -47,6 +47,7 @@ await 30 is_idle
 out="$WORK/my run"
 install -d -o nobody "$out"
 cp -r "$DEPLOY/slurm" "$DEPLOY/lab/settings.toml" .
+export CHESSPRINT_RUNTIME_DEVICE=cpu
 inside setpriv --reuid=nobody --regid=nogroup --clear-groups slurm/submit --out "$out" --config settings.toml --parts 2 \
   --nodes 3 --gpus 1 --cpus 1 --stage-data --grace 100 --train --time=30 --sbatch --comment=lab "$LAB/local/simulated" >jobs.txt
 job=$(awk '$1 == "train" { print $2 }' jobs.txt)

@@ -50,3 +50,16 @@ tests:
         exp_alerts:
           - exp_labels: { run: diverged, severity: critical }
             exp_annotations: { summary: "The loss of diverged is not finite, and the run has stopped." }
+  - interval: 1m
+    input_series:
+      - { series: 'chessprint_step{run="dead"}', values: 10 20 stale }
+      - { series: 'chessprint_step{run="done"}', values: 10 500 stale }
+      - { series: 'chessprint_steps_wanted{run="dead"}', values: 500 500 stale }
+      - { series: 'chessprint_steps_wanted{run="done"}', values: 500 500 stale }
+    alert_rule_test:
+      - { eval_time: 8m, alertname: ChessprintCoordinatorGone, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: ChessprintCoordinatorGone
+        exp_alerts:
+          - exp_labels: { run: dead, severity: critical }
+            exp_annotations: { summary: "dead is unfinished, and has had no coordinator for ten minutes." }

@@ -7,6 +7,13 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.run }} has taken no step for a quarter of an hour." }
+      - alert: ChessprintCoordinatorGone
+        expr: >-
+          max by (run) (last_over_time(chessprint_step[1h])) < max by (run) (last_over_time(chessprint_steps_wanted[1h]))
+          unless max by (run) (chessprint_step)
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.run }} is unfinished, and has had no coordinator for ten minutes." }
       - alert: ChessprintWorkersStarved
         expr: avg by (run) (rate(chessprint_phase_seconds_total{phase="wait"}[5m])) > 0.1
         for: 10m

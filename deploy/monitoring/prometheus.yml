@@ -6,12 +6,12 @@ global:
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: chessprint
-    authorization: { credentials_file: /run/secrets/token }
+    authorization: { type: Bearer, credentials_file: /run/secrets/token }
     static_configs:
       - { targets: ["coordinator:7411"], labels: { component: coordinator } }
     http_sd_configs:
       - url: http://coordinator:7411/targets
         refresh_interval: 5s
-        authorization: { credentials_file: /run/secrets/token }
+        authorization: { type: Bearer, credentials_file: /run/secrets/token }
     relabel_configs:
       - { target_label: run, replacement: run }

@@ -70,7 +70,10 @@ fn deal(
             return Ok(vec![Cpu; workers]);
         }
         (Cuda(ordinal), Err(reason)) => {
-            misuse!("cuda:{ordinal} is asked for, but there is no GPU ({reason}): use --device cpu")
+            let text =
+                format!("cuda:{ordinal} is asked for, but there is no GPU ({reason}): use --device cpu");
+            // With CUDA built in, the fault is this machine's, and the same command may work on another.
+            return Err(if cfg!(feature = "cuda") { anyhow::anyhow!(text) } else { Usage(text).into() });
         }
         (Auto, Ok(count)) => (0, count),
         (Cuda(ordinal), Ok(count)) => (ordinal.into(), count),

@@ -1,11 +1,19 @@
-use std::{future::pending, io, path::PathBuf};
+use std::{
+    future::pending,
+    io,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use anyhow::{Result, bail};
 use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
 use chessprint_models::Backend;
 use chessprint_store::{Place, Usage, host_name};
-use chessprint_trainer::{Departure, Worker, exit_at_once};
+use chessprint_trainer::{Departure, Worker};
 
 use super::train::{Interrupted, RunArguments, conclude, job};
 use crate::{
@@ -132,23 +140,39 @@ impl WorkerArguments {
         if self.supervised {
             std::thread::spawn(|| {
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());
-                exit_at_once();
+                platform::exit_at_once();
             });
         }
         let (network, Member { listen: address, advertise, contact }) = (network()?, self.member);
         let settings = common.settings(&[&self.computing, &contact.secret.security])?;
         let (wire, listener) = (contact.secret.wire(&settings)?, listen(&network, &address)?);
+        let backend = Backend::open(&settings.runtime)?;
+        let (request, was_asked) =
+            (network.block_on(async { platform::stop_request() })?, Arc::new(AtomicBool::new(false)));
+        let [to_set, to_read] = [was_asked.clone(), was_asked.clone()];
+        let stop = async move {
+            request.await;
+            to_set.store(true, Ordering::SeqCst);
+        };
         let worker = Worker {
             network: network.handle().clone(),
             coordinator: contact.meeting(),
             wire,
             address: advertised(&listener, advertise.as_deref())?,
             listener,
-            backend: Backend::open(&settings.runtime)?,
+            backend,
             runtime: settings.runtime,
+            escape: Arc::new(move || {
+                if to_read.load(Ordering::SeqCst) {
+                    platform::exit_at_once()
+                } else {
+                    platform::start_again()
+                }
+            }),
         };
-        match worker.work(network.block_on(async { platform::stop_request() })?)? {
+        match worker.work(stop)? {
             Departure::RunFailed(reason) if !self.supervised => bail!("the run has failed: {reason}"),
+            Departure::Left if !was_asked.load(Ordering::SeqCst) => platform::start_again(),
             Departure::Left => Err(Interrupted("the worker has left the run".into()).into()),
             _ => Ok(()),
         }

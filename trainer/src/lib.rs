@@ -19,4 +19,4 @@ pub use bench::{Bench, Timing};
 pub use exchange::Alone;
 pub use task::{Batch, Staged};
 pub use trainer::{Stager, Trainer};
-pub use worker::{Departure, RUN_AGAIN, Worker, exit_at_once, worker_name};
+pub use worker::{Departure, Worker, worker_name};

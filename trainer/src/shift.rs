@@ -3,9 +3,8 @@
 use std::{ops::Range, time::Instant};
 
 use anyhow::{Context, Result};
-use chessprint_models::Backend;
 use chessprint_proto::{
-    Wire, assemble,
+    assemble,
     v1::{self, Activity, Phase, PlanRequest, State, StepReport},
 };
 use chessprint_store::Settings;
@@ -14,16 +13,16 @@ use chessprint_telemetry::{
     phases::{self, Recent},
     traces,
 };
-use tokio::sync::watch;
 use tracing::Span;
 
 use crate::{
     Staged, Trainer,
-    exchange::{Mailbox, Mesh},
+    exchange::Mesh,
     feed::Feed,
     link::Standing,
     saver::Saver,
     term::{Term, stuck},
+    worker::Member,
 };
 
 /// A checkpoint is taken when this many steps have none, so that their records fit in a message.
@@ -33,19 +32,16 @@ pub struct Shift<'a> {
     pub term: &'a Term,
     /// The run's, with this worker's own way of computing.
     pub settings: &'a Settings,
-    pub backend: Backend,
-    pub wire: &'a Wire,
-    pub mailbox: &'a Mailbox,
-    pub standing: &'a watch::Sender<Standing>,
+    pub member: &'a Member,
 }
 
 impl Shift<'_> {
     /// Until the generation is over or nothing is left to do. `held` always matches the state in `standing`.
     pub fn work(&self, held: &mut Option<Trainer>) -> Result<()> {
-        let (view, mesh) = (self.term.view(), Mesh::new(self.term, self.mailbox, self.wire)?);
+        let (view, mesh) = (self.term.view(), Mesh::new(self.term, &self.member.mailbox, &self.member.wire)?);
         let trainer = self.take_up(held, &mesh)?;
         let mut saver = (self.term.rank == 0).then(|| Saver::new(self.term));
-        let records = || self.standing.borrow().records.clone();
+        let records = || self.member.standing.borrow().records.clone();
         let last = if view.phase() == Phase::Training { self.settings.train.steps } else { view.step };
 
         let (steps, every, shards) =
@@ -53,7 +49,7 @@ impl Shift<'_> {
         let validates = move |step: &u64| every > 0 && (step.is_multiple_of(every) || *step == last);
         let mut batches = self.feed(trainer, steps.clone(), &shards, false);
         let mut held_out = self.feed(trainer, steps.clone().filter(validates), &shards, true);
-        let (mut exchange, mut recent) = (mesh.into_exchange(self.backend.device())?, Recent::start());
+        let (mut exchange, mut recent) = (mesh.into_exchange(self.member.backend.device())?, Recent::start());
         for step in steps {
             let (began, saved) = (Instant::now(), self.term.latest()?.view.saved);
             metrics::BATCHES_READY.set(batches.ready() as f64);
@@ -75,7 +71,7 @@ impl Shift<'_> {
             let record =
                 StepReport { seconds, wait_seconds, validation_loss, validation_accuracy, ..record.into() };
             metrics::WORKER_STEPS_TOTAL.inc();
-            self.standing.send_modify(|Standing { status, records }| {
+            self.member.standing.send_modify(|Standing { status, records }| {
                 (status.state, status.phases) =
                     (Some(State { step, generation: view.generation }), recent.step().collect());
                 records.push(record);
@@ -85,7 +81,7 @@ impl Shift<'_> {
             }
             // Everyone has taken part in a step, so everyone has the state.
             if step == view.step + 1 {
-                self.mailbox.offer_state(None);
+                self.member.mailbox.offer_state(None);
             }
             let is_round = step.is_multiple_of(self.settings.runtime.checkpoint_steps)
                 || step.saturating_sub(saved) == MAX_UNSAVED;
@@ -103,7 +99,8 @@ impl Shift<'_> {
         }
         let generation = view.generation;
         let parts = (0..).map(move |part| PlanRequest { generation, part, ..PlanRequest::default() });
-        let mut batches = Feed::start(self.term, self.wire, parts, self.settings.runtime.prefetch, Ok);
+        let mut batches =
+            Feed::start(self.term, &self.member.wire, parts, self.settings.runtime.prefetch, Ok);
         saver.model(trainer.finish(&mut batches)?)
     }
 
@@ -127,7 +124,7 @@ impl Shift<'_> {
         });
         let (stager, prefetch) =
             (trainer.stager().clone(), if is_validation { 1 } else { self.settings.runtime.prefetch });
-        Feed::start(self.term, self.wire, requests, prefetch, move |batch| stager.stage(&batch))
+        Feed::start(self.term, &self.member.wire, requests, prefetch, move |batch| stager.stage(&batch))
     }
 
     /// Brings the trainer to the generation's first state, and offers that to those who lack it.
@@ -136,10 +133,8 @@ impl Shift<'_> {
         let holders: Vec<_> = (0..view.team.len()).filter(|&rank| view.team[rank].has_state).collect();
         let source = |rank: usize| holders.get(rank % holders.len().max(1)).copied();
         if !view.team[rank].has_state {
-            *held = None;
-            self.standing
-                .send_modify(|standing| (standing.status.state, standing.records) = (None, Vec::new()));
-            let mut trainer = Trainer::new(self.settings, self.backend)?;
+            self.member.forget(held);
+            let mut trainer = Trainer::new(self.settings, self.member.backend)?;
             let bytes = source(rank).map_or_else(|| self.download(), |source| mesh.fetch_state(source))?;
             if !bytes.is_empty() || view.step > 0 {
                 trainer.restore(&bytes, view.step)?;
@@ -148,13 +143,13 @@ impl Shift<'_> {
         }
         let trainer =
             held.as_mut().context("the coordinator counts on a state that this worker does not hold")?;
-        self.standing.send_modify(|Standing { status, .. }| {
+        self.member.standing.send_modify(|Standing { status, .. }| {
             status.state = Some(State { step: view.step, generation: view.generation });
             (status.generation, status.activity) = (view.generation, Activity::Working.into());
             status.phases.clear();
         });
         if (0..view.team.len()).any(|other| !view.team[other].has_state && source(other) == Some(rank)) {
-            self.mailbox.offer_state(Some(trainer.snapshot()?.encode()?.into()));
+            self.member.mailbox.offer_state(Some(trainer.snapshot()?.encode()?.into()));
         }
         Ok(trainer)
     }

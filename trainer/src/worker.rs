@@ -3,23 +3,24 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use candle_core::DeviceLocation;
 use chessprint_models::Backend;
 use chessprint_proto::{
     Dialler, MAX_MESSAGE, Meeting, Pages, Wire,
     v1::{self, Activity, Phase, worker_server::WorkerServer},
 };
 use chessprint_store::{Settings, host_name, settings::Runtime};
+use chessprint_telemetry::counted;
 use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
 use crate::{
+    Trainer,
     exchange::Mailbox,
     link::{Contact, Link, Standing},
     shift::Shift,
     term::{Over, Stuck, Term},
 };
 
-/// `EX_TEMPFAIL`, the exit status which means that the same command should be given again.
-pub const RUN_AGAIN: u8 = 75;
 /// A failed call most often means a death, which the coordinator is given this long to see for itself.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -39,6 +40,8 @@ pub struct Worker {
     pub backend: Backend,
     /// How. The number of workers and when checkpoints are taken are the coordinator's choices.
     pub runtime: Runtime,
+    /// Ends the process from another thread, when a call to NCCL will never return.
+    pub escape: Arc<dyn Fn() + Send + Sync>,
 }
 
 /// Why a worker's work ended, short of its own failure.
@@ -59,84 +62,110 @@ pub fn worker_name(process: u32) -> String {
 impl Worker {
     /// Works until the run ends. Once `stop` resolves, it leaves as soon as nothing would be lost.
     pub fn work(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<Departure> {
-        let Self { network, coordinator, wire, listener, address, backend, runtime } = self;
+        let Self { network, coordinator, wire, listener, address, backend, runtime, escape } = self;
         let (mailbox, standing) = (Arc::new(Mailbox::default()), watch::Sender::new(Standing::default()));
         let service = WorkerServer::from_arc(mailbox.clone()).max_decoding_message_size(MAX_MESSAGE);
         network.spawn(wire.clone().serve(service, Pages::new(), listener, std::future::pending()));
-        let (leaver, (sender, mut contacts)) = (standing.clone(), watch::channel(None));
+        let leaver = standing.clone();
         network.spawn(async move {
             stop.await;
             leaver.send_modify(|standing| standing.status.is_leaving = true);
         });
-        let device = match backend.device().location() {
-            candle_core::DeviceLocation::Cuda { gpu_id } => {
-                format!("cuda:{gpu_id}, {}", backend.real().as_str())
-            }
-            _ => format!("cpu, {}", chessprint_telemetry::counted(rayon::current_num_threads(), "thread")),
-        };
-        let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some();
-        let introduction =
-            v1::Introduction { name: worker_name(std::process::id()), address, has_nccl, device };
+        let ((sender, contacts), dialler) = (watch::channel(None), Dialler::new(wire.clone(), coordinator));
         let link = Link {
-            dialler: Dialler::new(wire.clone(), coordinator),
-            introduction,
+            dialler,
+            introduction: introduce(address, backend),
             standing: standing.clone(),
             contacts: sender,
         };
         let link = network.spawn(link.keep());
 
-        let (mut trainer, mut last, mut has_used_nccl) = (None, None::<Contact>, false);
-        while let Some(contact) = network.block_on(next_term(&mut contacts, last.as_ref())) {
-            if last.replace(contact.clone()).is_some_and(|last| last.welcome.run != contact.welcome.run) {
-                trainer = None;
-                standing
-                    .send_modify(|standing| (standing.status.state, standing.records) = (None, Vec::new()));
-            }
-            let (generation, rank) = (
-                contact.view.generation,
-                contact.view.team.iter().position(|member| member.id == contact.welcome.you),
-            );
-            let tell = |activity: Activity, fault: String| {
-                standing.send_modify(|Standing { status, .. }| {
-                    (status.generation, status.activity, status.fault) = (generation, activity.into(), fault)
-                });
-            };
-            if contact.view.phase() == Phase::Gathering {
-                mailbox.open_for(generation);
-                standing.send_modify(|standing| standing.status.is_leaving |= has_used_nccl);
-                tell(Activity::Halted, String::new());
-            }
-            let Some(rank) = rank else { continue };
-            let mut settings = Settings::from_toml(&contact.welcome.settings)?;
-            let Runtime { checkpoint_steps, workers, .. } = settings.runtime;
-            settings.runtime = Runtime { checkpoint_steps, workers, ..runtime.clone() };
-            let term = Term { network: network.clone(), contact, rank, contacts: contacts.clone() };
-            let watchdog =
-                term.view().uses_nccl.then(|| network.spawn(exit_if_hung(term.clone(), wire.timeout)));
-            match (Shift {
-                term: &term,
-                settings: &settings,
-                backend,
-                wire: &wire,
-                mailbox: &mailbox,
-                standing: &standing,
-            })
-            .work(&mut trainer)
-            {
-                Err(error) if error.is::<Stuck>() && term.outlasts(GRACE) => {
-                    tracing::warn!("cannot go on: {error}");
-                    tell(Activity::Stuck, error.to_string());
-                }
-                Err(error) if !(error.is::<Stuck>() || error.is::<Over>()) => return Err(error),
-                _ => {}
-            }
-            has_used_nccl |= watchdog.map(|watchdog| watchdog.abort()).is_some();
-        }
+        Member { network: network.clone(), wire, backend, runtime, escape, mailbox, standing, contacts }
+            .follow()?;
         Ok(match network.block_on(link)?? {
             Some(last) if last.phase() == Phase::Finished => Departure::Finished,
             Some(last) => Departure::RunFailed(last.reason.clone()),
             None => Departure::Left,
         })
+    }
+}
+
+fn introduce(address: String, backend: Backend) -> v1::Introduction {
+    let device = match backend.device().location() {
+        DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}, {}", backend.real().as_str()),
+        _ => format!("cpu, {}", counted(rayon::current_num_threads(), "thread")),
+    };
+    let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some();
+    v1::Introduction { name: worker_name(std::process::id()), address, has_nccl, device }
+}
+
+/// A worker whose link to the coordinator is running.
+pub(crate) struct Member {
+    network: Handle,
+    pub wire: Wire,
+    pub backend: Backend,
+    runtime: Runtime,
+    escape: Arc<dyn Fn() + Send + Sync>,
+    pub mailbox: Arc<Mailbox>,
+    pub standing: watch::Sender<Standing>,
+    contacts: watch::Receiver<Option<Contact>>,
+}
+
+impl Member {
+    /// Does what each view asks of it, until the link ends.
+    fn follow(mut self) -> Result<()> {
+        let (mut trainer, mut last, mut has_used_nccl) = (None, None::<Contact>, false);
+        while let Some(contact) = self.network.block_on(next_term(&mut self.contacts, last.as_ref())) {
+            if last.replace(contact.clone()).is_some_and(|last| last.welcome.run != contact.welcome.run) {
+                self.forget(&mut trainer);
+            }
+            let Contact { view, welcome, .. } = &contact;
+            if view.phase() == Phase::Gathering {
+                self.mailbox.open_for(view.generation);
+                self.standing.send_modify(|standing| standing.status.is_leaving |= has_used_nccl);
+                self.tell(view.generation, Activity::Halted, String::new());
+            } else if let Some(rank) = view.team.iter().position(|member| member.id == welcome.you) {
+                has_used_nccl |= view.uses_nccl;
+                self.serve(
+                    &Term { network: self.network.clone(), contact, rank, contacts: self.contacts.clone() },
+                    &mut trainer,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails only with what no new generation could cure.
+    fn serve(&self, term: &Term, trainer: &mut Option<Trainer>) -> Result<()> {
+        let mut settings = Settings::from_toml(&term.contact.welcome.settings)?;
+        let Runtime { checkpoint_steps, workers, .. } = settings.runtime;
+        settings.runtime = Runtime { checkpoint_steps, workers, ..self.runtime.clone() };
+        let watch =
+            || self.network.spawn(escape_if_hung(term.clone(), self.wire.timeout, self.escape.clone()));
+        let watchdog = term.view().uses_nccl.then(watch);
+        let outcome = Shift { member: self, term, settings: &settings }.work(trainer);
+        watchdog.inspect(|watchdog| watchdog.abort());
+        match outcome {
+            Err(error) if error.is::<Stuck>() && term.outlasts(GRACE) => {
+                tracing::warn!("cannot go on: {error}");
+                self.tell(term.view().generation, Activity::Stuck, error.to_string());
+                Ok(())
+            }
+            Err(error) if error.is::<Stuck>() || error.is::<Over>() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn tell(&self, generation: u64, activity: Activity, fault: String) {
+        self.standing.send_modify(|Standing { status, .. }| {
+            (status.generation, status.activity, status.fault) = (generation, activity.into(), fault);
+        });
+    }
+
+    /// Drops the state that it holds.
+    pub fn forget(&self, trainer: &mut Option<Trainer>) {
+        *trainer = None;
+        self.standing.send_modify(|standing| (standing.status.state, standing.records) = (None, Vec::new()));
     }
 }
 
@@ -150,16 +179,9 @@ async fn next_term(
 }
 
 /// A call to NCCL cannot be interrupted, and never returns if a peer has left.
-async fn exit_if_hung(term: Term, timeout: Duration) {
+async fn escape_if_hung(term: Term, timeout: Duration, escape: Arc<dyn Fn() + Send + Sync>) {
     term.over().await;
     tokio::time::sleep(timeout).await;
-    tracing::warn!("NCCL is waiting for a worker that has left, so this one exits to be started again");
-    exit_at_once();
-}
-
-/// Exits with [`RUN_AGAIN`], without the exit handlers of GPU libraries, which may wait for a kernel that never ends.
-#[allow(unsafe_code)]
-pub fn exit_at_once() -> ! {
-    // SAFETY: it takes only a number, and does not return.
-    unsafe { libc::_exit(RUN_AGAIN.into()) }
+    tracing::warn!("NCCL is waiting for a worker that has left");
+    escape();
 }

@@ -74,8 +74,8 @@ spec:
       {{- with pick .pod "nodeSelector" "tolerations" "affinity" }}{{ toYaml . | nindent 6 }}{{ end }}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        fsGroup: 65532
+        runAsUser: {{ int64 .top.Values.user }}
+        fsGroup: {{ int64 .top.Values.user }}
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       {{- $resources := deepCopy (.pod.resources | default dict) }}

@@ -16,8 +16,10 @@
 {{- $spec = dict "parallelism" (int .Values.workers.count) }}
 {{- include "chessprint.job" (merge (dict "name" "worker" "pod" .Values.workers "args" $args "spec" $spec) $service) }}
 
+{{- if .Values.evaluate.enabled }}
 {{- $args = list "evaluate" $run "--data" $data }}
 {{- include "chessprint.job" (dict "top" . "name" "evaluate" "pod" .Values.evaluate "args" $args "wait" (list "--model" $run)) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

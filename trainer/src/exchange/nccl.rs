@@ -11,6 +11,7 @@ use crate::task::Share;
 /// Rank 0's id reaches the others over gRPC.
 pub fn join(mesh: &Mesh<'_>, device: &Device) -> Result<Ring> {
     let (rank, ranks) = (mesh.term.rank, mesh.term.view().team.len());
+    tracing::info!("joining an NCCL team as rank {rank} of {ranks}");
     let id = if rank == 0 { Ring::new_id()? } else { Vec::new() };
     Ring::join(device, &mesh.swap(0, Cargo::NcclId, vec![id.into(); ranks])?[0], rank, ranks)
 }
