@@ -6,31 +6,21 @@ meet the thesis's criteria among 200,000 who do not. Needs zstd and pzstd.
 """
 
 import argparse
-import os
 import random
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from cargo import build
+from cost import measure
 
 MONTHS = ("2021.12", "2022.06", "2022.12")
 GAMES = 300_000
 REGULARS, STRANGERS = 20, 200_000
-
-
-@dataclass(order=True)
-class Cost:
-    cpu_seconds: float
-    wall_seconds: float
-    peak_mib: float
 
 
 def movetexts(sources: list[Path]) -> list[str]:
@@ -86,20 +76,6 @@ def dumps(folder: Path, count: int, sources: list[Path], months: tuple[str, ...]
     """Written by another process, because a child's peak memory starts from its parent's."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(write_dumps, folder, count, sources, months).result()
-
-
-def measure(command: list[str | Path], out: Path, repeats: int) -> Cost:
-    """The cheapest of several runs."""
-    costs = []
-    for _ in range(repeats):
-        start = time.monotonic()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        costs.append(Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - start, usage.ru_maxrss / 1024))
-        shutil.rmtree(out, ignore_errors=True)
-        if status:
-            sys.exit(f"failed: {' '.join(map(str, command))}")
-    return min(costs)
 
 
 def table(title: str, commands: dict[str, list[str | Path]], paths: list[Path], out: Path, repeats: int) -> None:

@@ -29,7 +29,7 @@ import twins
 from cargo import ROOT, build
 
 RECORDED = ROOT / "tests/recorded"
-NO_DROPOUT = ["--set", "model.compact.feature_dropout=0", "--set", "model.compact.move_dropout=0"]
+NO_DROPOUT = [f"--set=model.compact.{kind}_dropout=0" for kind in ("feature", "game_feature", "move", "opening")]
 
 
 def batch(players: int, games: int, shards: int) -> list[str]:

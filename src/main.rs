@@ -5,6 +5,7 @@ mod options;
 mod output;
 mod platform;
 mod services;
+mod tables;
 mod workers;
 
 use std::process::ExitCode;

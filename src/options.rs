@@ -60,6 +60,9 @@ flags! { Thresholds, "Selection" {
     rating_above: "ELO" => "select.rating_above",
     /// Select only players whose mean rating is below this
     rating_below: "ELO" => "select.rating_below",
+}}
+
+flags! { Privacy, "Selection" {
     /// Leave out the players named in this file, one on each line
     exclude: "FILE" => "select.exclude",
     /// Replace names by hashes keyed with the secret in this file
@@ -82,6 +85,11 @@ flags! { Team, "Computing" {
     workers: "N" => "runtime.workers",
 }}
 
+flags! { Prior, "Probabilities" {
+    /// The chance beforehand that the player is in the gallery, or that the two are one [default: 0.5]
+    prior: "CHANCE" => "identify.prior",
+}}
+
 flags! { Security, "Services" {} {
     /// Let anyone who can connect use the services, without a token
     insecure => "services.insecure",
@@ -99,6 +107,8 @@ flags! { Computing, "Computing" {
 pub struct Selecting {
     #[command(flatten)]
     thresholds: Thresholds,
+    #[command(flatten)]
+    privacy: Privacy,
     /// Select only this player; may be given many times
     #[arg(long, value_name = "NAME", help_heading = "Selection")]
     player: Vec<String>,
@@ -107,6 +117,7 @@ pub struct Selecting {
 impl Flags for Selecting {
     fn apply(&self, layers: &mut Layers) {
         self.thresholds.apply(layers);
+        self.privacy.apply(layers);
         if !self.player.is_empty() {
             layers.set_list("select.players", &self.player, "--player");
         }

@@ -51,3 +51,12 @@ impl Output {
         }
     }
 }
+
+/// A probability for people. It never claims certainty, which no calibration can support.
+pub fn chance(probability: f64) -> String {
+    match 100.0 * probability {
+        percent if percent < 1.0 => "<1%".into(),
+        percent if percent > 99.0 => ">99%".into(),
+        percent => format!("{percent:.0}%"),
+    }
+}

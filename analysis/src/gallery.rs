@@ -1,95 +1,109 @@
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use chessprint_models::{Backend, StyleModel};
+use anyhow::{Result, bail};
+use chessprint_games::PlayerId;
+use chessprint_models::Backend;
 use chessprint_store::{
-    Array, Place, TensorFile, file,
+    Place, file,
     folder::{self, Kind},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Profile, ranking};
+use crate::{
+    ModelFile, Profile, Profiler,
+    names::Suggestions,
+    sheet::{Binder, Sheet},
+};
 
-const PLAYERS: &str = "players.safetensors";
-const VECTORS: &str = "vectors";
+const MANIFEST: &str = "gallery.json";
+/// What the name of each of a gallery's sheets starts with.
+pub(crate) const SHEET: &str = "players-";
+const MODEL: &str = "model-";
 
 /// Enrolled players, with the model that made their vectors.
 pub struct Gallery {
-    /// Queries must be embedded by this model...
-    pub model: StyleModel,
-    /// ...and with this many first moves ignored.
-    pub skip_moves: u32,
-    names: Vec<String>,
-    vectors: Vec<f32>,
+    /// Queries must be embedded by this model.
+    pub file: ModelFile,
+    pub(crate) binder: Binder,
+    pub(crate) manifest: Manifest,
 }
 
+/// `gallery.json`.
 #[derive(Serialize, Deserialize)]
-struct Info {
+pub(crate) struct Manifest {
     /// The checksum of the model file, which is also in that file's name.
-    model: String,
-    skip_moves: u32,
-    /// One for each row of the vectors.
-    names: Vec<String>,
-    games: Vec<usize>,
+    pub model: String,
+    pub skip_moves: u32,
+    pub players: usize,
+    pub sheets: Vec<String>,
 }
 
-/// An enrolled player who resembles a query.
-#[derive(Serialize)]
-pub struct Match<'a> {
-    /// Their name.
-    pub player: &'a str,
-    /// The cosine of the two vectors.
-    pub score: f32,
-}
+impl Manifest {
+    fn model_name(&self) -> String {
+        format!("{MODEL}{}.safetensors", self.model.replace(|c: char| !c.is_ascii_hexdigit(), ""))
+    }
 
-fn model_name(checksum: &str) -> String {
-    format!("model-{}.safetensors", checksum.replace(|c: char| !c.is_ascii_hexdigit(), ""))
+    /// Makes sheets that are in `folder` its gallery. One that was there stays whole until that moment.
+    pub fn publish(&self, folder: &Place, model: &ModelFile) -> Result<()> {
+        let model_name = self.model_name();
+        folder.join(&model_name).write(&model.bytes)?;
+        folder.join(MANIFEST).write(file::to_json(self)?.as_bytes())?;
+        let is_outdated = |name: &String| {
+            let is_sheet =
+                name.starts_with(SHEET) && name.ends_with(".arrow") && name.matches('.').count() == 2;
+            let is_model =
+                name.starts_with(MODEL) && name.ends_with(".safetensors") && name.len() == model_name.len();
+            (is_sheet || is_model) && *name != model_name && !self.sheets.contains(name)
+        };
+        folder.list()?.into_iter().filter(is_outdated).try_for_each(|name| folder.join(&name).remove())
+    }
 }
 
 impl Gallery {
-    /// Writes a gallery into a claimed folder. One that was there stays whole until it is replaced.
-    pub fn write(folder: &Path, model_file: &[u8], skip_moves: u32, profiles: &[Profile]) -> Result<()> {
-        let model = file::checksum(model_file);
-        let name = model_name(&model);
-        let info = Info {
-            model,
-            skip_moves,
-            names: profiles.iter().map(|profile| profile.name.clone()).collect(),
-            games: profiles.iter().map(|profile| profile.games).collect(),
-        };
-        let shape = vec![profiles.len(), profiles.first().map_or(0, |profile| profile.vector.len())];
-        let vectors =
-            Array { shape, values: profiles.iter().flat_map(|profile| &profile.vector).copied().collect() };
-        let players = TensorFile { info, arrays: [(VECTORS.into(), vectors)].into() }.encode()?;
-        file::write(&folder.join(&name), model_file)?;
-        file::write(&folder.join(PLAYERS), &players)?;
-        let is_outdated =
-            |other: &str| other != name && other.starts_with("model-") && other.len() == name.len();
-        let mut outdated = std::fs::read_dir(folder)?
-            .flatten()
-            .filter(|entry| entry.file_name().to_str().is_some_and(is_outdated));
-        outdated.try_for_each(|entry| file::remove(&entry.path()))
-    }
-
     /// Opens a gallery, or the one inside a project folder.
     pub fn open(path: &Path, backend: Backend) -> Result<Self> {
-        let folder = folder::find(&Place::parse(path)?, Kind::Gallery, PLAYERS)?;
-        let TensorFile { info, mut arrays } = TensorFile::<Info>::read(&folder.join(PLAYERS))?;
-        let model_file = folder.join(&model_name(&info.model));
-        let model = StyleModel::decode(&model_file.read()?, &model_file.to_string(), backend)?;
-        let vectors =
-            arrays.remove(VECTORS).filter(|vectors| vectors.shape == [info.names.len(), model.width()]);
-        let vectors =
-            vectors.with_context(|| format!("{folder} is damaged: its vectors do not fit its model"))?.values;
-        Ok(Self { model, skip_moves: info.skip_moves, names: info.names, vectors })
+        let folder = folder::find(&Place::parse(path)?, Kind::Gallery, MANIFEST)?;
+        let manifest: Manifest = file::read_json(&folder.join(MANIFEST))?;
+        let file = ModelFile::read(&folder.join(&manifest.model_name()), backend)?;
+        Ok(Self { binder: Binder { folder, width: file.model.width() }, file, manifest })
     }
 
-    /// The `count` players nearest to a query, best first.
-    pub fn nearest(&self, query: &Profile, count: usize) -> Vec<Match<'_>> {
-        let scores = ranking::scores(&query.vector, &self.vectors);
-        ranking::best(&scores, count)
-            .into_iter()
-            .map(|row| Match { player: &self.names[row], score: scores[row] })
-            .collect()
+    /// Where it is.
+    pub fn folder(&self) -> &Place {
+        &self.binder.folder
+    }
+
+    /// Each player's first this many moves are ignored.
+    pub fn skip_moves(&self) -> u32 {
+        self.manifest.skip_moves
+    }
+
+    /// Whether vectors made so can be compared with its own.
+    pub fn takes(&self, file: &ModelFile, skip_moves: u32) -> bool {
+        file.checksum == self.file.checksum && skip_moves == self.skip_moves()
+    }
+
+    /// Makes profiles that can be compared with this gallery's.
+    pub fn profiler<'a>(&'a self, only: Option<&'a str>) -> Profiler<'a> {
+        Profiler { model: &self.file.model, skip_moves: self.skip_moves(), only }
+    }
+
+    /// An enrolled player.
+    pub fn profile(&self, name: &str) -> Result<Profile> {
+        let (wanted, mut others) = (PlayerId::new(name), Suggestions::to(name));
+        for sheet in self.sheets() {
+            let sheet = sheet?;
+            if let Some(row) = sheet.rows().find(|&row| PlayerId::new(sheet.names.value(row)) == wanted) {
+                return Ok(sheet.profile(row));
+            }
+            sheet.names.iter().flatten().for_each(|name| others.consider(name));
+        }
+        let advice = others.question().unwrap_or("give a SOURCE with their games".into());
+        bail!("{name:?} is not enrolled in {}: {advice}", self.folder())
+    }
+
+    /// One at a time, so that a gallery may be larger than memory.
+    pub(crate) fn sheets(&self) -> impl Iterator<Item = Result<Sheet>> {
+        self.manifest.sheets.iter().map(|name| self.binder.open(name))
     }
 }

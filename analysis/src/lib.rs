@@ -1,12 +1,20 @@
 //! What is done with a trained model: galleries, identification, evaluation and its report.
 
-mod evaluation;
+mod belief;
+mod enrolment;
+pub mod evaluation;
+pub mod export;
 mod gallery;
-mod profiles;
-mod ranking;
+pub mod names;
+mod profile;
+mod profiler;
 pub mod report;
-mod vectors;
+mod search;
+mod sheet;
 
-pub use evaluation::{Evaluation, Figure, Group};
-pub use gallery::{Gallery, Match};
-pub use profiles::{Profile, Profiler};
+pub use belief::Verdict;
+pub use enrolment::{Enrolled, Enrolment};
+pub use gallery::Gallery;
+pub use profile::{ModelFile, Profile};
+pub use profiler::{Profiler, Profiles};
+pub use search::{Answer, Match};

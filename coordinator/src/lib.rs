@@ -2,6 +2,7 @@
 
 mod board;
 mod bottleneck;
+mod finish;
 mod hub;
 mod ledger;
 mod machine;
@@ -13,6 +14,7 @@ mod service;
 #[cfg(test)]
 mod simulation;
 
+pub use finish::finish_plans;
 pub use hub::Observer;
 pub use resume::Job;
 pub use run::{Coordinator, Ending};

@@ -3,14 +3,14 @@
 use std::{
     collections::VecDeque,
     ops::Range,
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::Result;
 use chessprint_proto::v1::{Clocks, Pick, Plan, Shard};
 use chessprint_store::{
     Seed, Settings, misuse,
-    settings::{Batch, Train, Whitening},
+    settings::{Batch, Train},
 };
 use chessprint_telemetry::{counted, traces};
 use rand::{
@@ -19,11 +19,11 @@ use rand::{
     seq::{SliceRandom, index},
 };
 
+use crate::finish;
+
 /// A player's chance to be in a batch grows with their games, up to this many batches' worth. Equal
 /// chances would show the games of small players many times as often, and they would be memorised.
 const WEIGHT_CAP: usize = 16;
-/// Players in one plan of the finish. Each has a shard, so that the worker sees their games together.
-const FINISH_PLAYERS: usize = 16;
 /// Plans that are kept, since every worker asks for a piece of each and they share its trace.
 const RECENT: usize = 128;
 
@@ -48,10 +48,9 @@ pub struct Planner {
     /// It has no shards if too few players are held out.
     validation: Plan,
     batch: Batch,
-    whitening: Whitening,
     seed: Seed,
     recent: Mutex<VecDeque<(u64, Plan)>>,
-    finish: OnceLock<Vec<Plan>>,
+    finish: Vec<Plan>,
 }
 
 impl Pool {
@@ -109,7 +108,9 @@ impl Planner {
     pub fn new(counts: &[u32], held_out: &[u32], settings: &Settings) -> Result<Self> {
         let (mut batch, is_held_out) =
             (settings.batch.clone(), |player| held_out.binary_search(&player).is_ok());
-        let Some(trained) = Pool::new(counts, &batch, |player| !is_held_out(player)) else {
+        let trained_games =
+            finish::trained_games(counts, &finish::reserved(counts, held_out, settings), settings);
+        let Some(trained) = Pool::new(&trained_games, &batch, |player| !is_held_out(player)) else {
             misuse!(
                 "training needs 2 players with {} games each, and after train.holdout the dataset has fewer: \
                  ingest more games, or lower batch.games or train.holdout",
@@ -133,10 +134,9 @@ impl Planner {
             trained,
             validation: validation.filter(|plan| plan.all_games as usize >= batch.shards).unwrap_or_default(),
             batch,
-            whitening: settings.whitening.clone(),
             seed: Seed(settings.train.seed),
             recent: Mutex::default(),
-            finish: OnceLock::new(),
+            finish: finish::finish_plans(counts, held_out, settings),
         })
     }
 
@@ -168,30 +168,11 @@ impl Planner {
 
     /// One part of the finish. It has no shards past the last.
     pub fn finish(&self, part: usize) -> Plan {
-        self.finish.get_or_init(|| self.whitening_plans()).get(part).cloned().unwrap_or_default()
+        self.finish.get(part).cloned().unwrap_or_default()
     }
 
     fn step(&self, step: u64) -> Plan {
         self.trained.draw(&self.batch, self.seed.of("batch").at(step))
-    }
-
-    /// Whole games of training players, to fit the whitening on.
-    fn whitening_plans(&self) -> Vec<Plan> {
-        let (mut rng, players) = (self.seed.of("finish").rng(), &self.trained.players);
-        let chosen = index::sample(&mut rng, players.len(), self.whitening.players.min(players.len()));
-        let mut shard = |index: usize| {
-            let (player, games) = players[index];
-            let ordinals = index::sample(&mut rng, games, self.whitening.games.min(games));
-            let picks =
-                ordinals.into_iter().map(|ordinal| Pick { player, ordinal: ordinal as u32, place: 0.0 });
-            Shard { picks: picks.collect(), ..Shard::default() }
-        };
-        let plan = |indices: &[usize]| Plan {
-            players: indices.len() as u32,
-            shards: indices.iter().copied().map(&mut shard).collect(),
-            ..Plan::default()
-        };
-        chosen.into_vec().chunks(FINISH_PLAYERS).map(plan).collect()
     }
 }
 
@@ -243,12 +224,27 @@ mod tests {
         }
         let mut validated = planner.validation.shards.iter().flat_map(|shard| &shard.picks);
         assert!(planner.validation.all_games == 30 && validated.all(|pick| held_out.contains(&pick.player)));
-        let finish = planner.whitening_plans();
-        assert!(
-            finish
+        let mut finish = planner.finish.iter().flat_map(|plan| &plan.shards);
+        assert!(finish.all(|shard| !held_out.contains(&shard.picks[0].player)));
+    }
+
+    #[test]
+    fn the_games_that_calibrate_are_neither_trained_on_nor_whitened_by() {
+        let (planner, _) = planner(1);
+        let games = |plan: &Plan| -> Vec<_> {
+            plan.shards
                 .iter()
-                .flat_map(|plan| &plan.shards)
-                .all(|shard| !held_out.contains(&shard.picks[0].player))
-        );
+                .flat_map(|shard| &shard.picks)
+                .map(|pick| (pick.player, pick.ordinal))
+                .collect()
+        };
+        let (calibration, whitening): (Vec<_>, Vec<_>) =
+            planner.finish.iter().cloned().partition(|plan| plan.is_for_calibration);
+        // Player p has p games.
+        let reserved: HashSet<_> =
+            calibration.iter().flat_map(games).filter(|&(player, ordinal)| ordinal + 16 >= player).collect();
+        assert!(reserved.len() >= 10 * 16);
+        let mut used = (1..200).map(|step| planner.step(step)).chain(whitening).flat_map(|plan| games(&plan));
+        assert!(used.all(|game| !reserved.contains(&game)));
     }
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chessprint_store::{Place, Run, RunInfo, Settings, file, misuse};
 
-/// The sections of the settings that decide the weights.
-const DECISIVE: [&str; 7] = ["train.", "batch.", "model.", "loss.", "optimiser.", "schedule.", "whitening."];
+/// The sections of the settings that decide the model.
+const DECISIVE: [&str; 8] =
+    ["train.", "batch.", "model.", "loss.", "optimiser.", "schedule.", "whitening.", "calibration."];
 
 /// A run to begin or to resume.
 pub struct Job {

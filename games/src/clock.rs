@@ -1,9 +1,47 @@
 use bytemuck::{Pod, Zeroable};
 
+use crate::Turn;
+
 /// The time that a player had left after a move, in hundredths of a second, or [`Clock::ABSENT`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Clock(i32);
+
+/// How much a game's clocks say, from most to least. As a number it indexes [`ClockDetail::ALL`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ClockDetail {
+    /// Fractions of a second, as on chess.com.
+    #[default]
+    Fine,
+    /// As on Lichess.
+    WholeSeconds,
+    /// As over the board.
+    Absent,
+}
+
+impl ClockDetail {
+    /// From most to least.
+    pub const ALL: [Self; 3] = [Self::Fine, Self::WholeSeconds, Self::Absent];
+
+    /// The detail of these moves' clocks.
+    pub fn of(turns: &[Turn]) -> Self {
+        let known = || turns.iter().map(|turn| turn.timing.after).filter(|clock| !clock.is_nan());
+        match known().next() {
+            None => Self::Absent,
+            Some(_) if known().all(|clock| clock.fract() == 0.0) => Self::WholeSeconds,
+            Some(_) => Self::Fine,
+        }
+    }
+
+    /// `clock` with at most this much detail.
+    pub(crate) fn limit(self, clock: Clock) -> Clock {
+        match self {
+            Self::Fine => clock,
+            Self::WholeSeconds => clock.to_whole_seconds(),
+            Self::Absent => Clock::ABSENT,
+        }
+    }
+}
 
 impl Clock {
     /// The clock of a move that was recorded without one.

@@ -3,6 +3,7 @@
 mod clock;
 mod date;
 mod game;
+mod hidden;
 pub mod notation;
 mod outcome;
 mod packed_move;
@@ -12,9 +13,10 @@ mod time_control;
 mod turn;
 mod window;
 
-pub use clock::Clock;
+pub use clock::{Clock, ClockDetail};
 pub use date::{Date, Moment, Month};
 pub use game::{Game, Side};
+pub use hidden::Hidden;
 pub use outcome::Outcome;
 pub use packed_move::PackedMove;
 pub use player::PlayerId;

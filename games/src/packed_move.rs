@@ -5,6 +5,21 @@ use shakmaty::{Chess, Move, Role, Square};
 
 use crate::notation;
 
+/// For each origin and target, its place among the pairs that a queen or knight could join.
+static PATH_INDICES: [[u16; 64]; 64] = {
+    let (mut table, mut next, mut pair) = ([[0; 64]; 64], 0, 0_usize);
+    while pair < 64 * 64 {
+        let (from, to) = (pair / 64, pair % 64);
+        let (files, ranks) = ((from % 8).abs_diff(to % 8), (from / 8).abs_diff(to / 8));
+        if from != to && (files == 0 || ranks == 0 || files == ranks || files * ranks == 2) {
+            table[from][to] = next;
+            next += 1;
+        }
+        pair += 1;
+    }
+    table
+};
+
 /// A move as UCI has it, in 16 bits: origin (0-5), target (6-11) and promotion (12-14; 2 for a knight
 /// to 5 for a queen). Squares count from a1 = 0 and b1 = 1, and castling is the king's two steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -14,6 +29,8 @@ pub struct PackedMove(u16);
 impl PackedMove {
     /// Stands where there is no move, such as before the first.
     pub const NONE: Self = Self(0);
+    /// The pairs of squares that a queen or knight could join.
+    pub const PATHS: usize = 1792;
 
     /// Packs a move of standard chess.
     #[inline]
@@ -35,6 +52,12 @@ impl PackedMove {
     /// The square that it reached.
     pub fn to(self) -> Square {
         Square::new(u32::from(self.0 >> 6 & 63))
+    }
+
+    /// Its origin and target as one number, below [`PATHS`](Self::PATHS).
+    #[inline]
+    pub fn path(self) -> u16 {
+        PATH_INDICES[usize::from(self.from())][usize::from(self.to())]
     }
 
     /// What a pawn became.

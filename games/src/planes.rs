@@ -7,9 +7,11 @@
 //! | 26-33 | Own queenside and kingside castling, the opponent's, Black to move, halfmove clock / 100, zeros, ones |
 //! | 34-41 | Own clock before and after, the same as shares, the opponent's clock and share, time spent, under 30 s |
 
+use std::ops::Range;
+
 use shakmaty::{Color, Role};
 
-use crate::{Timing, Turn};
+use crate::{Hidden, Timing, Turn};
 
 /// The planes of a network that sees no clocks.
 pub const BOARD: usize = 34;
@@ -17,6 +19,16 @@ pub const BOARD: usize = 34;
 pub const WITH_CLOCKS: usize = 42;
 /// Fills a clock plane whose value is unknown. Known values are never negative.
 const ABSENT: f32 = -1.0;
+/// The planes that are zero when an input is hidden, as in the thesis's table 4.3.
+const HIDDEN: [(Hidden, Range<usize>); 7] = [
+    (Hidden::BOARD, 0..30),
+    (Hidden::BOARD, 31..32),
+    (Hidden::SHARE_AFTER, 37..38),
+    (Hidden::OPPONENT_CLOCK, 38..39),
+    (Hidden::OPPONENT_SHARE, 39..40),
+    (Hidden::MOVE_TIME, 40..41),
+    (Hidden::LOW_TIME, 41..42),
+];
 
 /// One value on some squares, and zero on the rest.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +70,9 @@ pub fn encode(turn: &Turn) -> [Plane; WITH_CLOCKS] {
             *plane = Plane { squares: squares.0, value: 1.0 };
         }
     }
+    for (_, hidden) in HIDDEN.into_iter().filter(|&(input, _)| turn.hidden.meets(input)) {
+        planes[hidden].fill(Plane { squares: u64::MAX, value: 0.0 });
+    }
     planes
 }
 
@@ -76,4 +91,37 @@ fn clocks(Timing { before, after, spent, opponent, allowance, .. }: Timing) -> [
         low_time,
     ]
     .map(|value| if value.is_finite() { value } else { ABSENT })
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+
+    #[test]
+    fn a_hidden_clock_input_zeroes_its_own_plane_alone() {
+        let timing = Timing {
+            before: 25.0,
+            after: 20.0,
+            spent: 7.0,
+            opponent: 50.0,
+            opponent_spent: 1.0,
+            allowance: 200.0,
+        };
+        let turn = Turn { timing, ..Turn::zeroed() };
+        let scaled = |seconds: f32| seconds.ln_1p() / 3.0;
+        for (hidden, value) in [
+            (Hidden::LOW_TIME, 1.0),
+            (Hidden::MOVE_TIME, scaled(7.0)),
+            (Hidden::OPPONENT_CLOCK, scaled(50.0)),
+            (Hidden::OPPONENT_SHARE, 0.25),
+            (Hidden::SHARE_AFTER, 0.1),
+        ] {
+            let pairs = encode(&turn).into_iter().zip(encode(&Turn { hidden, ..turn }));
+            let changed: Vec<_> =
+                pairs.filter(|(was, is)| was != is).map(|(was, is)| (was.value, is.value)).collect();
+            assert_eq!(changed, [(value, 0.0)]);
+        }
+    }
 }

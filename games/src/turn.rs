@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use shakmaty::{Bitboard, Color, Role, Square};
 
-use crate::PackedMove;
+use crate::{Hidden, PackedMove};
 
 /// One move by the studied player, with all that the networks may know about it.
 ///
@@ -38,8 +38,8 @@ pub struct Turn {
     pub repeated_before: u8,
     /// 1 if the position after the move had occurred earlier.
     pub repeated_after: u8,
-    /// Always 0.
-    pub padding: u8,
+    /// What the networks must ignore.
+    pub hidden: Hidden,
 }
 
 /// Seconds around one move. NaN marks what the game does not say.
@@ -88,6 +88,15 @@ impl Turn {
     /// What stands on `square`.
     pub fn role_at(&self, square: Square) -> Option<Role> {
         Role::ALL.into_iter().find(|&role| Bitboard(self.roles[role as usize - 1]).contains(square))
+    }
+
+    /// A hash of the pieces and the side to move, best in its high bits. Models store it, so it must not change.
+    pub fn position(&self) -> u64 {
+        let mix = |hash: u64, squares: u64| {
+            let product = (hash ^ squares).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            product ^ product >> 32
+        };
+        self.roles.into_iter().chain([self.own, self.black.into()]).fold(0, mix)
     }
 
     /// This turn with the board as the move leaves it, still from the mover's side.

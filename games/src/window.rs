@@ -2,9 +2,9 @@ use std::{error::Error, fmt};
 
 use shakmaty::{Bitboard, CastlingSide, Chess, EnPassantMode, Position, Role};
 
-use crate::{Game, PackedMove, Side, TimeControl, Timing, Turn};
+use crate::{ClockDetail, Game, Hidden, PackedMove, Side, TimeControl, Timing, Turn};
 
-/// Which of a player's moves in a game are wanted.
+/// Which of a player's moves in a game are wanted, and how much of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
     /// Leave out this many first moves.
@@ -13,6 +13,10 @@ pub struct Span {
     pub length: u32,
     /// Where a game has more than `length`: from 0 for the first window to 1 for the last.
     pub place: f32,
+    /// Clocks that say more than this are rounded or left out.
+    pub clocks: ClockDetail,
+    /// What the networks must ignore.
+    pub hidden: Hidden,
 }
 
 impl Span {
@@ -68,6 +72,15 @@ impl Windows {
         self.lengths.iter().filter_map(move |&length| rest.split_off(..length as usize))
     }
 
+    /// The same windows without each game's first `moves` moves.
+    pub fn after_move(&self, moves: u16) -> Self {
+        let kept = |turn: &&Turn| turn.number >= moves;
+        Self {
+            turns: self.turns.iter().filter(kept).copied().collect(),
+            lengths: self.iter().map(|turns| turns.iter().filter(kept).count() as u32).collect(),
+        }
+    }
+
     /// Replays `game` and adds a window of the moves of `side`.
     pub fn push(&mut self, game: &Game<'_>, side: Side, span: Span) -> Result<(), CorruptGame> {
         let skip = (span.skip as usize).min(game.moves_by(side));
@@ -81,7 +94,7 @@ impl Windows {
         let mut turns = Vec::with_capacity(length);
         for (ply, &packed) in game.moves.iter().enumerate().take(2 * (first + length)) {
             let wanted = ply % 2 == side as usize && ply / 2 >= first;
-            let turn = wanted.then(|| replay.describe(game, ply));
+            let turn = wanted.then(|| replay.describe(game, ply, span));
             replay.play(packed)?;
             turns.extend(turn.map(|turn| Turn { repeated_after: replay.repeated.into(), ..turn }));
         }
@@ -119,7 +132,7 @@ impl Replay {
         Ok(())
     }
 
-    fn describe(&self, game: &Game<'_>, ply: usize) -> Turn {
+    fn describe(&self, game: &Game<'_>, ply: usize, span: Span) -> Turn {
         let (position, us) = (&self.position, self.position.turn());
         let squares = |squares: Bitboard| us.fold_wb(squares, squares.flip_vertical()).0;
         let move_before = |plies: usize| {
@@ -132,7 +145,7 @@ impl Replay {
         Turn {
             roles: Role::ALL.map(|role| squares(position.board().by_role(role))),
             own: squares(position.us()),
-            timing: timing(game, ply),
+            timing: timing(game, ply, span.clocks),
             played: move_before(0),
             previous: move_before(1),
             own_previous: move_before(2),
@@ -144,14 +157,16 @@ impl Replay {
             black: us.is_black().into(),
             repeated_before: self.repeated.into(),
             repeated_after: 0,
-            padding: 0,
+            hidden: span.hidden,
         }
     }
 }
 
 /// Works in `f64`, where NaN carries "unknown" through the arithmetic.
-fn timing(game: &Game<'_>, ply: usize) -> Timing {
-    let clock = |ply: usize| game.clocks.get(ply).and_then(|clock| clock.seconds()).unwrap_or(f64::NAN);
+fn timing(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Timing {
+    let clock = |ply: usize| {
+        game.clocks.get(ply).and_then(|&clock| detail.limit(clock).seconds()).unwrap_or(f64::NAN)
+    };
     if clock(ply).is_nan() {
         return Timing::ABSENT;
     }
@@ -242,7 +257,7 @@ mod tests {
     #[test]
     fn a_span_picks_its_moves_and_keeps_their_numbers() {
         let numbers = |skip, length, place| -> Vec<u16> {
-            let span = Span { skip, length, place };
+            let span = Span { skip, length, place, ..Span::default() };
             turns(SHUFFLE, &[], [false; 2], Side::White, span).iter().map(|turn| turn.number).collect()
         };
         assert_eq!(numbers(0, 2, 0.0), [0, 1]);

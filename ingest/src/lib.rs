@@ -13,4 +13,4 @@ mod stages;
 
 pub use funnel::Funnel;
 pub use merge::Summary;
-pub use stages::{Ingest, Share};
+pub use stages::Ingest;

@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc};
 use anyhow::Result;
 use bytes::Bytes;
 use chessprint_dataset::Dataset;
-use chessprint_games::{Game, Span, Windows};
+use chessprint_games::{ClockDetail, Span, Windows};
 use chessprint_proto::{
     Answer, Answers, Dialler, MAX_MESSAGE, MAX_PICKS, Meeting, Pages, Wire, traced,
     v1::{self, Phase, ingest_server::IngestServer},
@@ -92,12 +92,17 @@ impl v1::ingest_server::Ingest for Service {
     }
 }
 
-#[tracing::instrument(level = "trace", skip_all, fields(games = shard.picks.len()))]
-fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
+/// The windows of a shard.
+pub fn windows(dataset: &Dataset, shard: &v1::Shard) -> Result<Windows, Status> {
     if shard.picks.len() > MAX_PICKS {
         return Err(Status::invalid_argument(format!("a shard holds at most {MAX_PICKS} games")));
     }
-    let (mut windows, mut clocks) = (Windows::default(), Vec::new());
+    let clocks = match shard.clocks() {
+        v1::Clocks::AsRecorded => ClockDetail::Fine,
+        v1::Clocks::WholeSeconds => ClockDetail::WholeSeconds,
+        v1::Clocks::Hidden => ClockDetail::Absent,
+    };
+    let mut windows = Windows::default();
     for pick in &shard.picks {
         if dataset.counts().get(pick.player as usize).is_none_or(|&games| pick.ordinal >= games) {
             return Err(Status::out_of_range(format!(
@@ -107,19 +112,15 @@ fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
         }
         let found = dataset.game(pick.player as usize, pick.ordinal);
         let (game, side) = found.map_err(|error| Status::data_loss(format!("{error:#}")))?;
-        clocks.clear();
-        match shard.clocks() {
-            v1::Clocks::AsRecorded => clocks.extend_from_slice(game.clocks),
-            v1::Clocks::WholeSeconds => {
-                clocks.extend(game.clocks.iter().map(|clock| clock.to_whole_seconds()))
-            }
-            v1::Clocks::Hidden => {}
-        }
-        let span = Span { skip: 0, length: shard.window, place: pick.place };
-        windows
-            .push(&Game { clocks: &clocks, ..game }, side, span)
-            .map_err(|error| Status::data_loss(error.to_string()))?;
+        let span = Span { length: shard.window, place: pick.place, clocks, ..Span::default() };
+        windows.push(&game, side, span).map_err(|error| Status::data_loss(error.to_string()))?;
     }
+    Ok(windows)
+}
+
+#[tracing::instrument(level = "trace", skip_all, fields(games = shard.picks.len()))]
+fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
+    let windows = windows(dataset, shard)?;
     metrics::WINDOWS_SERVED_TOTAL.inc_by(shard.picks.len() as f64);
     metrics::BYTES_SERVED_TOTAL.inc_by(size_of_val(windows.turns()) as f64);
     Ok(v1::Windows {

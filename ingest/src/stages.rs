@@ -1,14 +1,11 @@
 //! The four stages of one ingest, and where each is saved.
 
-use std::{
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use chessprint_dataset::{DatasetWriter, Source};
 use chessprint_store::{
-    Settings,
+    Settings, Share,
     file::{self, FORMAT_VERSION},
     misuse,
 };
@@ -22,30 +19,6 @@ use crate::{
     selection::Selection,
     shelf::Shelf,
 };
-
-/// One of several equal shares of the sources, written `I/N` with I from 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Share {
-    index: usize,
-    count: usize,
-}
-
-impl Share {
-    /// Every source.
-    pub const ALL: Self = Self { index: 0, count: 1 };
-}
-
-impl FromStr for Share {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers =
-            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-        let share =
-            numbers.map(|(index, count)| Self { index, count }).filter(|share| share.index < share.count);
-        share.ok_or("expected I/N with I from 0 to N-1, such as 0/4")
-    }
-}
 
 /// The making of one dataset.
 ///
@@ -173,7 +146,7 @@ impl<'a> Ingest<'a> {
     }
 
     fn undone(&self, share: Share, paths: Vec<PathBuf>) -> Result<(Vec<Source>, Vec<PathBuf>)> {
-        let in_share = self.sources.iter().cloned().zip(paths).skip(share.index).step_by(share.count);
+        let in_share = share.of(self.sources.iter().cloned().zip(paths));
         in_share
             .filter_map(|pair| self.shelf.has(&pair.1).map(|is_done| (!is_done).then_some(pair)).transpose())
             .collect()

@@ -6,16 +6,18 @@ use chessprint_games::Windows;
 use chessprint_store::{ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
-    Backend, Network, Parameters, Tape, Value, Whitening, backend::if_out_of_memory, compact::Compact,
-    gpu::Gpu, parameters::Start, simd::normalise, thesis::Thesis,
+    Backend, Evidence, Impression, Likeness, Network, Odds, Opening, Parameters, Tape, Value,
+    backend::if_out_of_memory, compact::Compact, gpu::Gpu, parameters::Start, player::Finish,
+    simd::normalise, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
 pub struct StyleModel {
     /// The network's, and last GE2E's scale.
     pub parameters: Parameters,
-    /// Fitted when training finishes.
-    whitening: Option<Whitening>,
+    /// The steps that its file says it was trained for.
+    pub step: u64,
+    finish: Finish,
     /// The function that they are the parameters of.
     pub network: Arc<dyn Network>,
     scale: Value,
@@ -31,26 +33,48 @@ impl StyleModel {
             settings::Network::Thesis => Arc::new(Thesis::new(&mut parameters, settings)?),
         };
         let scale = parameters.add("ge2e.scale", &[1], Start::Constant(10.0))?;
-        Ok(Self { parameters, whitening: None, network, scale, settings: settings.clone() })
+        Ok(Self {
+            parameters,
+            step: 0,
+            finish: Finish::default(),
+            network,
+            scale,
+            settings: settings.clone(),
+        })
     }
 
     /// From the bytes of a model file, which messages call `name`.
     pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        let TensorFile { info: ModelInfo { model: settings, .. }, mut arrays } =
+        let TensorFile { info: ModelInfo { model: settings, step }, mut arrays } =
             TensorFile::decode(bytes, name)?;
         let mut load = || {
             settings.check()?;
             let mut model = Self::new(&settings, Seed(0), backend)?;
             model.parameters.load(&mut arrays)?;
-            model.whitening = Whitening::load(&mut arrays, settings.embedding)?;
+            (model.step, model.finish) = (step, Finish::load(&mut arrays, &settings)?);
             anyhow::Ok(model)
         };
         load().with_context(|| format!("{name} is damaged"))
     }
 
-    /// The length of a vector.
-    pub fn width(&self) -> usize {
+    /// The length of a game's vector, and of the network's part at the start of a player's.
+    pub fn embedding(&self) -> usize {
         self.settings.embedding
+    }
+
+    /// The length of a player's vector.
+    pub fn width(&self) -> usize {
+        self.embedding() + self.finish.repertoire_width()
+    }
+
+    /// What it was made with.
+    pub fn settings(&self) -> &settings::Model {
+        &self.settings
+    }
+
+    /// Whether clocks are among its inputs.
+    pub fn reads_clocks(&self) -> bool {
+        self.settings.clocks
     }
 
     /// GE2E's `w`.
@@ -66,27 +90,33 @@ impl StyleModel {
         let embeddings =
             forward(&mut Tape::forward_only(backend)).map_err(if_out_of_memory("use --device cpu"))?;
         let mut vectors = embeddings.read()?.flatten_all()?.to_vec1()?;
-        for vector in vectors.chunks_exact_mut(self.width()) {
+        for vector in vectors.chunks_exact_mut(self.embedding()) {
             normalise(vector);
         }
         Ok(vectors)
     }
 
-    /// A player's unit vector, from the sum of that many game vectors.
-    pub fn player_vector(&self, sum: &[f32], games: usize) -> Vec<f32> {
-        let mut mean: Vec<_> = sum.iter().map(|sum| sum / games as f32).collect();
-        match &self.whitening {
-            Some(whitening) => whitening.apply(mean),
-            None => {
-                normalise(&mut mean);
-                mean
-            }
-        }
+    /// What each window says of its player. An empty one says nothing.
+    pub fn impressions(&self, windows: &Windows) -> Result<Vec<Impression>> {
+        let vectors = self.game_vectors(windows)?;
+        let games = windows.iter().zip(vectors.chunks_exact(self.embedding()));
+        Ok(games.map(|(turns, vector)| self.finish.impression(turns, vector, &self.settings)).collect())
+    }
+
+    /// The player's vector.
+    pub fn likeness(&self, impression: &Impression, opening: Opening) -> Likeness {
+        self.finish.likeness(impression, opening, &self.settings)
+    }
+
+    /// What a query's scores mean. `None` if training had too few players to calibrate on.
+    pub fn odds(&self, query: Evidence, opening: Opening) -> Option<Odds<'_>> {
+        self.finish.calibration.as_ref().map(|calibration| calibration.of(query, opening))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use chessprint_games::{Hidden, Turn};
     use chessprint_store::{Settings, settings::Reduction};
 
     use super::*;
@@ -167,14 +197,34 @@ mod tests {
         for settings in TINY {
             let (model, windows) = (model(settings), windows(5));
             let together = model.game_vectors(&windows).unwrap();
-            for (turns, expected) in windows.iter().zip(together.chunks(model.width())) {
+            for (turns, expected) in windows.iter().zip(together.chunks(model.embedding())) {
                 let alone = model
                     .game_vectors(&Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap())
                     .unwrap();
                 let [alone, expected] =
-                    [alone, expected.into()].map(|values| host::tensor(values, model.width()).unwrap());
+                    [alone, expected.into()].map(|values| host::tensor(values, model.embedding()).unwrap());
                 assert_close(&alone, &expected, "vector");
             }
+        }
+    }
+
+    #[test]
+    fn a_hidden_board_cannot_reach_a_vector() {
+        for settings in TINY {
+            let (model, windows) = (model(settings), windows(4));
+            // Each move keeps its clocks, number and colour, and takes all else from the move `shift` places on.
+            let vectors = |hidden, shift: usize| {
+                let others = windows.turns().iter().cycle().skip(shift);
+                let turns =
+                    windows.turns().iter().zip(others).map(|(&Turn { timing, number, black, .. }, other)| {
+                        Turn { timing, number, black, hidden, ..*other }
+                    });
+                model
+                    .game_vectors(&Windows::from_parts(turns.collect(), windows.lengths().into()).unwrap())
+                    .unwrap()
+            };
+            assert_eq!(vectors(Hidden::BOARD, 0), vectors(Hidden::BOARD, 5));
+            assert_ne!(vectors(Hidden::NOTHING, 0), vectors(Hidden::NOTHING, 5));
         }
     }
 

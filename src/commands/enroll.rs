@@ -1,70 +1,148 @@
-use std::path::PathBuf;
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, bail};
-use chessprint_analysis::{Gallery, Profiler};
+use anyhow::Result;
+use chessprint_analysis::{Enrolment, Gallery, ModelFile};
+use chessprint_dataset::{Dataset, Source};
+use chessprint_ingest::Ingest;
+use chessprint_models::Backend;
 use chessprint_store::{
-    Run,
+    Run, Settings, Share,
     folder::{self, Kind},
     misuse,
+    settings::Layers,
 };
 use chessprint_telemetry::counted;
 use serde_json::json;
 
-use super::evaluate::load_model;
-use crate::options::{Common, Computing, Sources};
+use crate::options::{Common, Computing, Privacy, Reading, adopt};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    sources: Sources,
+    /// A file, a folder, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12 or lichess:@NAME
+    #[arg(value_name = "SOURCE", required_unless_present = "data", conflicts_with = "data")]
+    sources: Vec<OsString>,
+    /// Enrol the players of a folder that `ingest` wrote, in place of sources
+    #[arg(long, value_name = "DATA")]
+    data: Option<PathBuf>,
     /// A folder that `train` wrote
-    #[arg(long, value_name = "RUN")]
-    model: PathBuf,
-    /// The gallery's folder; a gallery that is already there is replaced
+    #[arg(long, value_name = "RUN", required_unless_present = "add")]
+    model: Option<PathBuf>,
+    /// The gallery's folder; without --add, a gallery that is already there is replaced
     #[arg(long, value_name = "GALLERY")]
     out: PathBuf,
+    /// Keep the gallery's model and players; anyone who is enrolled again gets a vector of the new games alone
+    #[arg(long)]
+    add: bool,
     /// Enrol only players with at least this many games
     #[arg(long, value_name = "N", default_value_t = 1)]
-    min_games: usize,
-    /// Ignore each player's first K moves, here and in `identify`
-    #[arg(long, value_name = "K", default_value_t = 0)]
-    skip_moves: u32,
+    min_games: u32,
+    /// Use only each player's latest N games
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    latest: Option<u32>,
+    /// Ignore each player's first K moves, here and in `identify` [default: 0]
+    #[arg(long, value_name = "K")]
+    skip_moves: Option<u32>,
+    /// Only embed share I of N of the players, counting from 0; the same command without --part then finishes
+    #[arg(long, value_name = "I/N")]
+    part: Option<Share>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    privacy: Privacy,
     #[command(flatten)]
     computing: Computing,
 }
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let settings = common.settings(&[&self.sources.reading, &self.computing])?;
-        if !(settings.select.exclude.is_empty() && settings.select.pseudonymise.is_empty()) {
-            misuse!(
-                "enroll applies neither select.exclude nor select.pseudonymise: the gallery that `chessprint run` leaves does"
-            );
+        let mut everyone = Layers::default();
+        for (key, value) in [("select.rule", "all"), ("select.bots", "true"), ("select.self_play", "true")] {
+            everyone.set(key, value, "enroll");
         }
-        let (model, model_file) = load_model(&Run::open(&self.model)?, &settings)?;
-        let sources = self.sources.resolve(&settings)?;
-        let _claim = folder::claim(&self.out, Kind::Gallery)?;
+        let settings =
+            adopt(&everyone.under(common.layers(&[&self.reading, &self.privacy, &self.computing])?))?;
+        if self.data.is_some()
+            && !(settings.select.exclude.is_empty() && settings.select.pseudonymise.is_empty())
+        {
+            misuse!("select.exclude and select.pseudonymise do not change a dataset: give them to `ingest`");
+        }
+        let backend = Backend::open(&settings.runtime)?;
+        let given = self
+            .model
+            .as_ref()
+            .map(|run| ModelFile::read(&Run::open(run)?.finished_model()?, backend))
+            .transpose()?;
+        let earlier = self.add.then(|| Gallery::open(&self.out, backend)).transpose()?;
+        let Some(file) = given.as_ref().or(earlier.as_ref().map(|gallery| &gallery.file)) else {
+            misuse!("a new gallery needs --model")
+        };
+        let skip_moves = self.skip_moves.or(earlier.as_ref().map(Gallery::skip_moves)).unwrap_or(0);
+        if earlier.as_ref().is_some_and(|gallery| !gallery.takes(file, skip_moves)) {
+            misuse!("{} was made with another --model or --skip-moves: leave those out", self.out.display());
+        }
+        let folder = earlier.as_ref().and_then(|gallery| gallery.folder().path()).unwrap_or(&self.out);
+        let mut claim = folder::claim(folder, Kind::Gallery)?;
+        if self.part.is_some() {
+            claim.share();
+        }
 
-        let profiler = Profiler { model: &model, skip_moves: self.skip_moves, only: None };
-        let (mut profiles, skipped) = profiler.profiles(&sources, &settings.sources)?;
-        let seen = profiles.len();
-        profiles.retain(|profile| profile.games >= self.min_games);
-        match (seen, profiles.len()) {
-            (0, _) => bail!(
-                "nobody can be enrolled: no readable game has a named player with more than {}",
-                counted(self.skip_moves, "move")
-            ),
-            (_, 0) => bail!(
-                "none of {} has {}: lower --min-games",
-                counted(seen, "player"),
-                counted(self.min_games, "game")
-            ),
-            _ => Gallery::write(&self.out, &model_file, self.skip_moves, &profiles)?,
+        // Sources become a dataset for the while, which drops duplicates and bounds the memory.
+        let spool = folder.join(format!("games-{}", self.part.unwrap_or(Share::ALL).index()));
+        let (dataset, mut row) = self.dataset(&spool, &settings)?;
+        let latest = self.latest.unwrap_or(u32::MAX);
+        let enrolment =
+            Enrolment { file, dataset: &dataset, folder, skip_moves, min_games: self.min_games, latest };
+        let done = self.enrol(&enrolment, earlier.as_ref(), &mut row);
+        drop(dataset);
+        if self.data.is_none() {
+            fs::remove_dir_all(&spool)?;
         }
-        let row =
-            json!({"players_seen": seen, "players_enrolled": profiles.len(), "skipped": skipped.counts});
-        common.output().result(&row, || {
-            [format!("Enrolled {} in {}", counted(profiles.len(), "player"), self.out.display())]
+        let words = done?;
+        common.output().result(&row, || [words])
+    }
+
+    /// The players, and what there is to report of reading them.
+    fn dataset(&self, spool: &Path, settings: &Settings) -> Result<(Dataset, serde_json::Value)> {
+        let skipped = match &self.data {
+            Some(_) => Default::default(),
+            None => {
+                Ingest::new(&Source::resolve(&self.sources, &settings.sources)?, settings, spool)?
+                    .run()?
+                    .skipped
+            }
+        };
+        let dataset = Dataset::open(self.data.as_deref().unwrap_or(spool))?;
+        let row = json!({"players_seen": dataset.counts().len(), "skipped": skipped});
+        Ok((dataset, row))
+    }
+
+    /// Adds the outcome to `row`, and returns it in words.
+    fn enrol(
+        &self,
+        enrolment: &Enrolment<'_>,
+        earlier: Option<&Gallery>,
+        row: &mut serde_json::Value,
+    ) -> Result<String> {
+        let folder = enrolment.folder.display();
+        if let Some(share) = self.part {
+            let files = enrolment.prepare(share)?.len();
+            row["files"] = files.into();
+            return Ok(format!("This part is done: {} of vectors in {folder}", counted(files, "file")));
+        }
+        let enrolled = enrolment.finish(earlier)?;
+        row["players_enrolled"] = enrolled.players.into();
+        row["players_replaced"] = enrolled.replaced.into();
+        row["players_in_gallery"] = enrolled.in_gallery.into();
+        let words = format!("Enrolled {} in {folder}", counted(enrolled.players, "player"));
+        Ok(match earlier {
+            Some(_) => {
+                format!("{words}, replacing {}; it now has {}", enrolled.replaced, enrolled.in_gallery)
+            }
+            None => words,
         })
     }
 }

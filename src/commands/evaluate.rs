@@ -1,24 +1,44 @@
-use std::path::PathBuf;
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, ensure};
-use chessprint_analysis::{Evaluation, Figure, report};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use chessprint_analysis::{
+    ModelFile,
+    evaluation::{Evaluator, Group},
+    report,
+};
 use chessprint_dataset::Dataset;
-use chessprint_models::{Backend, StyleModel};
-use chessprint_store::{MetricsLog, Run, Settings};
+use chessprint_games::PlayerId;
+use chessprint_models::{Backend, Fitting};
+use chessprint_store::{MetricsLog, ModelInfo, Place, Run, RunInfo, Settings, Share, TensorFile, file};
 use chessprint_telemetry::counted;
+use rayon::prelude::*;
+use serde_json::json;
 
 use crate::{
     options::{Common, Computing},
     output::Output,
+    tables,
 };
+
+/// The folder in a run that holds an unfinished evaluation's vectors.
+const WORKPLACE: &str = "evaluation";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A folder that `train` wrote
     run: PathBuf,
-    /// Where the run's dataset is, if it has moved
+    /// Another dataset to measure on, or the run's own if it has moved
     #[arg(long, value_name = "DATA")]
     data: Option<PathBuf>,
+    /// Measure a checkpoint in place of the finished model: its step, `latest`, or its file
+    #[arg(long, value_name = "STEP")]
+    checkpoint: Option<PathBuf>,
+    /// Only embed share I of N of the games, counting from 0; the same command without --part then finishes
+    #[arg(long, value_name = "I/N")]
+    part: Option<Share>,
     #[command(flatten)]
     computing: Computing,
 }
@@ -26,49 +46,113 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let run = Run::open(&self.run)?;
-        let settings = common.settings_from(&run, "evaluate.", &[&self.computing])?;
-        let dataset = Dataset::open(&self.data.unwrap_or(run.info()?.data))?;
-        evaluate(&run, &load_model(&run, &settings)?.0, &dataset, &settings, common.output())
+        let (settings, info) = (common.settings_from(&run, "evaluate.", &[&self.computing])?, run.info()?);
+        let (dataset, backend) =
+            (Dataset::open(self.data.as_ref().unwrap_or(&info.data))?, Backend::open(&settings.runtime)?);
+        let is_own = dataset.fingerprint() == info.fingerprint;
+        ensure!(
+            is_own || self.data.is_some(),
+            "{} is no longer the run's dataset: name one with --data",
+            dataset.folder()
+        );
+
+        let mut stem = String::from("report");
+        let file = match &self.checkpoint {
+            None => ModelFile::read(&run.finished_model()?, backend)?,
+            Some(choice) => {
+                let checkpoint = ModelFile::read(&find_checkpoint(&run, choice)?, backend)?;
+                let other = (!is_own).then(|| own_dataset(&info, Dataset::open)).transpose()?;
+                stem += &format!("-step-{}", checkpoint.model.step);
+                finish(&checkpoint, other.as_ref().unwrap_or(&dataset), &run, backend)?
+            }
+        };
+        if !is_own {
+            stem += &format!("-on-{}", dataset.fingerprint().replace(|c: char| !c.is_ascii_hexdigit(), ""));
+        }
+        let Some(share) = self.part else {
+            return evaluate(&run, &file, &dataset, &settings, &stem, common.output());
+        };
+        let blocks =
+            Evaluator::new(&file, &dataset, &settings, &run.folder().join(WORKPLACE))?.prepare(share)?;
+        common.output().result(&json!({"blocks_embedded": blocks}), || {
+            [format!("This part is done: it embedded {} of players", counted(blocks, "block"))]
+        })
     }
 }
 
-/// A run's finished model, and the bytes of its file.
-pub fn load_model(run: &Run, settings: &Settings) -> Result<(StyleModel, Vec<u8>)> {
-    let (file, backend) = (run.finished_model()?, Backend::open(&settings.runtime)?);
-    let bytes = file.read()?;
-    Ok((StyleModel::decode(&bytes, &file.to_string(), backend)?, bytes))
+fn find_checkpoint(run: &Run, choice: &Path) -> Result<Place> {
+    let steps = run.checkpoints().steps()?;
+    let step = match choice.to_str().map(|text| (text, text.parse::<u64>())) {
+        Some(("latest", _)) => run.checkpoints().newest_whole()?,
+        Some((_, Ok(step))) => step,
+        _ => return Place::parse(choice),
+    };
+    if !steps.contains(&step) {
+        bail!("{} has no checkpoint {}: it has those of the steps {steps:?}", run.folder(), choice.display());
+    }
+    Ok(run.checkpoints().at(step))
 }
 
-/// Prints the figures and writes the report.
+/// Fits to a checkpoint what training fits at its end, on the same games.
+fn finish(checkpoint: &ModelFile, dataset: &Dataset, run: &Run, backend: Backend) -> Result<ModelFile> {
+    let (settings, model) = (run.settings()?, &checkpoint.model);
+    ensure!(*model.settings() == settings.model, "that checkpoint is not of the network of {}", run.folder());
+    let mut fitting = Fitting::new(model, &settings);
+    for plan in chessprint_coordinator::finish_plans(dataset.counts(), &run.info()?.held_out, &settings) {
+        let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::service::windows(dataset, shard));
+        let shards =
+            shards.collect::<Result<Vec<_>, _>>().map_err(|status| anyhow!("{}", status.message()))?;
+        fitting.add(&shards, plan.is_for_calibration)?;
+    }
+    let info = ModelInfo { step: model.step, model: settings.model.clone() };
+    ModelFile::decode(
+        TensorFile { info, arrays: fitting.tensors()? }.encode()?,
+        "the finished checkpoint",
+        backend,
+    )
+}
+
+/// The dataset that a run was trained on.
+fn own_dataset(info: &RunInfo, open: fn(&Path) -> Result<Dataset>) -> Result<Dataset> {
+    let found = open(&info.data).ok().filter(|dataset| dataset.fingerprint() == info.fingerprint);
+    found.with_context(|| format!("the run's own dataset is no longer at {}", info.data.display()))
+}
+
+/// Whether each player was trained on. In another dataset that goes by their names.
+fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
+    let is_trained = |player: &usize| info.held_out.binary_search(&(*player as u32)).is_err();
+    let (players, group) =
+        (0..dataset.counts().len(), |is_seen| if is_seen { Group::Seen } else { Group::Unseen });
+    if dataset.fingerprint() == info.fingerprint {
+        return Ok(players.map(|player| group(is_trained(&player))).collect());
+    }
+    let warn =
+        |error: &anyhow::Error| tracing::warn!("{error}, so held-out players cannot be told from the rest");
+    let Ok(own) = own_dataset(info, Dataset::open_players).inspect_err(warn) else {
+        return Ok(vec![Group::All; players.len()]);
+    };
+    let id = |dataset: &Dataset, player| dataset.player(player).map(|player| PlayerId::new(player.name));
+    let trained = (0..own.counts().len()).filter(is_trained).map(|player| id(&own, player));
+    let trained = trained.collect::<Result<HashSet<_>>>()?;
+    players.map(|player| Ok(group(trained.contains(&id(dataset, player)?)))).collect()
+}
+
+/// Prints the figures, and writes them to the run as `stem.html` and `stem.json`.
 pub fn evaluate(
     run: &Run,
-    model: &StyleModel,
+    file: &ModelFile,
     dataset: &Dataset,
     settings: &Settings,
+    stem: &str,
     output: Output,
 ) -> Result<()> {
-    let info = run.info()?;
-    ensure!(
-        info.fingerprint == dataset.fingerprint(),
-        "{} is not the dataset that the run was trained on: point --data at that one",
-        dataset.folder()
-    );
-    let evaluation = Evaluation::run(model, dataset, &info.held_out, &settings.evaluate)?;
-    let candidates = dataset.counts().len();
-    output.say(&format!(
-        "Identification among {} (chance is {:.2}%):",
-        counted(candidates, "player"),
-        100.0 / candidates as f64
-    ))?;
-    output.say("  players      asked for   games a query      P@1      P@5")?;
-    for figure in &evaluation.figures {
-        let &Figure { group, players, query_games, p_at_1, p_at_5, .. } = figure;
-        let (group, first, fifth) = (group.describe(), 100.0 * p_at_1, 100.0 * p_at_5);
-        output.result(figure, || {
-            [format!("  {group:<12} {players:>9} {query_games:>15} {first:>7.1}% {fifth:>7.1}%")]
-        })?;
-    }
-    let page = report::render(&evaluation, &MetricsLog::read(&run.metrics())?, &dataset.sources().join(", "));
-    run.report().write(page.as_bytes())?;
-    output.say(&format!("The report is {}", run.report()))
+    let groups = groups(&run.info()?, dataset)?;
+    let evaluator = Evaluator::new(file, dataset, settings, &run.folder().join(WORKPLACE))?;
+    let evaluation = evaluator.run(&|player| groups[player])?;
+    let page = run.folder().join(&format!("{stem}.html"));
+    run.folder().join(&format!("{stem}.json")).write(file::to_json(&evaluation)?.as_bytes())?;
+    page.write(report::render(&evaluation, &MetricsLog::read(&run.metrics())?).as_bytes())?;
+    evaluator.clear()?;
+    tables::print(&evaluation, output)?;
+    output.say(&format!("The report is {page}"))
 }

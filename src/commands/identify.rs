@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use chessprint_analysis::{Gallery, Match, Profiler};
-use chessprint_games::PlayerId;
+use anyhow::Result;
+use chessprint_analysis::{Answer, Gallery, Match};
 use chessprint_models::Backend;
-use chessprint_store::misuse;
 use chessprint_telemetry::counted;
-use rayon::prelude::*;
-use serde::Serialize;
 
-use crate::options::{Common, Computing, Sources};
+use crate::{
+    options::{Common, Computing, Prior, Sources},
+    output::chance,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,44 +24,45 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
     #[command(flatten)]
+    prior: Prior,
+    #[command(flatten)]
     computing: Computing,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    player: &'a str,
-    games: usize,
-    matches: Vec<Match<'a>>,
 }
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let settings = common.settings(&[&self.sources.reading, &self.computing])?;
-        let only = self.player.as_deref().and_then(PlayerId::new);
-        if self.player.is_some() && only.is_none() {
-            misuse!("--player needs a name: `?` and an empty one stand for nobody");
-        }
+        let settings = common.settings(&[&self.sources.reading, &self.prior, &self.computing])?;
         let gallery = Gallery::open(&self.gallery, Backend::open(&settings.runtime)?)?;
-        let profiler = Profiler { model: &gallery.model, skip_moves: gallery.skip_moves, only };
-        let (queries, _) = profiler.profiles(&self.sources.resolve(&settings)?, &settings.sources)?;
-        if queries.is_empty() {
-            let who = self.player.map_or("a named player".into(), |name| format!("{name:?}"));
-            bail!(
-                "no readable game has {who} with more than {}: `chessprint games` shows the names",
-                counted(gallery.skip_moves, "move")
+        let sources = self.sources.resolve(&settings)?;
+        let queries = gallery.profiler(self.player.as_deref()).profiles(&sources, &settings.sources)?;
+        let answers = gallery.identify(&queries.0, self.top as usize, settings.identify.prior)?;
+        let enrolled: usize = answers.iter().map(|answer| answer.enrolled_games).sum();
+        if enrolled > 0 {
+            tracing::warn!(
+                "the gallery was itself made from {} of these queries, so their matches are too good",
+                counted(enrolled, "game")
             );
         }
-        let rows = queries.par_iter().map(|query| Row {
-            player: &query.name,
-            games: query.games,
-            matches: gallery.nearest(query, self.top as usize),
-        });
-        rows.collect::<Vec<_>>().iter().try_for_each(|row| {
-            common.output().result(row, || {
-                let matches =
-                    row.matches.iter().map(|found| format!("  {:>6.3}  {}", found.score, found.player));
-                [format!("{}, from {}:", row.player, counted(row.games, "game"))].into_iter().chain(matches)
-            })
-        })
+        if answers.iter().any(|answer| answer.nobody_probability.is_none()) {
+            warn_of_no_calibration();
+        }
+        answers.iter().try_for_each(|answer| common.output().result(answer, || words(answer)))
     }
+}
+
+pub fn warn_of_no_calibration() {
+    tracing::warn!("this model gives no probabilities: its training had too few players with enough games");
+}
+
+fn words(answer: &Answer<'_>) -> Vec<String> {
+    let verdict = answer.likeliest.as_deref().unwrap_or("nobody in this gallery");
+    let line = |Match { player, score, probability, .. }: &Match| {
+        format!("  {:>4}  {score:>6.3}  {player}", probability.map(chance).unwrap_or_default())
+    };
+    let nobody = answer
+        .nobody_probability
+        .map(|nobody| format!("  {:>4}          nobody in this gallery", chance(nobody)));
+    let head =
+        format!("{}, from {}, is likeliest to be {verdict}:", answer.player, counted(answer.games, "game"));
+    [head].into_iter().chain(answer.matches.iter().map(line)).chain(nobody).collect()
 }

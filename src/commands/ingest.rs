@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use chessprint_dataset::pgn::SkipTally;
-use chessprint_ingest::{Ingest, Share, Summary};
+use chessprint_ingest::{Ingest, Summary};
 use chessprint_proto::Pages;
-use chessprint_store::{Settings, misuse};
+use chessprint_store::{Settings, Share, misuse};
 use chessprint_telemetry::counted;
 use serde_json::json;
 

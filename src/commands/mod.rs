@@ -1,10 +1,12 @@
 //! One file for each command.
 
 mod bench;
+mod compare;
 mod config;
 mod doctor;
 mod enroll;
 mod evaluate;
+mod export;
 mod fetch;
 mod games;
 mod identify;
@@ -12,8 +14,10 @@ mod ingest;
 mod players;
 mod run;
 mod serve;
+mod similar;
 mod status;
 mod train;
+mod verify;
 mod wait;
 
 use anyhow::Result;
@@ -39,10 +43,18 @@ pub enum Command {
     Train(train::Arguments),
     /// Measure a trained model, and write its report
     Evaluate(evaluate::Arguments),
+    /// Put runs side by side: the settings that differ, and the results
+    Compare(compare::Arguments),
     /// Build a gallery: a vector for each named player
     Enroll(enroll::Arguments),
     /// Find the enrolled players closest to each player in some games
     Identify(identify::Arguments),
+    /// Say whether two sets of games are one player's
+    Verify(verify::Arguments),
+    /// Find the enrolled players who play like someone
+    Similar(similar::Arguments),
+    /// Write a gallery's vectors as Arrow or CSV
+    Export(export::Arguments),
     /// Time a training step of a network
     Bench(bench::Arguments),
     /// Show the device and its libraries, and check each operation on it
@@ -78,8 +90,12 @@ impl Command {
             Self::Players(arguments) => arguments.execute(common),
             Self::Train(arguments) => arguments.execute(common),
             Self::Evaluate(arguments) => arguments.execute(common),
+            Self::Compare(arguments) => arguments.execute(common),
             Self::Enroll(arguments) => arguments.execute(common),
             Self::Identify(arguments) => arguments.execute(common),
+            Self::Verify(arguments) => arguments.execute(common),
+            Self::Similar(arguments) => arguments.execute(common),
+            Self::Export(arguments) => arguments.execute(common),
             Self::Bench(arguments) => arguments.execute(common),
             Self::Doctor(arguments) => arguments.execute(common),
             Self::Config(arguments) => arguments.execute(common),

@@ -1,9 +1,10 @@
 use std::{ffi::OsString, fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use chessprint_analysis::{Gallery, Profile};
+use chessprint_analysis::{Enrolment, ModelFile};
 use chessprint_dataset::{Dataset, Source, simulate::Population};
 use chessprint_ingest::Ingest;
+use chessprint_models::{Backend, backend};
 use chessprint_store::{
     Run, Seed,
     folder::{self, Kind},
@@ -55,7 +56,7 @@ impl Arguments {
             layers.set("preset", "demo", "a run without sources");
         }
         let settings = adopt(&layers.under(given))?;
-        chessprint_models::backend::assign(settings.runtime.device, settings.runtime.workers)?;
+        backend::assign(settings.runtime.device, settings.runtime.workers)?;
         let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
             .out
@@ -83,15 +84,12 @@ impl Arguments {
         train::train(&network, &data, &out, settings.clone(), None, output)?;
 
         let dataset = Dataset::open(&data)?;
-        let (model, model_file) = evaluate::load_model(&run, &settings)?;
-        evaluate::evaluate(&run, &model, &dataset, &settings, output)?;
-        let _gallery_claim = folder::claim(&gallery, Kind::Gallery)?;
-        Gallery::write(
-            &gallery,
-            &model_file,
-            0,
-            &Profile::of_dataset(&model, &dataset, settings.evaluate.reference_games)?,
-        )?;
+        let file = ModelFile::read(&run.finished_model()?, Backend::open(&settings.runtime)?)?;
+        evaluate::evaluate(&run, &file, &dataset, &settings, "report", output)?;
+        let (_gallery_claim, latest) =
+            (folder::claim(&gallery, Kind::Gallery)?, settings.evaluate.reference_games as u32);
+        Enrolment { file: &file, dataset: &dataset, folder: &gallery, skip_moves: 0, min_games: 1, latest }
+            .finish(None)?;
 
         let next = match is_simulated {
             true => "chessprint run lichess:2013-01".into(),

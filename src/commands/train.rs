@@ -80,8 +80,9 @@ impl RunArguments {
             (common.settings_from(&earlier, "model.", &flags)?, earlier.finished_model()?);
         let trained =
             Settings { model: TensorFile::<ModelInfo>::read(&model)?.info.model, ..settings.clone() };
+        let is_shape = |key: &str| !key.ends_with("dropout") && !key.starts_with("model.repertoire.");
         if let Some((key, was, now)) =
-            settings.differences(&trained)?.into_iter().find(|(key, ..)| !key.ends_with("dropout"))
+            settings.differences(&trained)?.into_iter().find(|(key, ..)| is_shape(key))
         {
             misuse!("--init needs the same network, but {key} is {was} in {} and {now} here", init.display());
         }

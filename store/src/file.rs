@@ -100,7 +100,7 @@ struct Versioned<T> {
 }
 
 /// `value`, which must be a struct, as JSON with the format version.
-pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+pub fn to_json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(&Versioned { format_version: FORMAT_VERSION, content: value })? + "\n")
 }
 

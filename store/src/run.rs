@@ -100,11 +100,6 @@ impl Run {
         self.folder.join("metrics.jsonl")
     }
 
-    /// Where the evaluation's page goes.
-    pub fn report(&self) -> Place {
-        self.folder.join("report.html")
-    }
-
     /// The saved steps.
     pub fn checkpoints(&self) -> Checkpoints {
         Checkpoints { folder: self.folder.join("checkpoints") }

@@ -105,5 +105,9 @@ fn a_refused_run_keeps_the_dataset_that_its_model_needs() {
     sandbox.json(&format!("run dumps --out project --steps 2 {TINY}"));
     sandbox.fails(&format!("run dumps --until 2022-02 --out project --steps 2 {TINY}"), 2, &["other games"]);
     assert!(!sandbox.json("evaluate project").is_empty());
-    sandbox.fails("enroll dumps --model project --out g --set select.exclude=names", 2, &["select.exclude"]);
+    sandbox.fails(
+        "enroll --data project --model project --out g --set select.exclude=names",
+        2,
+        &["select.exclude"],
+    );
 }

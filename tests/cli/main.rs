@@ -5,9 +5,11 @@
 mod cluster;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod evaluation;
 mod failures;
 #[cfg(unix)]
 mod faults;
+mod galleries;
 mod identification;
 mod networks;
 #[cfg(unix)]

@@ -55,7 +55,10 @@ fn ingest_in_stages_then_a_killed_run_all_on_s3() {
     assert_undisturbed(&run.model().read().unwrap());
     assert!(MetricsLog::read(&run.metrics()).unwrap().iter().map(|record| record.step).eq(1..=STEPS));
     assert_eq!(run.checkpoints().steps().unwrap(), [STEPS, STEPS - 20]);
-    assert!(!sandbox.json(&format!("evaluate {out}")).is_empty() && run.report().exists().unwrap());
+    assert!(
+        !sandbox.json(&format!("evaluate {out}")).is_empty()
+            && run.folder().join("report.html").exists().unwrap()
+    );
     sandbox.json(&format!("enroll dumps --model {out} --out gallery"));
     sandbox.fails(&format!("train {job} --out {data}"), 2, &["not a chessprint run"]);
     sandbox.fails(&format!("run dumps --out {out}"), 2, &["only a dataset or a run"]);

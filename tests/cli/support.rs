@@ -37,6 +37,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// The same with a briefly trained model in `run`.
+    pub fn with_model() -> Self {
+        let sandbox = Self::with_dataset();
+        sandbox.json(&format!("train style --data data --out run --steps 20 {TINY}"));
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -109,6 +116,16 @@ pub fn succeeded(output: Output) -> (String, String) {
 
 pub fn lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap().into()
 }
 
 #[track_caller]

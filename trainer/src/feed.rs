@@ -110,6 +110,7 @@ impl Source {
             games: first..first + games,
             all_games: plan.all_games as usize,
             is_validation: request.is_validation,
+            is_for_calibration: plan.is_for_calibration,
             trace: plan.trace,
         };
         let is_as_asked = plan.shards.len() == request.shards as usize && share.games.end <= share.all_games;

@@ -5,9 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{
-    Backend, Forward, Gradients, Parameters, Scatter, StyleModel, Tape, Whitening, ge2e,
-};
+use chessprint_models::{Backend, Fitting, Forward, Gradients, Parameters, StyleModel, Tape, ge2e};
 use chessprint_store::{Array, Seed, Settings};
 use chessprint_telemetry::phase;
 use rayon::prelude::*;
@@ -119,17 +117,11 @@ impl Task for Style {
     }
 
     fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {
-        let mut scatter = Scatter::new(self.model.width());
+        let mut fitting = Fitting::new(&self.model, &self.settings);
         for batch in batches {
-            let players = batch?
-                .shards
-                .par_iter()
-                .map(|games| self.model.game_vectors(games))
-                .collect::<Result<Vec<_>>>()?;
-            players.into_iter().for_each(|games| scatter.add_player(games));
+            let Batch { share, shards } = batch?;
+            fitting.add(&shards, share.is_for_calibration)?;
         }
-        let mut arrays = self.parameters().save()?;
-        arrays.extend(scatter.fit(self.settings.whitening.shrinkage).iter().flat_map(Whitening::save));
-        Ok(arrays)
+        fitting.tensors()
     }
 }

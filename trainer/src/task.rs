@@ -33,6 +33,8 @@ pub struct Share {
     pub all_games: usize,
     /// The games are the held-out batch, which is only measured.
     pub is_validation: bool,
+    /// In the finish: the games are for the calibration.
+    pub is_for_calibration: bool,
     /// The parent of the step's spans.
     pub trace: String,
 }

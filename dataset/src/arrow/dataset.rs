@@ -136,9 +136,18 @@ impl Dataset {
 
     /// A player's game by its place in time, from 0, and the side that they had.
     pub fn game(&self, player: usize, ordinal: u32) -> Result<(Game<'_>, Side)> {
+        self.seat(player, ordinal).map(|(columns, row, side)| (columns.game(row), side))
+    }
+
+    /// The player's rating in that game.
+    pub fn rating(&self, player: usize, ordinal: u32) -> Result<Option<u16>> {
+        self.seat(player, ordinal).map(|(columns, row, side)| columns.rating(row, side))
+    }
+
+    fn seat(&self, player: usize, ordinal: u32) -> Result<(&GameColumns, usize, Side)> {
         let first = self.first_seats.get(player).filter(|_| ordinal < self.counts[player]);
         let first = first.with_context(|| format!("the dataset has no game {ordinal} of player {player}"))?;
         let seat = self.seats.row(first + ordinal as usize).map(|(columns, row)| columns.seat(row))?;
-        self.games.row(seat.game as usize).map(|(columns, row)| (columns.game(row), seat.side))
+        self.games.row(seat.game as usize).map(|(columns, row)| (columns, row, seat.side))
     }
 }

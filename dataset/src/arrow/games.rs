@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Int32Array, ListArray, PrimitiveArray, RecordBatch,
-    UInt32Array,
+    UInt16Array, UInt32Array,
     cast::AsArray,
     types::{Int32Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type},
 };
@@ -12,7 +12,7 @@ use arrow_schema::Field;
 use bytemuck::{Pod, Zeroable};
 use chessprint_games::{Clock, Game, Moment, Outcome, PackedMove, Side, TimeControl};
 
-use super::table::{Columns, column};
+use super::{ipc::column, table::Columns};
 use crate::pgn::{Played, Record};
 
 /// The `base` of a correspondence game, and of one with no known time control.
@@ -162,6 +162,7 @@ pub(super) struct GameColumns {
     base: Int32Array,
     increment: UInt32Array,
     berserk: [BooleanArray; 2],
+    ratings: [UInt16Array; 2],
     moves: Lists<u16>,
     clocks: Lists<i32>,
 }
@@ -193,6 +194,7 @@ impl Columns for GameColumns {
             base: column(batch, "base")?,
             increment: column(batch, "increment")?,
             berserk: [column(batch, "white_berserk")?, column(batch, "black_berserk")?],
+            ratings: [column(batch, "white_elo")?, column(batch, "black_elo")?],
             moves: Lists::new::<UInt16Type>(&column(batch, "moves")?)?,
             clocks: Lists::new::<Int32Type>(&column(batch, "clocks")?)?,
         })
@@ -200,6 +202,11 @@ impl Columns for GameColumns {
 }
 
 impl GameColumns {
+    pub fn rating(&self, row: usize, side: Side) -> Option<u16> {
+        let ratings = &self.ratings[side as usize];
+        ratings.is_valid(row).then(|| ratings.value(row))
+    }
+
     pub fn game(&self, row: usize) -> Game<'_> {
         let time_control = self.base.is_valid(row).then(|| match u32::try_from(self.base.value(row)) {
             Ok(base) => TimeControl::Timed { base, increment: self.increment.value(row) },

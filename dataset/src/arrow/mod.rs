@@ -2,6 +2,7 @@
 
 mod dataset;
 mod games;
+pub mod ipc;
 mod players;
 mod seats;
 mod table;

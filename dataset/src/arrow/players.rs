@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
 
-use super::table::{Columns, column};
+use super::{ipc::column, table::Columns};
 
 /// A row of the players table.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use chessprint_games::Side;
 
-use super::table::{Columns, column};
+use super::{ipc::column, table::Columns};
 
 /// One player's place in one game. The table is sorted by player, then time.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,15 +1,14 @@
 use std::{
-    fs::File,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow_array::{Array, RecordBatch};
-use arrow_buffer::Buffer;
-use arrow_ipc::{convert::try_fb_to_schema, reader::FileDecoder, writer::FileWriter};
-use chessprint_store::file::{self, AtomicFile, Checksummed};
+use arrow_array::RecordBatch;
+use chessprint_store::file::{AtomicFile, Checksummed};
 use serde::{Deserialize, Serialize};
+
+use super::ipc;
 
 /// The typed columns of one file of a table.
 pub(super) trait Columns: Sized {
@@ -25,10 +24,6 @@ pub(super) trait Columns: Sized {
     }
 }
 
-pub(super) fn column<A: Array + Clone + 'static>(batch: &RecordBatch, name: &str) -> Option<A> {
-    batch.column_by_name(name)?.as_any().downcast_ref().cloned()
-}
-
 /// The manifest's entry for one file, which holds one record batch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
@@ -40,9 +35,7 @@ pub struct Part {
 impl Part {
     pub(super) fn write<C: Columns>(folder: &Path, index: usize, batch: &RecordBatch) -> Result<Self> {
         let path = folder.join(C::file_name(index));
-        let mut writer = FileWriter::try_new(Checksummed::new(AtomicFile::create(&path)?), &batch.schema())?;
-        writer.write(batch)?;
-        let (file, checksum) = writer.into_inner()?.finish();
+        let (file, checksum) = ipc::encode(batch, Checksummed::new(AtomicFile::create(&path)?))?.finish();
         file.commit_unsynced()?;
         Ok(Self { rows: batch.num_rows(), bytes: path.metadata()?.len(), checksum })
     }
@@ -84,28 +77,7 @@ fn damaged(path: &Path) -> String {
 }
 
 fn map<C: Columns>(path: &Path, part: &Part) -> Result<C> {
-    #[allow(unsafe_code)]
-    // SAFETY: a dataset's files are replaced by renaming and never changed in place.
-    let map = unsafe { memmap2::Mmap::map(&File::open(path)?)? };
-    ensure!(file::checksum(&map) == part.checksum, "its checksum does not match");
-    let buffer = Buffer::from(bytes::Bytes::from_owner(map));
-
-    let (body, trailer) = buffer.split_last_chunk().context("it has no footer")?;
-    let footer = body
-        .len()
-        .checked_sub(arrow_ipc::reader::read_footer_length(*trailer)?)
-        .context("it has no footer")?;
-    let footer = arrow_ipc::root_as_footer(&body[footer..]).map_err(|error| anyhow!("{error}"))?;
-    let schema = Arc::new(try_fb_to_schema(footer.schema().context("it has no schema")?)?);
-    let block = footer.recordBatches().and_then(|blocks| blocks.iter().next()).context("it has no rows")?;
-    let (offset, length) = (
-        block.offset() as usize,
-        (block.bodyLength() as usize).wrapping_add(block.metaDataLength() as usize),
-    );
-    ensure!(offset.checked_add(length).is_some_and(|end| end <= buffer.len()), "its rows lie outside it");
-    let batch = FileDecoder::new(schema, footer.version())
-        .read_record_batch(block, &buffer.slice_with_length(offset, length))?;
-    batch
+    Some(ipc::decode(ipc::map(path)?, &part.checksum)?)
         .filter(|batch| batch.num_rows() == part.rows)
         .as_ref()
         .and_then(C::from_batch)

@@ -1,6 +1,9 @@
 //! What the compact network is told of a move: a few small facts, crossed into table entries.
+//!
+//! None names a position or a whole move. Those would let the network learn its players' openings by heart, and the
+//! repertoire holds them better.
 
-use chessprint_games::{Timing, Turn};
+use chessprint_games::{Hidden, Timing, Turn};
 use shakmaty::{Bitboard, Color, Role, Square, attacks};
 
 /// The entry that dropout puts in a feature's place.
@@ -20,71 +23,60 @@ const LEGAL_MOVES: [f32; 7] = [1.5, 3.5, 8.5, 16.5, 24.5, 32.5, 40.5];
 const MATERIAL_LEAD: [f32; 6] = [-4.5, -1.5, -0.5, 0.5, 1.5, 4.5];
 const PIECES: [f32; 4] = [4.5, 8.5, 12.5, 14.5];
 const WORTH: [i32; 6] = [1, 3, 3, 5, 9, 0];
-/// Moves up to this number are also looked up by their position, in this many hashed entries.
-const BOOK_MOVES: u16 = 8;
-const BOOK_ENTRIES: usize = 2048;
+const PRIZES: [(Role, usize); 4] = [(Role::Queen, 3), (Role::Rook, 2), (Role::Bishop, 1), (Role::Knight, 1)];
 
-/// For each origin and target, its place among the 1,792 that a queen or knight could join.
-const PATHS: [[u16; 64]; 64] = {
-    let (mut table, mut next, mut pair) = ([[0; 64]; 64], 0, 0_usize);
-    while pair < 64 * 64 {
-        let (from, to) = (pair / 64, pair % 64);
-        let (files, ranks) = ((from % 8).abs_diff(to % 8), (from / 8).abs_diff(to / 8));
-        if from != to && (files == 0 || ranks == 0 || files == ranks || files * ranks == 2) {
-            table[from][to] = next;
-            next += 1;
-        }
-        pair += 1;
-    }
-    table
-};
-
-/// Declares the features. Each is a product of facts, given as `value; number of values`.
+/// Declares the features. Each is a product of facts, given as `value; number of values`, after the inputs that it
+/// cannot do without.
 macro_rules! features {
-    (|$facts:ident| $([$($value:expr; $size:expr),+]),+ $(,)?) => {
+    (|$facts:ident| $($($input:ident)|+ => [$($value:expr; $size:expr),+]),+ $(,)?) => {
         /// Entries for each move.
         pub const FEATURES: usize = [$(1 $(* $size)+),+].len();
         /// Rows of the table.
         pub const ENTRIES: usize = 1 $(+ 1 $(* $size)+)+;
 
-        /// The table's entries for a move. They are in range whatever bytes the turn holds.
-        pub fn entries(turn: &Turn, clocks: bool) -> [u32; FEATURES] {
-            let $facts = Facts::new(turn, if clocks { turn.timing } else { Timing::ABSENT });
+        /// The table's entries for a move, and the seconds spent on the player's move before it. They are in range
+        /// whatever bytes the turn holds.
+        pub fn entries(turn: &Turn, timing: Timing, last_spent: f32) -> [u32; FEATURES] {
+            let $facts = Facts::new(turn, timing, last_spent);
             let mut end = 1;
             [$({
                 let (start, mut index) = (end, 0);
                 $(index = index * $size + usize::from($value).min($size - 1);)+
                 end = start + 1 $(* $size)+;
-                (start + index).min(end) as u32
+                if turn.hidden.meets($(Hidden::$input)|+) { DROPPED } else { (start + index).min(end) as u32 }
             }),+]
         }
     };
 }
 
 features! { |it|
-    [it.black; 2, it.role; 6, it.to; 64],
-    [it.black; 2, it.path; 1792],
-    [it.book; BOOK_ENTRIES + 1],
-    [it.black; 2, it.number; 40],
-    [it.role; 6, it.advance; 7, it.same_piece; 2, it.phase; 7],
-    [it.role; 6, it.taken; 6, it.recaptures; 2, it.could_recapture; 2],
-    [it.role; 6, it.was_attacked; 2, it.is_attacked; 2, it.is_defended; 2, it.gives_check; 2, it.threatens; 2],
-    [it.material_lead; 7, it.pieces; 5, it.repeats; 2],
-    [it.whole_seconds; 2, it.spent; 25, it.phase; 7],
-    [it.whole_seconds; 2, it.spent; 25, it.occasion; 6],
-    [it.spent_roughly; 9, it.opponent_spent; 9],
-    [it.spent_roughly; 9, it.clock_roughly; 7],
-    [it.spent_roughly; 9, it.legal_moves; 8],
-    [it.clock_share; 17, it.phase; 7],
-    [it.lead_share; 12, it.phase; 7],
+    BOARD => [it.black; 2, it.role; 6, it.to; 64],
+    NOTHING => [it.black; 2, it.number; 40],
+    BOARD => [it.role; 6, it.advance; 7, it.same_piece; 2, it.phase; 7],
+    BOARD => [it.role; 6, it.taken; 6, it.recaptures; 2, it.could_recapture; 2],
+    BOARD => [it.role; 6, it.was_attacked; 2, it.is_attacked; 2, it.is_defended; 2, it.gives_check; 2, it.threatens; 2],
+    BOARD => [it.material_lead; 7, it.pieces; 5, it.repeats; 2],
+    BOARD => [it.king_wing; 3, it.role; 6, it.to % 8; 8, it.has_queens; 2],
+    BOARD => [it.role; 6, it.to_their_king; 5, it.best_capture; 4, it.taken > 0; 2],
+    BOARD => [it.promotion; 6, it.pawn_could_take; 2, it.role == 0 && it.taken > 0; 2, it.castling; 4],
+    MOVE_TIME => [it.whole_seconds; 2, it.spent; 25, it.phase; 7],
+    MOVE_TIME => [it.spent_roughly; 9, it.last_spent; 9],
+    MOVE_TIME | LOW_TIME => [it.spent_roughly; 9, it.clock_roughly; 7],
+    MOVE_TIME | LOW_TIME => [it.whole_seconds; 2, it.spent; 25, it.clock_roughly; 7],
+    MOVE_TIME | OPPONENT_CLOCK => [it.spent_roughly; 9, it.opponent_spent; 9],
+    MOVE_TIME | BOARD => [it.whole_seconds; 2, it.spent; 25, it.occasion; 6],
+    MOVE_TIME | BOARD => [it.whole_seconds; 2, it.spent; 25, it.distance; 4],
+    MOVE_TIME | BOARD => [it.spent_roughly; 9, it.legal_moves; 8],
+    MOVE_TIME | BOARD => [it.spent_roughly; 9, it.role; 6, it.was_attacked; 2, it.same_piece; 2],
+    MOVE_TIME | BOARD => [it.spent_roughly; 9, it.material_lead; 7, it.provocation; 3],
+    SHARE_AFTER => [it.clock_share; 17, it.phase; 7],
+    SHARE_AFTER | OPPONENT_CLOCK | OPPONENT_SHARE => [it.lead_share; 12, it.phase; 7],
 }
 
 struct Facts {
     black: u8,
     role: usize,
     to: usize,
-    path: u16,
-    book: usize,
     number: u16,
     phase: usize,
     /// Ranks gained, from -3 to 3, plus 3.
@@ -105,7 +97,22 @@ struct Facts {
     legal_moves: usize,
     /// Why a move might come quickly or slowly: quiet, recapture, capture, out of check, castling, pawn.
     occasion: usize,
+    /// What the opponent has just done: nothing forcing, a capture, or a check.
+    provocation: usize,
+    /// How far the piece went: one square, two, up to four, or more. In fast play that is the hand's time.
+    distance: usize,
+    /// Where the own king is: queenside, centre or kingside.
+    king_wing: usize,
+    has_queens: bool,
+    /// King's steps from the target to the opponent's king, less 2.
+    to_their_king: u8,
+    /// The best piece that could have been taken: none, minor, rook or queen.
+    best_capture: usize,
+    pawn_could_take: bool,
+    promotion: usize,
+    castling: u8,
     whole_seconds: bool,
+    last_spent: usize,
     spent: usize,
     spent_roughly: usize,
     opponent_spent: usize,
@@ -116,7 +123,7 @@ struct Facts {
 
 impl Facts {
     #[inline(always)]
-    fn new(turn: &Turn, timing: Timing) -> Self {
+    fn new(turn: &Turn, timing: Timing, last_spent: f32) -> Self {
         let (from, to, after) = (turn.played.from(), turn.played.to(), turn.after());
         let role = turn.role_at(from).unwrap_or(Role::Pawn);
         let taken = turn.role_at(to);
@@ -135,13 +142,16 @@ impl Facts {
             Role::ALL.into_iter().filter(|&other| WORTH[other as usize - 1] > WORTH[role as usize - 1]);
         let targets =
             betters.fold(Bitboard::EMPTY, |targets, other| targets | after.pieces(Color::Black, other));
-        let position = after.roles.iter().fold(after.own ^ u64::from(turn.black), |hash, squares| {
-            (hash.rotate_left(23) ^ squares).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        });
+        let can_take =
+            |role| turn.pieces(Color::Black, role).into_iter().any(|at| is_hit(turn, at, Color::White));
+        let pawn_can_take =
+            |at| (attacks::pawn_attacks(Color::White, at) & turn.pieces(Color::Black, Role::Pawn)).any();
+        let king = |colour| turn.pieces(colour, Role::King).first().unwrap_or(Square::E1);
+        let was_in_check = is_in_check(turn, Color::White);
         let occasions = [
             recaptures,
             taken.is_some(),
-            is_in_check(turn, Color::White),
+            was_in_check,
             role == Role::King && from.distance(to) > 1,
             role == Role::Pawn,
         ];
@@ -149,12 +159,6 @@ impl Facts {
             black: turn.black,
             role: role as usize - 1,
             to: to.into(),
-            path: PATHS[usize::from(from)][usize::from(to)],
-            book: if turn.number < BOOK_MOVES {
-                (position >> 40) as usize % BOOK_ENTRIES
-            } else {
-                BOOK_ENTRIES
-            },
             number: turn.number,
             phase: bucket(turn.number.into(), &PHASE),
             advance: ((to.rank() - from.rank()).clamp(-3, 3) + 3) as usize,
@@ -172,6 +176,16 @@ impl Facts {
             repeats: turn.repeated_after,
             legal_moves: bucket(turn.legal_moves.into(), &LEGAL_MOVES),
             occasion: occasions.iter().position(|&holds| holds).map_or(0, |index| index + 1),
+            provocation: if turn.lost > 0 { 1 } else { 2 * usize::from(was_in_check) },
+            distance: [0, 0, 1, 2, 2, 3, 3, 3][from.distance(to) as usize],
+            king_wing: [0, 0, 0, 1, 1, 2, 2, 2][king(Color::White).file() as usize],
+            has_queens: turn.roles[Role::Queen as usize - 1] != 0,
+            to_their_king: (king(Color::Black).distance(to) as u8).saturating_sub(2),
+            best_capture: PRIZES.into_iter().find(|&(role, _)| can_take(role)).map_or(0, |(_, grade)| grade),
+            pawn_could_take: turn.pieces(Color::White, Role::Pawn).into_iter().any(pawn_can_take),
+            promotion: turn.played.promotion().map_or(0, |role| role as usize),
+            castling: turn.castling & 3,
+            last_spent: bucket(last_spent, &SPENT_ROUGHLY),
             whole_seconds: [timing.before, timing.after, timing.opponent]
                 .iter()
                 .all(|&clock| clock == (clock as i32) as f32),

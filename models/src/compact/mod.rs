@@ -6,14 +6,14 @@ mod features;
 use std::sync::Arc;
 
 use anyhow::Result;
-use chessprint_games::Windows;
+use chessprint_games::{Timing, Windows};
 use chessprint_store::{Array, Seed, settings};
 use rand::Rng;
 use rayon::prelude::*;
 
 use self::features::{DROPPED, ENTRIES, FEATURES};
 use crate::{
-    Backend, Parameters, Tape, Value,
+    Backend, Opening, Parameters, Tape, Value,
     layers::{LayerNorm, Linear},
     network::{Cost, Forward, Network},
     ops::{Activation, Lookup, MeanPool, Runs, Words},
@@ -50,23 +50,42 @@ impl Compact {
 
     /// The table entries of each move that is not dropped, and how many such moves each phase of each game has.
     fn entries(&self, windows: &Windows, dropout: Option<Seed>) -> (Vec<u32>, Vec<u32>) {
-        let settings::Compact { phases, feature_dropout, move_dropout, .. } = &self.settings.compact;
+        let settings::Compact {
+            phases,
+            feature_dropout,
+            game_feature_dropout,
+            move_dropout,
+            opening_dropout,
+            ..
+        } = &self.settings.compact;
         let mut kept = Vec::with_capacity(windows.turns().len() * FEATURES);
         let mut moves = vec![0; windows.lengths().len() * (phases.len() + 1)];
         for (game, turns) in windows.iter().enumerate() {
+            // One byte decides for each feature, and the last for the whole move, or for the game's opening.
             let mut rng = dropout.map(|seed| seed.at(game as u64).rng());
-            for turn in turns {
-                // One byte decides for each feature, and the last for the whole move.
+            let mut draw = || {
                 let mut draws = [u8::MAX; FEATURES + 1];
                 rng.iter_mut().for_each(|rng| rng.fill(&mut draws));
-                let drops = |draw: u8, share: f64| draw < (share * 256.0) as u8;
-                if drops(draws[FEATURES], *move_dropout) {
+                draws
+            };
+            let drops = |draw: u8, share: f64| draw < (share * 256.0) as u8;
+            let of_game = draw();
+            // A game loses its opening only if a few moves are left.
+            let is_long = turns.last().is_some_and(|turn| turn.number >= Opening::MOVES + 3);
+            let hides_opening = is_long && drops(of_game[FEATURES], *opening_dropout);
+            let mut spent = f32::NAN;
+            for turn in turns.iter().filter(|turn| !hides_opening || turn.number >= Opening::MOVES) {
+                let timing = if self.settings.clocks { turn.timing } else { Timing::ABSENT };
+                let last_spent = std::mem::replace(&mut spent, timing.spent);
+                let of_move = draw();
+                if drops(of_move[FEATURES], *move_dropout) {
                     continue;
                 }
-                let entries = features::entries(turn, self.settings.clocks).into_iter().zip(draws);
-                kept.extend(
-                    entries.map(|(entry, draw)| if drops(draw, *feature_dropout) { DROPPED } else { entry }),
-                );
+                let entries = features::entries(turn, timing, last_spent);
+                let is_dropped = |at: usize| {
+                    drops(of_move[at], *feature_dropout) || drops(of_game[at], *game_feature_dropout)
+                };
+                kept.extend((0..FEATURES).map(|at| if is_dropped(at) { DROPPED } else { entries[at] }));
                 moves[game * (phases.len() + 1) + phases.partition_point(|&end| end <= turn.number)] += 1;
             }
         }

@@ -36,7 +36,8 @@ impl<'a> Matrix<'a> {
         self.multiply_into(right, sum, true);
     }
 
-    pub(crate) fn transposed(self) -> Self {
+    /// The same values, with rows as columns.
+    pub fn transposed(self) -> Self {
         Self { shape: [self.shape[1], self.shape[0]], strides: [self.strides[1], self.strides[0]], ..self }
     }
 

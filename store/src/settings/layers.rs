@@ -15,7 +15,7 @@ macro_rules! embedded {
 const DEFAULTS: &str = include_str!("../../../configs/defaults.toml");
 /// Each preset's name and text.
 pub const PRESETS: &[(&str, &str)] = embedded!("presets":
-    "compact", "demo", "thesis-small", "thesis-small-no-clock",
+    "compact", "compact-long", "compact-gpu", "demo", "thesis-small", "thesis-small-no-clock",
     "thesis-512", "thesis-512-no-clock", "thesis-768", "thesis-768-no-clock"
 );
 const RULES: &[(&str, &str)] = embedded!("select": "active", "thesis", "all");

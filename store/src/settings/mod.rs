@@ -1,6 +1,7 @@
 //! Every setting as a typed value. `configs/defaults.toml` lists them and says what each means.
 #![allow(missing_docs, reason = "each field is explained once, beside its default")]
 
+mod evaluate;
 mod layers;
 mod limits;
 mod schedule;
@@ -9,6 +10,7 @@ mod select;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use evaluate::{Condition, Evaluate};
 pub use layers::{Layers, PRESETS};
 pub use schedule::{Schedule, ScheduleKind};
 pub use select::{DateBound, Rule, Select};
@@ -35,8 +37,10 @@ sections! {
         pub optimiser: Optimiser,
         pub schedule: Schedule,
         pub whitening: Whitening,
+        pub calibration: Calibration,
         pub validate: Validate,
         pub evaluate: Evaluate,
+        pub identify: Identify,
         pub runtime: Runtime,
         pub services: Services,
     }
@@ -77,6 +81,7 @@ sections! {
         pub embedding: usize,
         pub compact: Compact,
         pub thesis: Thesis,
+        pub repertoire: Repertoire,
     }
 
     pub enum Network {
@@ -89,7 +94,9 @@ sections! {
         pub hidden: usize,
         pub phases: Vec<u16>,
         pub feature_dropout: f64,
+        pub game_feature_dropout: f64,
         pub move_dropout: f64,
+        pub opening_dropout: f64,
     }
 
     pub struct Thesis {
@@ -102,6 +109,13 @@ sections! {
         pub heads: usize,
         pub head_size: usize,
         pub mlp: usize,
+    }
+
+    pub struct Repertoire {
+        pub width: usize,
+        pub moves: u16,
+        pub entries: usize,
+        pub weight: f64,
     }
 
     pub struct Loss {
@@ -136,13 +150,17 @@ sections! {
         pub shrinkage: f64,
     }
 
+    pub struct Calibration {
+        pub players: usize,
+        pub games: usize,
+    }
+
     pub struct Validate {
         pub every: u64,
     }
 
-    pub struct Evaluate {
-        pub reference_games: usize,
-        pub query_games: Vec<usize>,
+    pub struct Identify {
+        pub prior: f64,
     }
 
     #[derive(Copy)]
