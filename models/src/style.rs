@@ -36,7 +36,7 @@ impl StyleModel {
         Ok(Self {
             parameters,
             step: 0,
-            finish: Finish::default(),
+            finish: Finish::unfitted(settings),
             network,
             scale,
             settings: settings.clone(),
@@ -51,7 +51,8 @@ impl StyleModel {
             settings.check()?;
             let mut model = Self::new(&settings, Seed(0), backend)?;
             model.parameters.load(&mut arrays)?;
-            (model.step, model.finish) = (step, Finish::load(&mut arrays, &settings)?);
+            model.finish.load(&mut arrays)?;
+            model.step = step;
             anyhow::Ok(model)
         };
         load().with_context(|| format!("{name} is damaged"))
@@ -64,7 +65,7 @@ impl StyleModel {
 
     /// The length of a player's vector.
     pub fn width(&self) -> usize {
-        self.embedding() + self.finish.repertoire_width()
+        self.finish.width()
     }
 
     /// What it was made with.
@@ -98,14 +99,12 @@ impl StyleModel {
 
     /// What each window says of its player. An empty one says nothing.
     pub fn impressions(&self, windows: &Windows) -> Result<Vec<Impression>> {
-        let vectors = self.game_vectors(windows)?;
-        let games = windows.iter().zip(vectors.chunks_exact(self.embedding()));
-        Ok(games.map(|(turns, vector)| self.finish.impression(turns, vector, &self.settings)).collect())
+        Ok(self.finish.impressions(windows, &self.game_vectors(windows)?))
     }
 
     /// The player's vector.
     pub fn likeness(&self, impression: &Impression, opening: Opening) -> Likeness {
-        self.finish.likeness(impression, opening, &self.settings)
+        self.finish.likeness(impression, opening)
     }
 
     /// What a query's scores mean. `None` if training had too few players to calibrate on.

@@ -7,10 +7,10 @@ use chessprint_telemetry::counted;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::chart::{Scale, Series};
-use crate::evaluation::{Evaluation, Figure};
+use crate::evaluation::{Evaluation, Figure, Group};
 
 /// A training curve is averaged down to about this many points.
-const POINTS: usize = 150;
+const POINTS: usize = 60;
 /// The sources that are named.
 const SOURCES: usize = 12;
 
@@ -79,7 +79,8 @@ fn everyone(evaluation: &Evaluation) -> Markup {
     html! {
         p.headline {
             "From " (counted(first.query_games, "game")) ", the right one of " (counted(first.candidates, "player"))
-            " comes first " b { (percent(first.p_at_1)) } " of the time (players: " (first.group.describe()) ")."
+            " comes first " b { (percent(first.p_at_1)) } " of the time"
+            @if first.group == Group::Unseen { ", for players who were kept out of training" } "."
         }
         p {
             "A query is a player's latest games, and each candidate is known from up to " (evaluation.reference_games)

@@ -1,7 +1,8 @@
-//! A player's repertoire: how their choices in well-known positions differ from everyone's.
+//! A player's repertoire: how their opening choices differ from everyone's.
 //!
-//! Each position that a player has reached counts once, however often. So the repertoire says what they choose, and
-//! little of what their opponents chose.
+//! It has two parts. One goes by position: each that a player has reached counts once, however often, so it says what
+//! they choose and little of what their opponents chose. The other goes by colour alone, and serves where games
+//! seldom reach the same position twice.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,9 +10,6 @@ use anyhow::{Result, ensure};
 use chessprint_games::{Hidden, Turn};
 use chessprint_store::{Array, Seed, settings};
 
-use crate::simd::normalise;
-
-const ENTRIES: &str = "book.entries";
 /// A move's value is `(own^POWER - USUAL usual^POWER) / usual^RARITY`, of its shares of the position's games among the
 /// player's and among everyone's. Found on a validation split, where the optimum is broad.
 const POWER: f32 = 0.75;
@@ -20,81 +18,123 @@ const RARITY: f32 = 0.15;
 /// A position is known by twice this many bits of its hash, which an `f32` holds exactly.
 const HALF: u32 = 24;
 
-/// A position and the move made there.
+/// The part that goes by colour counts at most this many moves, and is so many times narrower than the other.
+const COLOUR_MOVES: u16 = 5;
+const COLOUR_NARROWING: usize = 8;
+
+/// A position, or a colour as 0 or 1, and the move made there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Choice {
     position: u64,
     path: u16,
 }
 
-fn choices(turns: &[Turn], moves: u16) -> impl Iterator<Item = Choice> {
-    let early = turns.iter().filter(move |turn| turn.number < moves && !turn.hidden.meets(Hidden::BOARD));
-    early.map(|turn| Choice { position: turn.position() >> (64 - 2 * HALF), path: turn.played.path() })
+/// What one book is of.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    /// Of its tensor.
+    name: &'static str,
+    position: fn(&Turn) -> u64,
+    moves: u16,
+    width: usize,
+    entries: usize,
+}
+
+impl Scope {
+    pub fn both(&settings::Repertoire { width, moves, entries }: &settings::Repertoire) -> [Self; 2] {
+        let by_position = Self {
+            name: "book.positions",
+            position: |turn| turn.position() >> (64 - 2 * HALF),
+            moves,
+            width,
+            entries,
+        };
+        let by_colour = Self {
+            name: "book.colours",
+            position: |turn| turn.black.into(),
+            moves: moves.min(COLOUR_MOVES),
+            width: width.div_ceil(COLOUR_NARROWING),
+            entries,
+        };
+        [by_position, by_colour]
+    }
+
+    fn choices(self, turns: &[Turn]) -> impl Iterator<Item = Choice> {
+        let early =
+            turns.iter().filter(move |turn| turn.number < self.moves && !turn.hidden.meets(Hidden::BOARD));
+        early.map(move |turn| Choice { position: (self.position)(turn), path: turn.played.path() })
+    }
 }
 
 /// How often each choice was made, from which a [`Book`] is fitted.
-#[derive(Default)]
-pub(super) struct Tally(HashMap<Choice, u32>);
+pub(super) struct Tally {
+    scope: Scope,
+    counts: HashMap<Choice, u32>,
+}
 
 impl Tally {
-    pub fn add(&mut self, turns: &[Turn], settings: &settings::Repertoire) {
-        choices(turns, settings.moves).for_each(|choice| *self.0.entry(choice).or_default() += 1);
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, counts: HashMap::new() }
+    }
+
+    pub fn add(&mut self, turns: &[Turn]) {
+        self.scope.choices(turns).for_each(|choice| *self.counts.entry(choice).or_default() += 1);
     }
 
     /// `None` if no repertoire is wanted, or no choice was made twice.
-    pub fn fit(self, settings: &settings::Repertoire) -> Option<Book> {
+    pub fn fit(&self) -> Option<Book> {
         let mut visits = HashMap::<u64, u32>::new();
-        self.0.iter().for_each(|(choice, games)| *visits.entry(choice.position).or_default() += games);
-        let mut common: Vec<_> = self.0.into_iter().filter(|&(_, games)| games > 1).collect();
+        self.counts.iter().for_each(|(choice, games)| *visits.entry(choice.position).or_default() += games);
+        let mut common: Vec<_> = self.counts.iter().filter(|&(_, &games)| games > 1).collect();
         common.sort_unstable_by_key(|&(choice, games)| (std::cmp::Reverse(games), choice));
-        common.truncate(settings.entries);
-        let with_share =
-            |(choice, games): (Choice, u32)| (choice, games as f32 / (visits[&choice.position] + 1) as f32);
+        common.truncate(self.scope.entries);
+        let with_share = |(&choice, &games): (&Choice, &u32)| {
+            (choice, games as f32 / (visits[&choice.position] + 1) as f32)
+        };
         let entries: Vec<_> = common.into_iter().map(with_share).collect();
-        (settings.width > 0 && !entries.is_empty()).then(|| Book::new(entries, settings))
+        (self.scope.width > 0 && !entries.is_empty()).then(|| Book::new(entries, self.scope))
     }
 }
 
 /// The commonest choices.
 pub(super) struct Book {
-    /// Commonest first, each with its share of the games that reached its position.
+    /// Commonest first, each with its share of the choices made in its position.
     entries: Vec<(Choice, f32)>,
     /// Each position's entries.
     positions: HashMap<u64, Vec<usize>>,
-    settings: settings::Repertoire,
+    scope: Scope,
 }
 
 impl Book {
-    fn new(entries: Vec<(Choice, f32)>, settings: &settings::Repertoire) -> Self {
+    fn new(entries: Vec<(Choice, f32)>, scope: Scope) -> Self {
         let mut positions = HashMap::<_, Vec<_>>::new();
         for (index, (choice, _)) in entries.iter().enumerate() {
             positions.entry(choice.position).or_default().push(index);
         }
-        Self { entries, positions, settings: settings.clone() }
+        Self { entries, positions, scope }
     }
 
     pub fn width(&self) -> usize {
-        self.settings.width
+        self.scope.width
     }
 
     /// A game's choices in the book's positions, whether or not the book has the move.
     pub fn choices(&self, turns: &[Turn]) -> impl Iterator<Item = Choice> {
-        choices(turns, self.settings.moves).filter(|choice| self.positions.contains_key(&choice.position))
+        self.scope.choices(turns).filter(|choice| self.positions.contains_key(&choice.position))
     }
 
-    /// At unit length, or zero without any choice.
+    /// From sorted choices, of which it passes over those in another book's positions.
     pub fn repertoire(&self, choices: &[Choice]) -> Vec<f32> {
-        let (mut choices, mut vector) = (choices.to_vec(), vec![0.0; self.width()]);
-        choices.sort_unstable();
+        let mut vector = vec![0.0; self.width()];
         for visits in choices.chunk_by(|a, b| a.position == b.position) {
             for &index in self.positions.get(&visits[0].position).into_iter().flatten() {
                 let (choice, usual) = self.entries[index];
-                let own = visits.iter().filter(|&&made| made == choice).count() as f32 / visits.len() as f32;
-                let (slot, sign) = self.slot(index);
+                let made = visits.partition_point(|&made| made <= choice)
+                    - visits.partition_point(|&made| made < choice);
+                let (own, (slot, sign)) = (made as f32 / visits.len() as f32, self.slot(index));
                 vector[slot] += sign * (own.powf(POWER) - USUAL * usual.powf(POWER)) / usual.powf(RARITY);
             }
         }
-        normalise(&mut vector);
         vector
     }
 
@@ -112,29 +152,27 @@ impl Book {
             [(position >> HALF) as f32, (position % (1 << HALF)) as f32, path.into(), share]
         };
         let values = self.entries.iter().flat_map(row).collect();
-        (ENTRIES.into(), Array { shape: vec![self.entries.len(), 4], values })
+        (self.scope.name.into(), Array { shape: vec![self.entries.len(), 4], values })
     }
 
-    pub fn load(
-        arrays: &mut BTreeMap<String, Array>,
-        settings: &settings::Repertoire,
-    ) -> Result<Option<Self>> {
-        let Some(Array { shape, values }) = arrays.remove(ENTRIES) else { return Ok(None) };
-        ensure!(matches!(shape[..], [_, 4]) && settings.width > 0, "the book does not fit the model");
+    pub fn load(arrays: &mut BTreeMap<String, Array>, scope: Scope) -> Result<Option<Self>> {
+        let Some(Array { shape, values }) = arrays.remove(scope.name) else { return Ok(None) };
+        ensure!(matches!(shape[..], [_, 4]) && scope.width > 0, "{} does not fit the model", scope.name);
         let entry = |&[high, low, path, share]: &[f32; 4]| {
             (Choice { position: (high as u64) << HALF | low as u64, path: path as u16 }, share)
         };
-        Ok(Some(Self::new(values.as_chunks().0.iter().map(entry).collect(), settings)))
+        Ok(Some(Self::new(values.as_chunks().0.iter().map(entry).collect(), scope)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::dot;
+    use crate::simd::{dot, normalise};
 
-    const SETTINGS: settings::Repertoire =
-        settings::Repertoire { width: 8, moves: 12, entries: 9, weight: 0.5 };
+    fn scope() -> Scope {
+        Scope::both(&settings::Repertoire { width: 8, moves: 12, entries: 9 })[0]
+    }
 
     fn made(choices: &[(u64, u16)]) -> Vec<Choice> {
         choices.iter().map(|&(position, path)| Choice { position: position << 30 | 5, path }).collect()
@@ -143,12 +181,17 @@ mod tests {
     /// In each of two positions, move 0 is usual and move 1 is rare.
     fn book() -> Book {
         let counts = made(&[(1, 0), (1, 1), (2, 0), (2, 1), (3, 0)]).into_iter().zip([90, 9, 90, 9, 1]);
-        Tally(counts.collect()).fit(&SETTINGS).unwrap()
+        Tally { scope: scope(), counts: counts.collect() }.fit().unwrap()
     }
 
     #[test]
     fn agreeing_in_a_rare_move_counts_for_more_and_disagreeing_counts_against() {
-        let score = |a: &[_], b: &[_]| dot(&book().repertoire(&made(a)), &book().repertoire(&made(b)));
+        let unit = |choices: &[_]| {
+            let mut vector = book().repertoire(&made(choices));
+            normalise(&mut vector);
+            vector
+        };
+        let score = |a: &[_], b: &[_]| dot(&unit(a), &unit(b));
         let in_the_rare = score(&[(1, 1), (2, 0)], &[(1, 1)]);
         let in_the_usual = score(&[(1, 1), (2, 0)], &[(2, 0)]);
         assert!(in_the_rare > 2.0 * in_the_usual && in_the_usual > 0.0);
@@ -159,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_saved_book_gives_the_same_repertoire() {
-        let loaded = Book::load(&mut [book().save()].into(), &SETTINGS).unwrap().unwrap();
+        let loaded = Book::load(&mut [book().save()].into(), scope()).unwrap().unwrap();
         let choices = made(&[(1, 1), (2, 0), (2, 7)]);
         assert_eq!(loaded.entries.len(), 4);
         assert_eq!(loaded.repertoire(&choices), book().repertoire(&choices));

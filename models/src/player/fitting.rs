@@ -6,12 +6,16 @@ use chessprint_store::{Array, Settings};
 use rayon::prelude::*;
 
 use super::{
-    Calibration, Finish, Impression, Opening, VIEWS,
-    book::Tally,
-    calibration::{SIZES, Trials},
+    Calibration, Finish, Impression, Opening, PARTS, VIEWS,
+    book::{Scope, Tally},
+    calibration::{FEWEST_PLAYERS, SIZES, Trials},
+    regression,
     whitening::Scatter,
 };
-use crate::StyleModel;
+use crate::{Matrix, StyleModel, simd::add_scaled};
+
+/// No part's weight falls below this, since another view may still need the part.
+const LEAST_WEIGHT: f32 = 0.02;
 
 /// Finishes a trained network, from players' games as they arrive.
 pub struct Fitting<'a> {
@@ -19,7 +23,7 @@ pub struct Fitting<'a> {
     settings: &'a Settings,
     /// One for each view. It is empty before the first player, and again once it has been fitted.
     scatters: Vec<Scatter>,
-    tally: Tally,
+    tallies: [Tally; 2],
     finish: Finish,
     trials: Trials,
 }
@@ -39,8 +43,8 @@ impl<'a> Fitting<'a> {
             model,
             settings,
             scatters: Vec::new(),
-            tally: Tally::default(),
-            finish: Finish::default(),
+            tallies: Scope::both(&settings.model.repertoire).map(Tally::new),
+            finish: Finish::unfitted(&settings.model),
             trials: Trials { players: 0, queries: empty.clone(), references: empty },
         }
     }
@@ -65,14 +69,19 @@ impl<'a> Fitting<'a> {
                 scatter.add_player(games.flat_map(|(vector, _)| vector).copied().collect());
             }
         });
-        players.iter().for_each(|[games, ..]| self.tally.add(games.turns(), &self.settings.model.repertoire));
+        for [games, ..] in players {
+            self.tallies.iter_mut().for_each(|tally| tally.add(games.turns()));
+        }
         Ok(())
     }
 
     /// The tensors of the finished model.
     pub fn tensors(mut self) -> Result<BTreeMap<String, Array>> {
         self.fit_vectors();
-        self.finish.calibration = Calibration::fit(&self.trials);
+        if self.trials.players >= FEWEST_PLAYERS {
+            (0..VIEWS).for_each(|view| self.fit_weights(view));
+            self.finish.calibration = Some(Calibration::fit(&self.trials));
+        }
         Ok(self.model.parameters.save()?.into_iter().chain(self.finish.save()).collect())
     }
 
@@ -99,17 +108,34 @@ impl<'a> Fitting<'a> {
         if !self.scatters.is_empty() {
             let (scatters, shrinkage) = (mem::take(&mut self.scatters), self.settings.whitening.shrinkage);
             self.finish.whitenings = scatters.into_par_iter().map(|scatter| scatter.fit(shrinkage)).collect();
-            self.finish.book = mem::take(&mut self.tally).fit(&self.settings.model.repertoire);
+            self.finish.books = self.tallies.each_ref().map(Tally::fit);
         }
     }
 
+    /// Weighs the parts by what each tells of 4 and of 16 games, in trials that were made with equal weights.
+    fn fit_weights(&mut self, view: usize) {
+        let (Trials { players, queries, references }, width) = (&mut self.trials, self.finish.width());
+        let mut weights = [LEAST_WEIGHT; PARTS];
+        for asked in &queries[view][1..3] {
+            let scores = self.finish.parts().map(|part| {
+                let [asked, known] = [asked, &references[view][SIZES.len() - 1]]
+                    .map(|vectors| Matrix::new(vectors, width).columns(part.start, part.len()));
+                asked.times(known.transposed())
+            });
+            let slopes = regression::fit::<{ PARTS + 1 }>(&scores, *players).map(|slope| slope.max(0.0));
+            add_scaled(&mut weights, 0.5 / slopes[..PARTS].iter().sum::<f32>().max(1e-6), &slopes);
+        }
+        self.finish.weights[view] = weights;
+        let all = queries[view].iter_mut().chain(&mut references[view]);
+        all.flat_map(|vectors| vectors.chunks_exact_mut(width))
+            .for_each(|vector| self.finish.weigh(vector, view));
+    }
+
     fn add_trials(&mut self, views: &[Shown]) {
-        let (finish, model, trials) = (&self.finish, &self.settings.model, &mut self.trials);
+        let (finish, trials) = (&self.finish, &mut self.trials);
         trials.players += 1;
         for (view, Shown { opening, windows, vectors }) in views.iter().enumerate() {
-            let games = windows.iter().zip(vectors.chunks_exact(model.embedding));
-            let games: Vec<_> =
-                games.map(|(turns, vector)| finish.impression(turns, vector, model)).collect();
+            let games = finish.impressions(windows, vectors);
             let (earlier, reserved) =
                 games.split_at(games.len().saturating_sub(self.settings.calibration.games));
             for (all, games) in
@@ -117,7 +143,7 @@ impl<'a> Fitting<'a> {
             {
                 for (vectors, size) in all.iter_mut().zip(SIZES) {
                     let latest = games.iter().rev().filter(|game| game.evidence().games > 0).take(size);
-                    vectors.extend(finish.likeness(&Impression::of(latest), *opening, model).vector);
+                    vectors.extend(finish.likeness(&Impression::of(latest), *opening).vector);
                 }
             }
         }

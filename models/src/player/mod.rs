@@ -4,15 +4,19 @@ mod book;
 mod calibration;
 mod fitting;
 mod impression;
+mod regression;
 mod whitening;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
-use anyhow::{Context, Result};
-use chessprint_games::{ClockDetail, Turn};
+use anyhow::{Context, Result, ensure};
+use chessprint_games::{ClockDetail, Turn, Windows};
 use chessprint_store::{Array, settings};
 
-use self::{book::Book, whitening::Whitening};
+use self::{
+    book::{Book, Scope},
+    whitening::Whitening,
+};
 pub use self::{
     calibration::{Calibration, Odds},
     fitting::Fitting,
@@ -47,57 +51,82 @@ fn view(opening: Opening, clocks: ClockDetail) -> usize {
     opening as usize * ClockDetail::ALL.len() + clocks as usize
 }
 
-/// The fitted parts of a model. A checkpoint has none.
-#[derive(Default)]
+/// The parts of a player's vector: the network's, and one for each book.
+const PARTS: usize = 3;
+const WEIGHTS: &str = "parts.weights";
+
+/// What is fitted after training. A checkpoint has none of it.
 pub(crate) struct Finish {
+    settings: settings::Model,
     /// One for each view, or none.
     whitenings: Vec<Whitening>,
-    book: Option<Book>,
+    books: [Option<Book>; PARTS - 1],
+    /// In each view, each part's share of a score.
+    weights: [[f32; PARTS]; VIEWS],
     pub calibration: Option<Calibration>,
 }
 
 impl Finish {
+    pub fn unfitted(settings: &settings::Model) -> Self {
+        let (settings, weights) = (settings.clone(), [[1.0; PARTS]; VIEWS]);
+        Self { settings, whitenings: Vec::new(), books: Default::default(), weights, calibration: None }
+    }
+
     /// Takes its tensors out of a model file's.
-    pub fn load(arrays: &mut BTreeMap<String, Array>, settings: &settings::Model) -> Result<Self> {
-        Ok(Self {
-            whitenings: Whitening::load(arrays, VIEWS, settings.embedding)
-                .context("the whitening does not fit the network")?,
-            book: Book::load(arrays, &settings.repertoire)?,
-            calibration: Calibration::load(arrays)?,
-        })
+    pub fn load(&mut self, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
+        let whitenings = Whitening::load(arrays, VIEWS, self.settings.embedding);
+        self.whitenings = whitenings.context("the whitening does not fit the network")?;
+        for (book, scope) in self.books.iter_mut().zip(Scope::both(&self.settings.repertoire)) {
+            *book = Book::load(arrays, scope)?;
+        }
+        if let Some(Array { shape, values }) = arrays.remove(WEIGHTS) {
+            ensure!(shape == [VIEWS, PARTS], "{WEIGHTS} has the shape {shape:?}");
+            self.weights.as_flattened_mut().copy_from_slice(&values);
+        }
+        self.calibration = Calibration::load(arrays)?;
+        Ok(())
     }
 
     fn save(&self) -> impl Iterator<Item = (String, Array)> {
-        let rest = self.book.iter().map(Book::save).chain(self.calibration.iter().map(Calibration::save));
-        Whitening::save(&self.whitenings).into_iter().chain(rest)
+        let weights = (WEIGHTS.into(), Array { shape: vec![VIEWS, PARTS], values: self.weights.concat() });
+        let rest =
+            self.books.iter().flatten().map(Book::save).chain(self.calibration.iter().map(Calibration::save));
+        Whitening::save(&self.whitenings).into_iter().chain([weights]).chain(rest)
     }
 
-    /// The length of the repertoire in a player's vector.
-    pub fn repertoire_width(&self) -> usize {
-        self.book.as_ref().map_or(0, Book::width)
+    /// Where each part lies in a player's vector.
+    fn parts(&self) -> [Range<usize>; PARTS] {
+        let ([first, second], mut end) =
+            (self.books.each_ref().map(|book| book.as_ref().map_or(0, Book::width)), 0);
+        [self.settings.embedding, first, second].map(|width| {
+            end += width;
+            end - width..end
+        })
     }
 
-    /// What one game says, given its unit vector.
-    pub fn impression(&self, turns: &[Turn], vector: &[f32], settings: &settings::Model) -> Impression {
-        let mut impression = Impression::default();
-        if !turns.is_empty() {
-            let clocks = if settings.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent };
-            impression.games[clocks as usize] = 1;
-            impression.sums[clocks as usize] = vector.into();
-            impression.choices.extend(self.book.iter().flat_map(|book| book.choices(turns)));
-        }
-        impression
+    /// The length of a player's vector.
+    pub fn width(&self) -> usize {
+        self.parts()[PARTS - 1].end
     }
 
-    /// The whitened mean of the games' vectors, and then the repertoire. The two have such lengths that a cosine is
-    /// the weighted mean of their own.
-    pub fn likeness(
-        &self,
-        impression: &Impression,
-        opening: Opening,
-        settings: &settings::Model,
-    ) -> Likeness {
-        let mut vector = vec![0.0; settings.embedding];
+    /// What each window says, given their unit vectors.
+    pub fn impressions(&self, windows: &Windows, vectors: &[f32]) -> Vec<Impression> {
+        let of_game = |(turns, vector): (&[Turn], &[f32])| {
+            let mut impression = Impression::default();
+            if !turns.is_empty() {
+                let clocks = if self.settings.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent };
+                impression.games[clocks as usize] = 1;
+                impression.sums[clocks as usize] = vector.into();
+                impression.choices.extend(self.books.iter().flatten().flat_map(|book| book.choices(turns)));
+            }
+            impression
+        };
+        windows.iter().zip(vectors.chunks_exact(self.settings.embedding)).map(of_game).collect()
+    }
+
+    /// The whitened mean of the games' vectors, and then the repertoire.
+    pub fn likeness(&self, impression: &Impression, opening: Opening) -> Likeness {
+        let (mut vector, evidence) = (vec![0.0; self.settings.embedding], impression.evidence());
         for clocks in ClockDetail::ALL.into_iter().filter(|&clocks| impression.games[clocks as usize] > 0) {
             let (sum, games) = (&impression.sums[clocks as usize], impression.games[clocks as usize]);
             match self.whitenings.get(view(opening, clocks)) {
@@ -105,15 +134,19 @@ impl Finish {
                 None => add_scaled(&mut vector, 1.0, sum),
             }
         }
-        normalise(&mut vector);
-        if let Some(book) = &self.book {
-            let (repertoire, weight) =
-                (book.repertoire(&impression.choices), settings.repertoire.weight as f32);
-            vector.iter_mut().for_each(|value| *value *= (1.0 - weight).sqrt());
-            vector.extend(repertoire.into_iter().map(|value| value * weight.sqrt()));
-            // The repertoire is empty when the opening is hidden.
-            normalise(&mut vector);
+        let mut choices = impression.choices.clone();
+        choices.sort_unstable();
+        vector.extend(self.books.iter().flatten().flat_map(|book| book.repertoire(&choices)));
+        self.weigh(&mut vector, view(opening, evidence.clocks));
+        Likeness { vector, evidence }
+    }
+
+    /// Gives the parts such lengths that a cosine is the weighted mean of their own. An empty part stays zero.
+    fn weigh(&self, vector: &mut [f32], view: usize) {
+        for (part, weight) in self.parts().into_iter().zip(self.weights[view]) {
+            normalise(&mut vector[part.clone()]);
+            vector[part].iter_mut().for_each(|value| *value *= weight.sqrt());
         }
-        Likeness { vector, evidence: impression.evidence() }
+        normalise(vector);
     }
 }

@@ -40,7 +40,6 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("model.repertoire.width", 0.0, 16_384.0),
     ("model.repertoire.moves", 1.0, 40.0),
     ("model.repertoire.entries", 1.0, 1e6),
-    ("model.repertoire.weight", 0.0, 1.0),
     ("optimiser.learning_rate", 0.0, 1e3),
     ("optimiser.momentum", 0.0, 0.9999),
     ("optimiser.beta2", 0.0, 0.999_999),

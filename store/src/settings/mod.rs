@@ -115,7 +115,6 @@ sections! {
         pub width: usize,
         pub moves: u16,
         pub entries: usize,
-        pub weight: f64,
     }
 
     pub struct Loss {
