@@ -38,15 +38,28 @@ pub struct Enrolment<'a> {
     pub latest: u32,
 }
 
+/// What becomes of a gallery that is already in the folder.
+#[derive(Clone, Copy)]
+pub enum Earlier<'a> {
+    /// It gives way to the new one.
+    Dropped,
+    /// Its players stay as they are, even those who are in the dataset.
+    Kept(&'a Gallery),
+    /// Its players stay unless they are in the dataset.
+    Updated(&'a Gallery),
+}
+
 /// What an enrolment did.
 pub struct Enrolled {
-    /// From the dataset.
+    /// Those who got a vector from the dataset.
     pub players: usize,
-    /// Those of them who were in the gallery before, and now have a new vector.
-    pub replaced: usize,
-    /// With those who were kept.
+    /// Those in both the dataset and the earlier gallery.
+    pub known: usize,
+    /// With those who stayed.
     pub in_gallery: usize,
 }
+
+type Names = HashSet<Option<PlayerId>>;
 
 impl Enrolment<'_> {
     /// Writes the sheets of a share that are missing, and returns the names of all that share's.
@@ -77,14 +90,10 @@ impl Enrolment<'_> {
         blocks.into_iter().map(sheet).collect()
     }
 
-    /// Prepares whatever is missing, and publishes the gallery. Of `earlier`, which must be in the same folder, it
-    /// keeps the players who are not enrolled anew.
-    pub fn finish(&self, earlier: Option<&Gallery>) -> Result<Enrolled> {
+    /// Prepares whatever is missing, and publishes the gallery.
+    pub fn finish(&self, earlier: Earlier<'_>) -> Result<Enrolled> {
         let (binder, new_sheets) = (self.binder(), self.prepare(Share::ALL)?);
-        let mut names = HashSet::default();
-        for name in &new_sheets {
-            names.extend(binder.open(name)?.names.iter().flatten().map(PlayerId::new));
-        }
+        let names = self.names(&new_sheets)?;
         if names.is_empty() {
             new_sheets.iter().try_for_each(|name| binder.folder.join(name).remove())?;
             bail!(
@@ -94,26 +103,47 @@ impl Enrolment<'_> {
                 counted(self.skip_moves, "move")
             );
         }
-        let (mut sheets, mut kept, mut replaced) = (Vec::new(), 0, 0);
-        for name in earlier.iter().flat_map(|gallery| &gallery.manifest.sheets) {
+        let old_sheets = match earlier {
+            Earlier::Dropped => Vec::new(),
+            Earlier::Kept(gallery) | Earlier::Updated(gallery) => gallery.manifest.sheets.clone(),
+        };
+        let old_names = self.names(&old_sheets)?;
+        let known = old_names.intersection(&names).count();
+        let (sheets, players) = match earlier {
+            Earlier::Kept(_) => ([old_sheets, self.without(&new_sheets, &old_names)?], names.len() - known),
+            _ => ([self.without(&old_sheets, &names)?, new_sheets], names.len()),
+        };
+        let in_gallery = old_names.len() + names.len() - known;
+        let model = self.file.checksum.clone();
+        Manifest { model, skip_moves: self.skip_moves, players: in_gallery, sheets: sheets.concat() }
+            .publish(&binder.folder, self.file)?;
+        Ok(Enrolled { players, known, in_gallery })
+    }
+
+    fn names(&self, sheets: &[String]) -> Result<Names> {
+        let mut names = Names::default();
+        for sheet in sheets {
+            names.extend(self.binder().open(sheet)?.names.iter().flatten().map(PlayerId::new));
+        }
+        Ok(names)
+    }
+
+    /// Sheets with the same players but for `names`. Only those that lose someone are written anew.
+    fn without(&self, sheets: &[String], names: &Names) -> Result<Vec<String>> {
+        let (binder, mut left) = (self.binder(), Vec::new());
+        for name in sheets {
             let sheet = binder.open(name)?;
-            let rows: Vec<_> =
-                sheet.rows().filter(|&row| !names.contains(&PlayerId::new(sheet.names.value(row)))).collect();
-            (kept, replaced) = (kept + rows.len(), replaced + sheet.rows().len() - rows.len());
-            match rows.len() {
+            let stays = |&row: &usize| !names.contains(&PlayerId::new(sheet.names.value(row)));
+            match sheet.rows().filter(stays).count() {
                 0 => {}
-                all if all == sheet.rows().len() => sheets.push(name.clone()),
+                all if all == sheet.rows().len() => left.push(name.clone()),
                 _ => {
-                    let profiles: Vec<_> = rows.into_iter().map(|row| sheet.profile(row)).collect();
-                    sheets.push(binder.write(&format!("{SHEET}kept"), &profiles)?);
+                    let profiles: Vec<_> = sheet.rows().filter(stays).map(|row| sheet.profile(row)).collect();
+                    left.push(binder.write(&format!("{SHEET}kept"), &profiles)?);
                 }
             }
         }
-        sheets.extend(new_sheets);
-        let players = kept + names.len();
-        Manifest { model: self.file.checksum.clone(), skip_moves: self.skip_moves, players, sheets }
-            .publish(&binder.folder, self.file)?;
-        Ok(Enrolled { players: names.len(), replaced, in_gallery: players })
+        Ok(left)
     }
 
     fn binder(&self) -> Binder {
@@ -122,23 +152,32 @@ impl Enrolment<'_> {
 
     fn profiles(&self, players: Range<usize>, progress: &Progress) -> Result<Vec<Profile>> {
         let lens = Lens::skipping(&self.file.model, self.skip_moves);
-        let pick = |player: usize| {
-            let games = self.dataset.counts()[player];
-            (player, (games.saturating_sub(self.latest)..games).filter(|_| games >= self.min_games).collect())
-        };
-        let task = |picks: &[(usize, Vec<u32>)]| {
-            let mut profiles = Vec::new();
-            for ((player, _), games) in picks.iter().zip(lens.records(self.dataset, picks)?) {
+        let task = |players: &[usize]| {
+            let picks = players.iter().map(|&player| Ok((player, self.games(player)?)));
+            let (mut picks, mut profiles) = (picks.collect::<Result<Vec<_>>>()?, Vec::new());
+            picks.retain(|(_, games)| !games.is_empty());
+            for ((player, _), games) in picks.iter().zip(lens.records(self.dataset, &picks)?) {
                 let profile = lens.profile(self.dataset.player(*player)?.name, Record::of(&games));
                 // Only an evaluation has a use for the openings.
                 profiles.push(Profile { openings: Vec::new(), ..profile });
             }
-            progress.advance(picks.len() as u64);
+            progress.advance(players.len() as u64);
             Ok(profiles)
         };
-        let picks: Vec<_> = players.map(pick).collect();
-        let profiles = picks.par_chunks(TASK_PLAYERS).map(task).collect::<Result<Vec<_>>>()?;
-        let fewest = self.min_games.min(self.latest).max(1);
-        Ok(profiles.into_iter().flatten().filter(|profile| profile.games() >= fewest).collect())
+        let profiles =
+            Vec::from_iter(players).par_chunks(TASK_PLAYERS).map(task).collect::<Result<Vec<_>>>()?;
+        Ok(profiles.into_iter().flatten().collect())
+    }
+
+    /// The ordinals of the games that make a player's vector, among those with a move that is not ignored. None if
+    /// they have too few.
+    fn games(&self, player: usize) -> Result<Vec<u32>> {
+        let mut games = Vec::new();
+        for ordinal in 0..self.dataset.counts()[player] {
+            let (game, side) = self.dataset.game(player, ordinal)?;
+            games.extend(Some(ordinal).filter(|_| game.moves_by(side) > self.skip_moves as usize));
+        }
+        let wanted = if games.len() < self.min_games as usize { 0 } else { self.latest as usize };
+        Ok(games.split_off(games.len().saturating_sub(wanted)))
     }
 }

@@ -18,7 +18,7 @@ pub fn write(gallery: &Gallery, path: &Path) -> Result<usize> {
     };
     let mut file = AtomicFile::create(path)?;
     format(gallery, &mut file)?;
-    file.commit().map(|()| gallery.manifest.players)
+    file.commit().map(|()| gallery.players())
 }
 
 fn arrow(gallery: &Gallery, out: &mut AtomicFile) -> Result<()> {

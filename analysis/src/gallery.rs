@@ -49,14 +49,20 @@ impl Manifest {
         folder.join(&model_name).write(&model.bytes)?;
         folder.join(MANIFEST).write(file::to_json(self)?.as_bytes())?;
         let is_outdated = |name: &String| {
-            let is_sheet =
-                name.starts_with(SHEET) && name.ends_with(".arrow") && name.matches('.').count() == 2;
-            let is_model =
-                name.starts_with(MODEL) && name.ends_with(".safetensors") && name.len() == model_name.len();
-            (is_sheet || is_model) && *name != model_name && !self.sheets.contains(name)
+            let is_own = |prefix, extension| {
+                let stem = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(extension));
+                stem.and_then(|stem| stem.rsplit('.').next()).is_some_and(is_checksum)
+            };
+            (is_own(SHEET, ".arrow") || is_own(MODEL, ".safetensors"))
+                && *name != model_name
+                && !self.sheets.contains(name)
         };
         folder.list()?.into_iter().filter(is_outdated).try_for_each(|name| folder.join(&name).remove())
     }
+}
+
+fn is_checksum(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Gallery {
@@ -71,6 +77,11 @@ impl Gallery {
     /// Where it is.
     pub fn folder(&self) -> &Place {
         &self.binder.folder
+    }
+
+    /// How many are enrolled.
+    pub fn players(&self) -> usize {
+        self.manifest.players
     }
 
     /// Each player's first this many moves are ignored.

@@ -13,7 +13,7 @@ mod search;
 mod sheet;
 
 pub use belief::Verdict;
-pub use enrolment::{Enrolled, Enrolment};
+pub use enrolment::{Earlier, Enrolled, Enrolment};
 pub use gallery::Gallery;
 pub use profile::{ModelFile, Profile};
 pub use profiler::{Profiler, Profiles};

@@ -26,6 +26,8 @@ pub struct Answer<'a> {
     pub matches: Vec<Match>,
     /// `None` if "nobody in this gallery" is likelier than any one player.
     pub likeliest: Option<String>,
+    /// That it is the likeliest of the enrolled players, who need not be among the matches.
+    pub likeliest_probability: Option<f64>,
     /// That the player is not enrolled. `None` if the model has no calibration.
     pub nobody_probability: Option<f64>,
     /// The query's games that are also behind an enrolled vector.
@@ -124,6 +126,7 @@ impl Gallery {
                 None => matches.first().map(|nearest| nearest.player.clone()),
             },
             matches,
+            likeliest_probability: belief.map(|belief| belief.probability(belief.best, prior)),
             nobody_probability: belief.map(|belief| belief.nobody(prior)),
             enrolled_games: findings.shared_marks.len(),
         }

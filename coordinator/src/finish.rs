@@ -6,6 +6,8 @@ use rand::seq::{IndexedRandom, SliceRandom, index};
 
 /// Players in one plan. Each has their own shards, so that the worker sees their games together.
 const PLAN_PLAYERS: usize = 8;
+/// A worker fits no calibration on fewer, so their games are better trained on.
+const FEWEST_PLAYERS: usize = 10;
 /// The most games before the reserved ones that the calibration uses.
 const REFERENCE_GAMES: usize = 64;
 
@@ -18,6 +20,9 @@ pub fn reserved(counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<u3
     let mut players: Vec<_> = (0..counts.len() as u32).filter(is_fit).collect();
     players.shuffle(&mut Seed(settings.train.split_seed).of("calibration").rng());
     players.truncate(settings.calibration.players);
+    if players.len() < FEWEST_PLAYERS {
+        players.clear();
+    }
     players.sort_unstable();
     players
 }

@@ -51,7 +51,10 @@ impl Column {
         let (steps, report) = (MetricsLog::read(&run.metrics())?, run.folder().join("report.json"));
         let mut figures = Vec::new();
         if report.exists()? {
-            let Evaluation { quoted, query_games, conditions, .. } = file::read_json(&report)?;
+            let Evaluation { step, quoted, query_games, conditions, .. } = file::read_json(&report)?;
+            if steps.last().is_some_and(|last| last.step != step) {
+                tracing::warn!("the figures of {} are those of step {step}: evaluate it again", run.folder());
+            }
             let changed = conditions.into_iter().filter(|figure| figure.condition != Condition::Unchanged);
             figures.extend(query_games.into_iter().chain(changed).filter(|figure| figure.group == quoted));
         } else {
@@ -81,6 +84,7 @@ impl Column {
             ("dataset", self.data.chars().take(8).collect()),
             ("steps taken", self.steps.to_string()),
             ("seconds", format!("{:.0}", self.seconds)),
+            ("candidates", self.figures.first().map_or("-".into(), |figure| figure.candidates.to_string())),
             ("last loss", self.loss.map(|loss| format!("{loss:.3}")).unwrap_or_default()),
         ];
         let figure = |figure: &Figure| {

@@ -5,12 +5,12 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_analysis::{Enrolment, Gallery, ModelFile};
+use chessprint_analysis::{Earlier, Enrolled, Enrolment, Gallery, ModelFile};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_ingest::Ingest;
-use chessprint_models::Backend;
+use chessprint_models::{Backend, Opening};
 use chessprint_store::{
-    Run, Settings, Share,
+    Place, Run, Settings, Share,
     folder::{self, Kind},
     misuse,
     settings::Layers,
@@ -19,6 +19,9 @@ use chessprint_telemetry::counted;
 use serde_json::json;
 
 use crate::options::{Common, Computing, Privacy, Reading, adopt};
+
+/// With a number, the name of a temporary dataset in the gallery's folder.
+const SPOOL: &str = "games-";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,9 +37,15 @@ pub struct Arguments {
     /// The gallery's folder; without --add, a gallery that is already there is replaced
     #[arg(long, value_name = "GALLERY")]
     out: PathBuf,
-    /// Keep the gallery's model and players; anyone who is enrolled again gets a vector of the new games alone
+    /// Keep the gallery's model and players, and add those whom it lacks
     #[arg(long)]
     add: bool,
+    /// With --add: anyone who is already enrolled gets a vector of the new games alone
+    #[arg(long, requires = "add")]
+    replace: bool,
+    /// Enrol only this player of the sources; may be given many times
+    #[arg(long, value_name = "NAME", conflicts_with = "data")]
+    player: Vec<String>,
     /// Enrol only players with at least this many games
     #[arg(long, value_name = "N", default_value_t = 1)]
     min_games: u32,
@@ -63,6 +72,7 @@ impl Arguments {
         for (key, value) in [("select.rule", "all"), ("select.bots", "true"), ("select.self_play", "true")] {
             everyone.set(key, value, "enroll");
         }
+        everyone.set_list("select.players", &self.player, "--player");
         let settings =
             adopt(&everyone.under(common.layers(&[&self.reading, &self.privacy, &self.computing])?))?;
         if self.data.is_some()
@@ -84,6 +94,12 @@ impl Arguments {
         if earlier.as_ref().is_some_and(|gallery| !gallery.takes(file, skip_moves)) {
             misuse!("{} was made with another --model or --skip-moves: leave those out", self.out.display());
         }
+        if ![0, Opening::MOVES.into()].contains(&skip_moves) {
+            tracing::warn!(
+                "probabilities are fitted for skipping 0 or {} moves, and are rough otherwise",
+                Opening::MOVES
+            );
+        }
         let folder = earlier.as_ref().and_then(|gallery| gallery.folder().path()).unwrap_or(&self.out);
         let mut claim = folder::claim(folder, Kind::Gallery)?;
         if self.part.is_some() {
@@ -91,16 +107,16 @@ impl Arguments {
         }
 
         // Sources become a dataset for the while, which drops duplicates and bounds the memory.
-        let spool = folder.join(format!("games-{}", self.part.unwrap_or(Share::ALL).index()));
+        let spool = folder.join(format!("{SPOOL}{}", self.part.unwrap_or(Share::ALL).index()));
         let (dataset, mut row) = self.dataset(&spool, &settings)?;
         let latest = self.latest.unwrap_or(u32::MAX);
         let enrolment =
             Enrolment { file, dataset: &dataset, folder, skip_moves, min_games: self.min_games, latest };
         let done = self.enrol(&enrolment, earlier.as_ref(), &mut row);
         drop(dataset);
-        if self.data.is_none() {
-            fs::remove_dir_all(&spool)?;
-        }
+        // The last command also removes what stopped parts have left.
+        let is_over = |path: &PathBuf| *path == spool || self.part.is_none();
+        spools(folder)?.into_iter().filter(is_over).try_for_each(fs::remove_dir_all)?;
         let words = done?;
         common.output().result(&row, || [words])
     }
@@ -133,16 +149,28 @@ impl Arguments {
             row["files"] = files.into();
             return Ok(format!("This part is done: {} of vectors in {folder}", counted(files, "file")));
         }
-        let enrolled = enrolment.finish(earlier)?;
-        row["players_enrolled"] = enrolled.players.into();
-        row["players_replaced"] = enrolled.replaced.into();
-        row["players_in_gallery"] = enrolled.in_gallery.into();
-        let words = format!("Enrolled {} in {folder}", counted(enrolled.players, "player"));
+        let Enrolled { players, known, in_gallery } = enrolment.finish(match earlier {
+            Some(gallery) if self.replace => Earlier::Updated(gallery),
+            Some(gallery) => Earlier::Kept(gallery),
+            None => Earlier::Dropped,
+        })?;
+        (row["players_enrolled"], row["players_known"]) = (players.into(), known.into());
+        row["players_in_gallery"] = in_gallery.into();
+        let words = format!("Enrolled {} in {folder}", counted(players, "player"));
+        let fate = if self.replace { "replaced" } else { "left as they were" };
         Ok(match earlier {
             Some(_) => {
-                format!("{words}, replacing {}; it now has {}", enrolled.replaced, enrolled.in_gallery)
+                format!("{words}, which now has {in_gallery}. Those already there ({known}) were {fate}.")
             }
             None => words,
         })
     }
+}
+
+/// The temporary datasets in a gallery's folder.
+fn spools(folder: &Path) -> Result<Vec<PathBuf>> {
+    let names = Place::on_disk(folder).list()?.into_iter();
+    let numbered =
+        names.filter(|name| name.strip_prefix(SPOOL).is_some_and(|rest| rest.parse::<usize>().is_ok()));
+    Ok(numbered.map(|name| folder.join(name)).filter(|path| path.join(".chessprint-data").exists()).collect())
 }

@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
-    options::{Common, Computing},
+    options::{Common, Computing, Prior},
     output::Output,
     tables,
 };
@@ -33,12 +33,14 @@ pub struct Arguments {
     /// Another dataset to measure on, or the run's own if it has moved
     #[arg(long, value_name = "DATA")]
     data: Option<PathBuf>,
-    /// Measure a checkpoint in place of the finished model: its step, `latest`, or its file
+    /// Measure a checkpoint in place of the finished model: its step, `latest`, or its file in the run
     #[arg(long, value_name = "STEP")]
     checkpoint: Option<PathBuf>,
     /// Only embed share I of N of the games, counting from 0; the same command without --part then finishes
     #[arg(long, value_name = "I/N")]
     part: Option<Share>,
+    #[command(flatten)]
+    prior: Prior,
     #[command(flatten)]
     computing: Computing,
 }
@@ -46,7 +48,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let run = Run::open(&self.run)?;
-        let (settings, info) = (common.settings_from(&run, "evaluate.", &[&self.computing])?, run.info()?);
+        let (settings, info) =
+            (common.settings_from(&run, "evaluate.", &[&self.prior, &self.computing])?, run.info()?);
         let (dataset, backend) =
             (Dataset::open(self.data.as_ref().unwrap_or(&info.data))?, Backend::open(&settings.runtime)?);
         let is_own = dataset.fingerprint() == info.fingerprint;
@@ -85,7 +88,14 @@ fn find_checkpoint(run: &Run, choice: &Path) -> Result<Place> {
     let step = match choice.to_str().map(|text| (text, text.parse::<u64>())) {
         Some(("latest", _)) => run.checkpoints().newest_whole()?,
         Some((_, Ok(step))) => step,
-        _ => return Place::parse(choice),
+        // Another run's file may have been trained on the players whom this one holds out.
+        _ => {
+            let is_chosen = |step: &&u64| {
+                let own = run.checkpoints().at(**step).path().and_then(|path| path.canonicalize().ok());
+                own.is_some() && own == choice.canonicalize().ok()
+            };
+            steps.iter().find(is_chosen).copied().unwrap_or(u64::MAX)
+        }
     };
     if !steps.contains(&step) {
         bail!("{} has no checkpoint {}: it has those of the steps {steps:?}", run.folder(), choice.display());
@@ -96,7 +106,7 @@ fn find_checkpoint(run: &Run, choice: &Path) -> Result<Place> {
 /// Fits to a checkpoint what training fits at its end, on the same games.
 fn finish(checkpoint: &ModelFile, dataset: &Dataset, run: &Run, backend: Backend) -> Result<ModelFile> {
     let (settings, model) = (run.settings()?, &checkpoint.model);
-    ensure!(*model.settings() == settings.model, "that checkpoint is not of the network of {}", run.folder());
+    ensure!(*model.settings() == settings.model, "that checkpoint does not fit {}", run.folder());
     let mut fitting = Fitting::new(model, &settings);
     for plan in chessprint_coordinator::finish_plans(dataset.counts(), &run.info()?.held_out, &settings) {
         let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::service::windows(dataset, shard));
@@ -134,7 +144,15 @@ fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
     let id = |dataset: &Dataset, player| dataset.player(player).map(|player| PlayerId::new(player.name));
     let trained = (0..own.counts().len()).filter(is_trained).map(|player| id(&own, player));
     let trained = trained.collect::<Result<HashSet<_>>>()?;
-    players.map(|player| Ok(group(trained.contains(&id(dataset, player)?)))).collect()
+    let groups = players.map(|player| Ok(group(trained.contains(&id(dataset, player)?))));
+    let groups = groups.collect::<Result<Vec<_>>>()?;
+    if groups.contains(&Group::Seen) {
+        return Ok(groups);
+    }
+    tracing::warn!(
+        "no name here was trained on: these players are new, unless pseudonyms hide that they are not"
+    );
+    Ok(vec![Group::All; groups.len()])
 }
 
 /// Prints the figures, and writes them to the run as `stem.html` and `stem.json`.

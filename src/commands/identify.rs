@@ -36,11 +36,11 @@ impl Arguments {
         let sources = self.sources.resolve(&settings)?;
         let queries = gallery.profiler(self.player.as_deref()).profiles(&sources, &settings.sources)?;
         let answers = gallery.identify(&queries.0, self.top as usize, settings.identify.prior)?;
-        let enrolled: usize = answers.iter().map(|answer| answer.enrolled_games).sum();
-        if enrolled > 0 {
+        let tainted = answers.iter().filter(|answer| answer.enrolled_games > 0).count();
+        if tainted > 0 {
+            let players = counted(tainted, "player");
             tracing::warn!(
-                "the gallery was itself made from {} of these queries, so their matches are too good",
-                counted(enrolled, "game")
+                "the scores of {players} are too good: some of their games are in the gallery itself"
             );
         }
         if answers.iter().any(|answer| answer.nobody_probability.is_none()) {
@@ -51,11 +51,15 @@ impl Arguments {
 }
 
 pub fn warn_of_no_calibration() {
-    tracing::warn!("this model gives no probabilities: its training had too few players with enough games");
+    tracing::warn!("this model gives no probabilities: fewer than ten players were there to calibrate it on");
 }
 
 fn words(answer: &Answer<'_>) -> Vec<String> {
-    let verdict = answer.likeliest.as_deref().unwrap_or("nobody in this gallery");
+    let verdict = match (&answer.likeliest, answer.likeliest_probability) {
+        (Some(player), Some(probability)) => format!("{player} ({})", chance(probability)),
+        (Some(player), None) => player.clone(),
+        (None, _) => "nobody in this gallery".into(),
+    };
     let line = |Match { player, score, probability, .. }: &Match| {
         format!("  {:>4}  {score:>6.3}  {player}", probability.map(chance).unwrap_or_default())
     };

@@ -1,7 +1,11 @@
-use std::{ffi::OsString, fs, path::PathBuf};
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
-use chessprint_analysis::{Enrolment, ModelFile};
+use chessprint_analysis::{Earlier, Enrolment, Gallery, ModelFile};
 use chessprint_dataset::{Dataset, Source, simulate::Population};
 use chessprint_ingest::Ingest;
 use chessprint_models::{Backend, backend};
@@ -86,10 +90,7 @@ impl Arguments {
         let dataset = Dataset::open(&data)?;
         let file = ModelFile::read(&run.finished_model()?, Backend::open(&settings.runtime)?)?;
         evaluate::evaluate(&run, &file, &dataset, &settings, "report", output)?;
-        let (_gallery_claim, latest) =
-            (folder::claim(&gallery, Kind::Gallery)?, settings.evaluate.reference_games as u32);
-        Enrolment { file: &file, dataset: &dataset, folder: &gallery, skip_moves: 0, min_games: 1, latest }
-            .finish(None)?;
+        enrol(&file, &dataset, &gallery, settings.evaluate.reference_games as u32)?;
 
         let next = match is_simulated {
             true => "chessprint run lichess:2013-01".into(),
@@ -106,4 +107,18 @@ impl Arguments {
             [String::new(), advice.into(), format!("  {next}")]
         })
     }
+}
+
+/// Players whom `enroll --add` has put in the gallery stay, unless the model has changed.
+fn enrol(file: &ModelFile, dataset: &Dataset, folder: &Path, latest: u32) -> Result<()> {
+    let (_claim, found) = (folder::claim(folder, Kind::Gallery)?, Gallery::open(folder, Backend::Fused).ok());
+    let earlier = found.as_ref().filter(|gallery| gallery.takes(file, 0));
+    if earlier.is_none() && found.as_ref().is_some_and(|gallery| gallery.players() > dataset.counts().len()) {
+        tracing::warn!(
+            "the model has changed, so players who were added to {} must be added again",
+            folder.display()
+        );
+    }
+    let enrolment = Enrolment { file, dataset, folder, skip_moves: 0, min_games: 1, latest };
+    enrolment.finish(earlier.map_or(Earlier::Dropped, Earlier::Kept)).map(drop)
 }

@@ -27,6 +27,8 @@ fn parts_and_a_checkpoint_of_the_last_step_give_the_same_figures() {
     let report = sandbox.read("run/report.json");
     assert_ne!(sandbox.json("evaluate run --checkpoint 10"), whole);
     assert!(sandbox.read("run/report.json") == report && sandbox.path("run/report-step-10.html").exists());
+    sandbox.json("evaluate run --checkpoint run/checkpoints/step-00000010.safetensors --part 0/12");
+    sandbox.fails("evaluate run --checkpoint run/model.safetensors", 1, &["no checkpoint"]);
     sandbox.fails("evaluate run --checkpoint 7", 1, &["no checkpoint 7", "[20, 10]"]);
 }
 
@@ -45,6 +47,11 @@ fn in_another_dataset_trained_players_are_known_by_name() {
     assert_eq!(players(&own), [("unseen".into(), 4.0), ("seen".into(), 16.0), ("all".into(), 20.0)]);
     assert_eq!(players(&other), [("unseen".into(), 5.0), ("seen".into(), 16.0), ("all".into(), 21.0)]);
     assert_eq!(sandbox.list("run").iter().filter(|name| name.starts_with("report")).count(), 4);
+
+    sandbox.write("key", "sixteen bytes or more");
+    sandbox.json("ingest dumps --pseudonymise key --out hidden");
+    let hidden = sandbox.json("evaluate run --data hidden --set evaluate.query_games=[2]");
+    assert_eq!(players(&hidden), [("all".into(), 20.0)]);
 }
 
 /// 3,000 players play one game over and over, in pairs who share it, so each has exactly one rival. They fill more

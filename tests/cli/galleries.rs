@@ -61,11 +61,20 @@ fn players_are_added_and_replaced_and_a_failure_changes_nothing() {
     sandbox.fails("enroll first.pgn --model run --min-games 2 --out new", 1, &["lower --min-games"]);
     assert!(files(&sandbox, "gallery") == before && !sandbox.path("new").exists());
 
-    let added = sandbox.json("enroll second.pgn --add --out gallery").remove(0);
-    assert_eq!(
-        ["players_enrolled", "players_replaced", "players_in_gallery"].map(|key| number(&added[key])),
-        [2.0, 1.0, 3.0]
+    let add = |flags: &str| {
+        let added = sandbox.json(&format!("enroll second.pgn --add --out gallery {flags}")).remove(0);
+        ["players_enrolled", "players_known", "players_in_gallery"].map(|key| number(&added[key]))
+    };
+    assert_eq!([add("--player alder"), add("")], [[0.0, 1.0, 2.0], [1.0, 1.0, 3.0]]);
+    assert_eq!(sandbox.json("identify first.pgn --gallery gallery")[0]["enrolled_games"], 1);
+    // What a user has put there stays, and what a stopped part has left goes.
+    sandbox.json("export gallery --out gallery/players-2026.12.arrow");
+    sandbox.json("ingest first.pgn --select all --out gallery/games-7");
+    assert_eq!(add("--replace"), [2.0, 2.0, 3.0]);
+    assert!(
+        sandbox.path("gallery/players-2026.12.arrow").exists() && !sandbox.path("gallery/games-7").exists()
     );
+    assert_eq!(sandbox.json("identify first.pgn --gallery gallery")[0]["enrolled_games"], 0);
     let answers = sandbox.json("identify first.pgn second.pgn --gallery gallery");
     let found: Vec<_> = answers
         .iter()
@@ -81,7 +90,12 @@ fn enrolled_games_are_noticed_under_any_name_and_typing_errors_get_advice() {
     sandbox.write("known.pgn", game(&[("White", "Alder"), ("Black", "birch")], LONG));
     sandbox.write("asked.pgn", game(&[("White", "someone"), ("Black", "?")], LONG));
     sandbox.json("enroll known.pgn --model run --out gallery");
-    assert!(sandbox.text("identify asked.pgn --gallery gallery").1.contains("made from 1 game of these"));
+    assert!(
+        sandbox
+            .text("identify asked.pgn --gallery gallery")
+            .1
+            .contains("the scores of 1 player are too good")
+    );
     assert!(sandbox.text("verify asked.pgn known.pgn --other alder --model run").1.contains("share 1 game"));
 
     sandbox.fails("identify known.pgn --gallery gallery --player Adler", 1, &["did you mean \"Alder\"?"]);
@@ -125,4 +139,28 @@ fn exported_names_stay_text_and_vectors_have_unit_length() {
     let batch = chessprint_dataset::ipc::decode(bytes.into(), &checksum).unwrap();
     assert_eq!((batch.num_rows(), batch.num_columns()), (2, 3));
     sandbox.fails("export gallery --out players.xlsx", 2, &[".arrow or .csv"]);
+}
+
+#[test]
+fn the_latest_games_are_the_latest_with_a_move_to_see() {
+    let sandbox = Sandbox::with_model();
+    let games =
+        [("2022.01.01", LONG), ("2022.01.02", LONG), ("2022.01.03", LONG), ("2022.01.04", "1. d4 d5")];
+    sandbox.write(
+        "known.pgn",
+        games.map(|(date, moves)| game(&[("White", "alder"), ("Date", date)], moves)).concat(),
+    );
+    sandbox.json("enroll known.pgn --model run --out gallery --skip-moves 2 --min-games 3 --latest 2");
+    assert_eq!(sandbox.json("similar --gallery gallery --player alder")[0]["games"], 2);
+}
+
+#[test]
+fn repeating_the_main_job_keeps_players_who_were_added() {
+    let sandbox = Sandbox::with_dataset();
+    let job = format!("run dumps --out project --steps 2 --set evaluate.conditions=[] {TINY}");
+    sandbox.json(&job);
+    sandbox.write("new.pgn", game(&[("White", "alder")], LONG));
+    sandbox.json("enroll new.pgn --add --out project");
+    sandbox.json(&job);
+    assert_eq!(sandbox.json("export project --out all.csv")[0]["players"], 21);
 }

@@ -74,7 +74,8 @@ fn status_and_metrics_follow_the_run_and_need_the_token() {
 
     let targets: Value = serde_json::from_str(&get(&address, "/targets", true).1).unwrap();
     let [worker, ingest] = [0, 1].map(|group| targets[group]["targets"][0].as_str().unwrap());
-    wait_until(|| metric(&address, "workers{role=\"team\"}") == 2.0);
+    // The gauge is absent until the coordinator first samples it.
+    wait_until(|| get(&address, "/metrics", true).1.contains("\nchessprint_workers{role=\"team\"} 2\n"));
     assert!(
         metric(worker, "phase_seconds_total{phase=\"backward\"}") > 0.0
             && metric(worker, "memory_bytes") > 1e6

@@ -92,7 +92,9 @@ fn any_other_change_is_refused_by_name() {
 fn init_starts_from_another_runs_network_and_weights() {
     let sandbox = Sandbox::with_dataset();
     sandbox.json(&train("first", "--steps 200"));
-    let loss = |command: &str| sandbox.json(command)[0]["loss"].as_f64().unwrap();
+    // Measured on whole games with all their features.
+    let whole = "--set model.compact.opening_dropout=0 --set model.compact.game_feature_dropout=0";
+    let loss = |command: &str| sandbox.json(&format!("{command} {whole}"))[0]["loss"].as_f64().unwrap();
     let tuned = loss(
         "train style --data data --out tuned --steps 1 --init first --set batch.players=8 --set batch.games=4",
     );

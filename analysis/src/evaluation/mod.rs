@@ -41,6 +41,8 @@ pub struct Evaluation {
     pub fingerprint: String,
     /// The most games behind a candidate's vector.
     pub reference_games: usize,
+    /// The chance that a player is a candidate, which `open_set` and `reliability` assume.
+    pub prior: f64,
     /// The group whose figures should be quoted, and whom `open_set` and `reliability` are about.
     pub quoted: Group,
     /// For each group, among all the players.
@@ -163,6 +165,7 @@ impl<'a> Evaluator<'a> {
             sources: self.dataset.sources().into(),
             fingerprint: self.dataset.fingerprint().into(),
             reference_games: plain.reference_games,
+            prior,
             quoted,
             everyone: self.everyone.figures(&among_everyone, group_of),
             pools: draws.figures(&among_everyone, self.settings.evaluate.pool),

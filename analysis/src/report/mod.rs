@@ -157,7 +157,8 @@ fn open_set(evaluation: &Evaluation) -> Markup {
         h2 { "When the player may be a stranger" }
         p {
             "The equal error rate (EER) is for “is this the same person?”. For the rest each query is asked twice, with its player "
-            "among the candidates and without, and the answer is “nobody” when that is likelier than any one player."
+            "among the candidates and without, and the answer is “nobody” when that is likelier than any one player. "
+            "The chance beforehand that the player is there is taken to be " (evaluation.prior) "."
         }
         div.pair {
             table {
@@ -174,7 +175,7 @@ fn open_set(evaluation: &Evaluation) -> Markup {
                 }
             }
             @if evaluation.reliability.is_empty() {
-                p.note { "This model gives no probabilities: its training had too few players with enough games." }
+                p.note { "This model gives no probabilities: fewer than ten players were there to calibrate it on." }
             } @else {
                 (chart::lines("How often it is right", ("probability given to the likeliest player", Scale::Percent), Scale::Percent, &curves))
             }
