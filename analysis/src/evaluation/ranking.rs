@@ -61,8 +61,10 @@ impl Trial<'_> {
         note: impl Fn(&mut Notes, &Row<'_>) + Sync,
     ) -> Result<Vec<Standing<Notes>>> {
         let (blocks, width, mut all) = (self.all_saved()?, self.binder.width, Vec::new());
-        let progress = Progress::new("rank", Unit::Items("blocks"), 0, blocks.len().pow(2) as u64);
-        for (block, saved) in &blocks {
+        let asked: Vec<_> =
+            blocks.iter().filter(|(block, _)| self.queries(block.clone()).next().is_some()).collect();
+        let progress = Progress::new("rank", Unit::Items("blocks"), 0, (asked.len() * blocks.len()) as u64);
+        for (block, saved) in asked {
             let (queries, own) = (self.binder.open(&saved.queries)?, self.binder.open(&saved.references)?);
             let vectors = queries.vectors(queries.rows());
             let counts: Vec<_> = queries.rows().map(|row| unit_counts(queries.openings(row))).collect();

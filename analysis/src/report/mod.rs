@@ -219,7 +219,8 @@ fn training(steps: &[StepRecord]) -> Markup {
     );
     html! {
         h2 { "Training" }
-        p { "Accuracy here is of single games, among the players of one batch. Validation is one fixed batch of held-out players." }
+        p { "Accuracy here is of single games, among the players of one batch. Validation is one fixed batch of held-out players, "
+            "if there are any, with nothing hidden from the network." }
         div.pair {
             (chart::lines("Loss", ("step", Scale::Linear), Scale::Linear, &losses))
             (chart::lines("Accuracy", ("step", Scale::Linear), Scale::Percent, &accuracies))
