@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use chessprint_store::{ModelInfo, TensorFile};
+
 use crate::support::{Sandbox, TINY, wait_until};
 
 const STEPS: u64 = 400;
@@ -92,13 +94,16 @@ fn any_other_change_is_refused_by_name() {
 fn init_starts_from_another_runs_network_and_weights() {
     let sandbox = Sandbox::with_dataset();
     sandbox.json(&train("first", "--steps 200"));
-    // Measured on whole games with all their features.
-    let whole = "--set model.compact.opening_dropout=0 --set model.compact.game_feature_dropout=0";
-    let loss = |command: &str| sandbox.json(&format!("{command} {whole}"))[0]["loss"].as_f64().unwrap();
-    let tuned = loss(
-        "train style --data data --out tuned --steps 1 --init first --set batch.players=8 --set batch.games=4",
-    );
-    assert!(tuned < 0.7 * loss(&train("fresh", "--steps 1")));
+    // A step at a rate of zero leaves the weights as they began.
+    let still = "--steps 1 --set optimiser.learning_rate=0";
+    sandbox.json(&format!("train style --data data --out tuned --init first {still}"));
+    sandbox.json(&train("fresh", still));
+    let weights = |run: &str| {
+        let mut arrays = TensorFile::<ModelInfo>::decode(&model(&sandbox, run), run).unwrap().arrays;
+        ["features.weight", "reader.weight", "projection.weight", "ge2e.scale"]
+            .map(|name| arrays.remove(name).unwrap())
+    };
+    assert!(weights("tuned") == weights("first") && weights("fresh") != weights("first"));
     sandbox.fails(
         &train("wider", "--init first --set model.embedding=32"),
         2,
