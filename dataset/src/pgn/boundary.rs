@@ -144,9 +144,13 @@ pub(super) fn ends_in_result(text: &[u8]) -> bool {
 pub(crate) fn last_seam(text: &[u8]) -> Option<usize> {
     memchr::memmem::rfind_iter(text, b"\n[").map(|at| at + 1).find(|&start| {
         let before = text[..start].trim_ascii_end();
+        // A remark, or a line that holds a tag anywhere, however broken, may be part of the same header.
         let follows_moves = || {
-            memrchr2(b'\n', b'\r', before)
-                .is_some_and(|end| tag_pair::read(&text[skip_space(text, end)..]).is_none())
+            memrchr2(b'\n', b'\r', before).map(|end| skip_space(text, end)).is_some_and(|line| {
+                let mut brackets = (line..before.len()).filter(|&at| text[at] == b'[');
+                !matches!(text.get(line), Some(b'%' | b';'))
+                    && brackets.all(|at| tag_pair::read(&text[at..]).is_none())
+            })
         };
         let is_outside_comments = || {
             let near = &text[start..text.len().min(start + LOOKAHEAD)];
@@ -154,4 +158,18 @@ pub(crate) fn last_seam(text: &[u8]) -> Option<usize> {
         };
         ends_in_result(before) && tag_pair::starts(&text[start..]) && follows_moves() && is_outside_comments()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_seam_follows_a_broken_tag_that_ends_like_a_game() {
+        let seam = |line: &str| last_seam(format!("\n{line}\n\n[Site \"a\"]\n\n1. d4 {{ }}").as_bytes());
+        assert_eq!(seam("1. e4 { [%clk 0:03:00] } 1-0"), Some(31));
+        for line in ["[Event \"cut 1-0", "junk[Event \"cut 1-0", "[W1-0", "; 1-0"] {
+            assert_eq!(seam(line), None, "{line}");
+        }
+    }
 }
