@@ -42,10 +42,11 @@ async fn read(wire: &Wire, address: &str, seed: Seed, [players, games]: [u64; 2]
         let pick = |at: usize| {
             let draw = |purpose| seed.at((windows + at) as u64).of(purpose).0;
             let (player, ordinal) = ((draw("player") % players) as u32, (draw("game") % games) as u32);
-            v1::Pick { player, ordinal, place: (draw("place") % 100) as f32 / 100.0 }
+            v1::Pick { player, ordinal, place: (draw("place") % 100) as f32 / 100.0, game: 0 }
         };
         let shard = |index: usize| v1::Shard {
             picks: (30 * index..30 * index + 30).map(pick).collect(),
+            cut: v1::Cut::OwnMoves.into(),
             window: 32,
             clocks: 0,
         };

@@ -1,9 +1,11 @@
 //! The `chessprint` command: arguments and wiring.
 
 mod commands;
+mod listing;
 mod options;
 mod output;
 mod platform;
+mod recipe;
 mod services;
 mod tables;
 mod workers;
@@ -22,7 +24,7 @@ use crate::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Turns chess games into player vectors, and identifies players by them.
+/// Learns from chess games who is playing, what they will play, and how a game will end.
 #[derive(Parser)]
 #[command(version, after_help = "To see it all work on simulated players: chessprint run")]
 struct Arguments {

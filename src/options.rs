@@ -5,13 +5,33 @@ use std::{env, ffi::OsString, path::PathBuf};
 use anyhow::Result;
 use chessprint_dataset::Source;
 use chessprint_store::{Run, Settings, misuse, settings::Layers};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::output::Output;
 
 /// Flags that put their values among the settings.
 pub trait Flags {
     fn apply(&self, layers: &mut Layers);
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Task {
+    /// Vectors that tell players apart
+    Style,
+    /// The move that a player will make
+    Moves,
+    /// Who will win a game
+    Outcome,
+}
+
+impl Task {
+    /// Makes it the task, whatever `layers` say.
+    pub fn over(self, mut layers: Layers) -> Layers {
+        self.to_possible_value()
+            .into_iter()
+            .for_each(|name| layers.set("task", name.get_name(), "the command"));
+        layers
+    }
 }
 
 /// Declares a group of flags, each `name: "placeholder" => "key"`, or without a placeholder a switch.
@@ -70,13 +90,13 @@ flags! { Privacy, "Selection" {
 }}
 
 flags! { Training, "Training" {
-    /// The network and its schedule; `chessprint config --preset NAME` shows one [default: compact]
+    /// The network and its schedule; `chessprint config TASK --preset NAME` shows one [default: compact]
     preset: "NAME" => "preset",
     /// How many steps to train for
     steps: "N" => "train.steps",
     /// Decides the first weights and the batches
     seed: "N" => "train.seed",
-    /// The share of players kept out of training [default: 0.2]
+    /// The share of players kept out of training; for outcome, of games [default: 0.2]
     holdout: "SHARE" => "train.holdout",
 }}
 
@@ -165,10 +185,11 @@ impl Common {
         adopt(&self.layers(flags)?)
     }
 
-    /// The same, over those of an earlier run's settings that start with `prefix`.
-    pub fn settings_from(&self, run: &Run, prefix: &str, flags: &[&dyn Flags]) -> Result<Settings> {
+    /// The same, over those of a run's settings that say how it is evaluated and used.
+    pub fn settings_from(&self, run: &Run, flags: &[&dyn Flags]) -> Result<Settings> {
         let mut layers = Layers::default();
-        layers.inherit(&run.settings()?, prefix)?;
+        let own = run.settings()?;
+        ["evaluate.", "repertoire."].into_iter().try_for_each(|section| layers.inherit(&own, section))?;
         adopt(&layers.under(self.layers(flags)?))
     }
 

@@ -1,7 +1,10 @@
 //! An evaluation on standard output. As JSON every figure is a line; people get the main ones.
 
 use anyhow::Result;
-use chessprint_analysis::evaluation::{Evaluation, Figure, OpenSet};
+use chessprint_analysis::{
+    evaluation::{Evaluation, Figure, OpenSet},
+    findings::{Findings, Table},
+};
 use chessprint_store::settings::Condition;
 use chessprint_telemetry::counted;
 use serde::Serialize;
@@ -74,4 +77,29 @@ fn line(name: &str, figure: &Figure) -> String {
 pub fn with_interval(figure: &Figure) -> String {
     let [low, high] = figure.p_at_1_interval.map(|bound| 100.0 * bound);
     format!("{:.1}% ({low:.0}-{high:.0})", 100.0 * figure.p_at_1)
+}
+
+/// The same for moves and outcomes.
+pub fn print_findings(findings: &Findings, output: Output) -> Result<()> {
+    findings.tables.iter().try_for_each(|table| print_table(table, output))?;
+    output.say(&findings.headline)
+}
+
+pub fn print_table(found: &Table, output: Output) -> Result<()> {
+    table(output, &found.name, &found.rows, |_| None)?;
+    if !found.is_detail {
+        output.say(&format!("{}:", found.title))?;
+        aligned(&found.cells()).iter().try_for_each(|line| output.say(&format!("  {line}")))?;
+    }
+    Ok(())
+}
+
+/// The first column to the left, and the others to the right.
+pub fn aligned(rows: &[Vec<String>]) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let cell = |(column, cell)| match column {
+        0 => format!("{cell:<0$}", width(0)),
+        _ => format!("  {cell:>0$}", width(column)),
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(cell).collect()).collect()
 }

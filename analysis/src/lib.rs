@@ -1,10 +1,12 @@
-//! What is done with a trained model: galleries, identification, evaluation and its report.
+//! What is done with a trained model: galleries, identification, prediction, evaluation and its report.
 
 mod belief;
 mod enrolment;
 pub mod evaluation;
 pub mod export;
+pub mod findings;
 mod gallery;
+pub mod moves;
 pub mod names;
 mod profile;
 mod profiler;

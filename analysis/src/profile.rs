@@ -6,8 +6,10 @@ use anyhow::Result;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, Hidden, Side, Span, Windows};
 use chessprint_models::{Backend, Impression, Likeness, Opening, StyleModel};
-use chessprint_store::{Place, file};
+use chessprint_store::{Place, Run, file};
 use xxhash_rust::xxh3::Xxh3;
+
+use crate::moves::Lines;
 
 /// Games that are embedded together.
 const BATCH: usize = 32;
@@ -34,6 +36,11 @@ impl ModelFile {
         })
     }
 
+    /// The finished model of a run.
+    pub fn of(run: &Run, backend: Backend) -> Result<Self> {
+        Self::read(&run.finished_model()?, backend)
+    }
+
     /// Reads and checks a file.
     pub fn read(place: &Place, backend: Backend) -> Result<Self> {
         Self::decode(place.read()?, &place.to_string(), backend)
@@ -50,6 +57,8 @@ pub struct Profile {
     pub(crate) marks: Vec<u64>,
     /// The paths of each game's first few moves, for the baseline.
     pub(crate) openings: Vec<u16>,
+    /// For predicting their moves.
+    pub(crate) lines: Lines,
 }
 
 impl Profile {
@@ -65,6 +74,7 @@ pub(crate) struct Record {
     impression: Impression,
     marks: Vec<u64>,
     openings: Vec<u16>,
+    lines: Lines,
 }
 
 impl Record {
@@ -78,6 +88,7 @@ impl Record {
         self.impression.add(&other.impression);
         self.marks.extend(&other.marks);
         self.openings.extend(&other.openings);
+        self.lines.0.extend(&other.lines.0);
     }
 }
 
@@ -97,12 +108,13 @@ impl<'a> Lens<'a> {
         Opening::after_skipping(self.span.skip)
     }
 
-    pub fn profile(self, name: &str, Record { impression, marks, openings }: Record) -> Profile {
+    pub fn profile(self, name: &str, Record { impression, marks, openings, lines }: Record) -> Profile {
         Profile {
             name: name.into(),
             likeness: self.model.likeness(&impression, self.opening()),
             marks,
             openings,
+            lines: lines.latest(),
         }
     }
 
@@ -143,6 +155,7 @@ impl<'a> Observer<'a> {
             impression: Impression::default(),
             marks: shown.take(1).map(|_| mark(game, side)).collect(),
             openings: counted.map(|played| played.path()).collect(),
+            lines: if skip == 0 { Lines::of(game, side) } else { Lines::default() },
         });
         if self.windows.lengths().len() == BATCH { self.embed() } else { Ok(()) }
     }

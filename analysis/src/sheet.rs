@@ -17,7 +17,7 @@ use chessprint_models::{Evidence, Likeness};
 use chessprint_store::{Place, file};
 use half::{f16, slice::HalfFloatSliceExt};
 
-use crate::Profile;
+use crate::{Profile, moves::Lines};
 
 /// A folder of sheets. Each is called `STEM.CHECKSUM.arrow`, so it can be checked alone and is never overwritten by
 /// one that differs.
@@ -46,6 +46,7 @@ impl Binder {
             ("vector", rows_of(Float16Array::new(halves.into(), None), self.width)?),
             ("marks", lists::<UInt64Type>(profiles.iter().map(|profile| &profile.marks[..]))?),
             ("openings", lists::<UInt16Type>(profiles.iter().map(|profile| &profile.openings[..]))?),
+            ("lines", lists::<UInt16Type>(profiles.iter().map(|profile| &profile.lines.0[..]))?),
         ])?;
         let bytes = ipc::encode(&batch, Vec::new())?;
         let name = format!("{stem}.{}.arrow", file::checksum(&bytes));
@@ -101,22 +102,23 @@ pub struct Sheet {
     width: usize,
     marks: ListArray,
     openings: ListArray,
+    lines: ListArray,
 }
 
 impl Sheet {
     fn new(batch: &RecordBatch, width: usize) -> Option<Self> {
         let vectors: FixedSizeListArray = column(batch, "vector")?;
-        let (marks, openings): (ListArray, ListArray) = (column(batch, "marks")?, column(batch, "openings")?);
-        let fits = vectors.value_length() as usize == width
-            && (marks.value_type(), openings.value_type()) == (UInt64Type::DATA_TYPE, UInt16Type::DATA_TYPE);
+        let list = |name, kind| column::<ListArray>(batch, name).filter(|list| list.value_type() == kind);
+        let fits = vectors.value_length() as usize == width;
         Some(Self {
             names: column(batch, "player")?,
             games: column(batch, "games")?,
             clocks: column(batch, "clocks")?,
             vectors: vectors.values().as_primitive_opt::<Float16Type>().filter(|_| fits)?.clone(),
             width,
-            marks,
-            openings,
+            marks: list("marks", UInt64Type::DATA_TYPE)?,
+            openings: list("openings", UInt16Type::DATA_TYPE)?,
+            lines: list("lines", UInt16Type::DATA_TYPE)?,
         })
     }
 
@@ -151,6 +153,7 @@ impl Sheet {
             likeness: Likeness { vector: self.vectors(row..row + 1), evidence: self.evidence(row) },
             marks: self.marks(row).into(),
             openings: self.openings(row).into(),
+            lines: Lines(list::<UInt16Type>(&self.lines, row).into()),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The owner of a run: decides who works, plans the batches, records the steps, and keeps the checkpoints.
 
+mod assets;
 mod board;
 mod bottleneck;
-mod finish;
 mod hub;
 mod ledger;
 mod machine;
@@ -10,11 +10,12 @@ mod page;
 mod planner;
 mod resume;
 mod run;
+mod sampler;
 mod service;
 #[cfg(test)]
 mod simulation;
 
-pub use finish::finish_plans;
 pub use hub::Observer;
-pub use resume::Job;
+pub use resume::{Job, Maker};
 pub use run::{Coordinator, Ending};
+pub use sampler::{Stock, finish_plans};

@@ -18,6 +18,8 @@ pub type Time = Duration;
 
 pub struct Rules {
     pub steps: u64,
+    /// The workers may finish before `steps`.
+    pub may_stop_early: bool,
     pub shards: usize,
     /// The first generation waits up to `timeout` for this many. Only a team of this size uses NCCL.
     pub workers: usize,
@@ -199,7 +201,9 @@ impl Machine {
         self.append(&label.records);
         let is_next = match label.cargo() {
             Cargo::Checkpoint => self.view.saved < label.step && label.step <= self.logged,
-            Cargo::Model => label.step == self.rules.steps && label.step == self.view.saved,
+            Cargo::Model => {
+                (label.step == self.rules.steps || self.rules.may_stop_early) && label.step == self.view.saved
+            }
             _ => false,
         };
         if self.is_saving || !is_next || self.has_ended() {

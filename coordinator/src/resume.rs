@@ -3,14 +3,29 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_store::{Place, Run, RunInfo, Settings, file, misuse};
+use chessprint_store::{Asset, Place, Run, RunInfo, Settings, file, misuse};
+
+use crate::Stock;
 
 /// The sections of the settings that decide the model.
-const DECISIVE: [&str; 8] =
-    ["train.", "batch.", "model.", "loss.", "optimiser.", "schedule.", "whitening.", "calibration."];
+const DECISIVE: [&str; 10] = [
+    "task",
+    "train.",
+    "batch.",
+    "model.",
+    "loss.",
+    "optimiser.",
+    "schedule.",
+    "whitening.",
+    "calibration.",
+    "validate.patience",
+];
+
+/// Makes an asset's bytes, which follow from the dataset and the settings.
+pub type Maker<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
 
 /// A run to begin or to resume.
-pub struct Job {
+pub struct Job<'a> {
     /// The run's folder.
     pub out: PathBuf,
     /// As resolved.
@@ -19,8 +34,10 @@ pub struct Job {
     pub data: Place,
     /// The dataset's fingerprint.
     pub fingerprint: String,
-    /// Each player's number of games, which is all that planning needs.
-    pub counts: Vec<u32>,
+    /// All that planning needs.
+    pub stock: Stock,
+    /// They are made only if the run lacks them.
+    pub assets: Vec<(Asset, Maker<'a>)>,
     /// A model file whose weights to start from.
     pub init: Option<Place>,
 }
@@ -28,17 +45,21 @@ pub struct Job {
 /// Equal for jobs that compute the same.
 pub fn identity(info: &RunInfo, settings: &Settings) -> Result<String> {
     let mut chosen = settings.differences(&Settings::from_toml("")?)?;
-    chosen.retain(|(key, ..)| is_decisive(key));
+    chosen.retain(|(key, ..)| is_decisive(key, settings));
     Ok(file::checksum(format!("{:?}", (&info.task, &info.fingerprint, &info.init, chosen)).as_bytes()))
 }
 
-fn is_decisive(key: &str) -> bool {
-    DECISIVE.iter().any(|section| key.starts_with(section))
+fn is_decisive(key: &str, settings: &Settings) -> bool {
+    let stops_early = settings.validate.patience > 0 && key.starts_with("validate.");
+    stops_early || DECISIVE.iter().any(|section| key.starts_with(section))
 }
 
 /// Refuses to continue `run` from `step` unless it would end as one started with `settings` would.
 pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Result<()> {
     let (old_info, old) = (run.info()?, run.settings()?);
+    if info.task != old_info.task {
+        misuse!("{} holds a run of `train {}`: choose another --out", run.folder(), old_info.task.name());
+    }
     let mut changes = Vec::new();
     if info.fingerprint != old_info.fingerprint {
         changes.push(format!("the dataset is not the one that was at {}", old_info.data.display()));
@@ -55,7 +76,7 @@ pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Resul
                 continue;
             }
             "train.steps" => ", which changes the schedule of the steps already taken".into(),
-            _ if is_decisive(&key) => String::new(),
+            _ if is_decisive(&key, settings) => String::new(),
             _ => continue,
         };
         changes.push(format!("{key} was {was} and is now {now}{excuse}"));

@@ -20,14 +20,14 @@ use tokio::{
 };
 
 use crate::{
-    Job, Observer,
+    Job, Observer, assets,
     board::Board,
     hub::Hub,
     ledger::{Entry, Ledger},
     machine::{Machine, Rules},
     page,
-    planner::{self, Planner},
-    resume,
+    planner::Planner,
+    resume, sampler,
     service::Service,
 };
 
@@ -56,13 +56,14 @@ pub struct Coordinator {
 
 impl Coordinator {
     /// Begins the run or takes it up again, unless the folder holds a different one.
-    pub fn open(Job { out, settings, data, fingerprint, counts, init }: Job) -> Result<Self> {
-        let held_out = planner::held_out(counts.len(), &settings.train);
-        let planner = Planner::new(&counts, &held_out, &settings)?;
+    pub fn open(Job { out, settings, data, fingerprint, stock, assets, init }: Job<'_>) -> Result<Self> {
+        let held_out = sampler::held_out(stock.counts.len(), &settings);
+        let planner = Planner::new(sampler::of_task(stock, &held_out, &settings)?, &settings.train);
         let init_checksum =
             init.as_ref().map(|model| model.read()).transpose()?.map(|bytes| file::checksum(&bytes));
-        let info = RunInfo {
-            task: "style".into(),
+        let mut info = RunInfo {
+            task: settings.task,
+            assets: Default::default(),
             data: data.absolute()?,
             fingerprint,
             init: init_checksum,
@@ -77,14 +78,19 @@ impl Coordinator {
             resume::check(&run, saved, &info, &settings)?;
         }
         let is_same = resume::check(&run, steps, &info, &settings).is_ok();
+        let assets = assets::prepare(&run, assets, run.info().ok().filter(|_| is_same || saved > 0))?;
+        info.assets.extend(assets.iter().map(|(asset, _)| (asset.name.clone(), asset.checksum.clone())));
         run.record(&info, &settings)?;
         // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
         let metrics = MetricsLog::resume(&run, if is_same { steps } else { saved })?;
-        let is_finished =
-            TensorFile::<ModelInfo>::read(&run.model()).is_ok_and(|model| model.info.step == steps);
+        let model = TensorFile::<ModelInfo>::read(&run.model()).ok();
+        let finished =
+            model.map(|model| model.info).filter(|info| info.step == steps || info.has_stopped_early);
+        let is_finished = finished.is_some();
 
         let rules = Rules {
             steps,
+            may_stop_early: settings.validate.patience > 0,
             shards: planner.shards(),
             workers: settings.runtime.workers.min(planner.shards()),
             timeout,
@@ -97,12 +103,13 @@ impl Coordinator {
             settings: settings.to_toml()?,
             run: resume::identity(&info, &settings)?,
             fingerprint: info.fingerprint,
+            assets: assets.iter().map(|(asset, _)| asset.clone()).collect(),
             heartbeat_seconds: (timeout / HEARTBEATS).as_secs_f32(),
         };
         let (sender, entries) = mpsc::channel();
         let mut machine = Machine::new(rules, generation, saved, metrics.step);
-        if is_finished {
-            machine.saved(Cargo::Model, steps);
+        if let Some(ModelInfo { step, .. }) = finished {
+            machine.saved(Cargo::Model, step);
         }
         let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);
         let board = Board::new(run.folder().to_string(), settings.preset.clone(), steps, logged);
@@ -114,6 +121,7 @@ impl Coordinator {
             welcome,
             checkpoints: run.checkpoints(),
             init,
+            assets,
             downloading: Default::default(),
         };
         Ok(Self { service, ledger: Ledger { run, lease, metrics, settings }, entries, is_finished })

@@ -1,6 +1,9 @@
 //! The gRPC shell around the machine and the planner.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use bytes::Bytes;
 
@@ -28,8 +31,9 @@ pub struct Service {
     pub welcome: Welcome,
     pub checkpoints: Checkpoints,
     pub init: Option<Place>,
-    /// The file that is being downloaded, by its step, so that a whole team costs one copy of it.
-    pub downloading: Mutex<(u64, Weak<Vec<u8>>)>,
+    pub assets: Vec<(v1::Asset, Place)>,
+    /// The files that are being downloaded, so that a whole team costs one copy of each.
+    pub downloading: Mutex<HashMap<String, Weak<Vec<u8>>>>,
 }
 
 struct Shared(Arc<Vec<u8>>);
@@ -43,6 +47,18 @@ impl AsRef<[u8]> for Shared {
 impl Service {
     fn admit(&self, generation: u64) -> Result<(), Status> {
         self.hub.apply(|state| state.machine.admits(generation)).map_err(Status::aborted)
+    }
+
+    /// No file is sent as no bytes.
+    async fn send(&self, file: Option<&Place>) -> Answer<Answers<v1::Chunk>> {
+        let (name, mut downloading) =
+            (file.map(Place::to_string).unwrap_or_default(), self.downloading.lock().await);
+        downloading.retain(|_, bytes| bytes.strong_count() > 0);
+        let read = || block_in_place(|| file.map_or(Ok(Vec::new()), Place::read)).map(Arc::new);
+        let bytes = downloading.get(&name).and_then(Weak::upgrade).map_or_else(read, Ok);
+        let bytes = bytes.map_err(|error| Status::data_loss(format!("{error:#}")))?;
+        downloading.insert(name, Arc::downgrade(&bytes));
+        Ok(Response::new(Box::pin(chunks(Bytes::from_owner(Shared(bytes)), Label::default()).map(Ok))))
     }
 }
 
@@ -67,6 +83,7 @@ impl v1::coordinator_server::Coordinator for Service {
     type OfferStream = ReceiverStream<Result<View, Status>>;
     type AttendStream = ReceiverStream<Result<View, Status>>;
     type DownloadStream = Answers<v1::Chunk>;
+    type DownloadAssetStream = Answers<v1::Chunk>;
 
     async fn offer(&self, request: Request<v1::OfferRequest>) -> Answer<Self::OfferStream> {
         let (address, hub) = (reachable(&request.get_ref().address, &request)?, self.hub.clone());
@@ -143,7 +160,7 @@ impl v1::coordinator_server::Coordinator for Service {
         let plan = match step {
             0 => Some(self.planner.finish(part as usize)),
             _ if step > self.steps => None,
-            _ if is_validation => self.planner.validation(shards),
+            _ if is_validation => self.planner.validation(part, shards),
             _ => self.planner.share(step, shards),
         };
         plan.map(Response::new).ok_or_else(|| Status::out_of_range("the run has no such step or shard"))
@@ -152,15 +169,12 @@ impl v1::coordinator_server::Coordinator for Service {
     async fn download(&self, request: Request<v1::Generation>) -> Answer<Self::DownloadStream> {
         self.admit(request.get_ref().number)?;
         let saved = self.hub.views.borrow().saved;
-        let (file, mut downloading) = (
-            if saved > 0 { Some(self.checkpoints.at(saved)) } else { self.init.clone() },
-            self.downloading.lock().await,
-        );
-        let read = || block_in_place(|| file.map_or(Ok(Vec::new()), |file| file.read())).map(Arc::new);
-        let bytes = downloading.1.upgrade().filter(|_| downloading.0 == saved).map_or_else(read, Ok);
-        let bytes = bytes.map_err(|error| Status::data_loss(format!("{error:#}")))?;
-        *downloading = (saved, Arc::downgrade(&bytes));
-        Ok(Response::new(Box::pin(chunks(Bytes::from_owner(Shared(bytes)), Label::default()).map(Ok))))
+        self.send(if saved > 0 { Some(self.checkpoints.at(saved)) } else { self.init.clone() }.as_ref()).await
+    }
+
+    async fn download_asset(&self, request: Request<v1::Asset>) -> Answer<Self::DownloadAssetStream> {
+        let found = self.assets.iter().find(|(asset, _)| asset == request.get_ref());
+        self.send(Some(&found.ok_or_else(|| Status::not_found("the run has no such asset"))?.1)).await
     }
 
     async fn get_status(&self, _: Request<v1::Nothing>) -> Answer<v1::RunStatus> {

@@ -22,6 +22,7 @@ fn weights_after(steps: u64) -> Seed {
 
 fn rules(workers: usize) -> Rules {
     Rules {
+        may_stop_early: false,
         steps: STEPS,
         shards: SHARDS,
         workers,

@@ -44,6 +44,16 @@ impl PackedMove {
         Self(from | to << 6 | played.promotion().map_or(0, |role| role as u16) << 12)
     }
 
+    /// The legal move that `text` names in any notation.
+    pub fn read(position: &Chess, text: &str) -> Option<Self> {
+        notation::read(position, text.as_bytes()).map(Self::new)
+    }
+
+    /// A move that promotes nothing.
+    pub(crate) fn between(from: Square, to: Square) -> Self {
+        Self(from as u16 | (to as u16) << 6)
+    }
+
     /// The square that the piece left.
     pub fn from(self) -> Square {
         Square::new(u32::from(self.0 & 63))

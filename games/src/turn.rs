@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
-use shakmaty::{Bitboard, Color, Role, Square};
+use shakmaty::{Bitboard, Board, ByColor, ByRole, CastlingMode, Chess, Color, Role, Setup, Square};
 
-use crate::{Hidden, PackedMove};
+use crate::{Hidden, PackedMove, Side, Timing};
 
 /// One move by the studied player, with all that the networks may know about it.
 ///
@@ -16,7 +16,7 @@ pub struct Turn {
     pub own: u64,
     /// The clocks around the move.
     pub timing: Timing,
-    /// The move.
+    /// The move, or [`PackedMove::NONE`] if none was made.
     pub played: PackedMove,
     /// The opponent's last move, or [`PackedMove::NONE`].
     pub previous: PackedMove,
@@ -42,39 +42,54 @@ pub struct Turn {
     pub hidden: Hidden,
 }
 
-/// Seconds around one move. NaN marks what the game does not say.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Timing {
-    /// The mover's clock before the move.
-    pub before: f32,
-    /// The mover's clock after it.
-    pub after: f32,
-    /// The time spent on the move, never negative.
-    pub spent: f32,
-    /// The opponent's clock.
-    pub opponent: f32,
-    /// The time that the opponent spent on their last move.
-    pub opponent_spent: f32,
-    /// Base plus 40 increments.
-    pub allowance: f32,
-}
-
 const _: () = assert!(size_of::<Turn>() == 96 && cfg!(target_endian = "little"));
 
-impl Timing {
-    /// The timing of a move in a game without clocks.
-    pub const ABSENT: Self = Self {
-        before: f32::NAN,
-        after: f32::NAN,
-        spent: f32::NAN,
-        opponent: f32::NAN,
-        opponent_spent: f32::NAN,
-        allowance: f32::NAN,
-    };
-}
-
 impl Turn {
+    /// The most plies that a move's prediction looks at: its own and those before it.
+    pub const HISTORY: usize = 8;
+
+    /// The plies that the prediction of the one at `index` looks at.
+    pub fn history(plies: &[Self], index: usize) -> &[Self] {
+        &plies[(index + 1).saturating_sub(Self::HISTORY)..=index]
+    }
+
+    /// How many plies had been played.
+    pub fn ply(&self) -> usize {
+        2 * usize::from(self.number) + self.side() as usize
+    }
+
+    /// Who is to move.
+    pub fn side(&self) -> Side {
+        Side::BOTH[usize::from(self.black != 0)]
+    }
+
+    /// From a move on the real board to the same as the mover sees it, or back.
+    pub fn oriented(&self, packed: PackedMove) -> PackedMove {
+        if self.black == 0 { packed } else { packed.mirrored() }
+    }
+
+    /// The position with the mover as White. `None` if these bytes are no position.
+    pub fn to_chess(&self) -> Option<Chess> {
+        let [pawn, knight, bishop, rook, queen, king] = self.roles.map(Bitboard);
+        let (own, landed) = (Bitboard(self.own), self.previous.to());
+        let board = Board::try_from_bitboards(
+            ByRole { pawn, knight, bishop, rook, queen, king },
+            ByColor { white: own, black: self.occupied() & !own },
+        );
+        let rooks = [Square::A1, Square::H1, Square::A8, Square::H8].into_iter().enumerate();
+        let is_double_step = pawn.contains(landed) && landed.offset(16) == Some(self.previous.from());
+        let setup = Setup {
+            board: board.ok()?,
+            castling_rights: rooks
+                .filter(|(bit, _)| self.castling >> bit & 1 == 1)
+                .map(|(_, rook)| rook)
+                .collect(),
+            ep_square: landed.offset(8).filter(|_| is_double_step),
+            ..Setup::empty()
+        };
+        setup.position(CastlingMode::Standard).ok()
+    }
+
     /// Every piece on the board.
     pub fn occupied(&self) -> Bitboard {
         Bitboard(self.roles.iter().fold(0, |all, squares| all | squares))

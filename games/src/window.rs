@@ -1,8 +1,6 @@
-use std::{error::Error, fmt};
+use std::ops::Range;
 
-use shakmaty::{Bitboard, CastlingSide, Chess, EnPassantMode, Position, Role};
-
-use crate::{ClockDetail, Game, Hidden, PackedMove, Side, TimeControl, Timing, Turn};
+use crate::{ClockDetail, CorruptGame, Game, Header, Hidden, PackedMove, Replay, Side, Timing, Turn};
 
 /// Which of a player's moves in a game are wanted, and how much of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,36 +22,45 @@ impl Span {
     pub const MAX_LENGTH: u32 = 300;
 }
 
-/// The moves of a stored game are not legal.
-#[derive(Debug)]
-pub struct CorruptGame;
-
-impl fmt::Display for CorruptGame {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a stored game holds an illegal move")
-    }
-}
-
-impl Error for CorruptGame {}
-
 /// Runs of consecutive [`Turn`]s, one run for each game, back to back without padding.
 #[derive(Clone, Debug, Default)]
 pub struct Windows {
     turns: Vec<Turn>,
     lengths: Vec<u32>,
+    /// One for each window of [plies](Self::push_plies), and otherwise none.
+    headers: Vec<Header>,
 }
 
 impl Windows {
     /// `None` unless `lengths` add up to the turns.
     pub fn from_parts(turns: Vec<Turn>, lengths: Vec<u32>) -> Option<Self> {
         let total: u64 = lengths.iter().copied().map(u64::from).sum();
-        (total == turns.len() as u64).then_some(Self { turns, lengths })
+        (total == turns.len() as u64).then_some(Self { turns, lengths, headers: Vec::new() })
+    }
+
+    /// `None` unless there is a header for each window, or none at all.
+    pub fn with_headers(self, headers: Vec<Header>) -> Option<Self> {
+        (headers.is_empty() || headers.len() == self.lengths.len()).then_some(Self { headers, ..self })
     }
 
     /// The windows of all the parts, in order.
     pub fn joined(parts: &[Self]) -> Self {
-        let turns = parts.iter().flat_map(Self::turns).copied().collect();
-        Self { turns, lengths: parts.iter().flat_map(Self::lengths).copied().collect() }
+        Self {
+            turns: parts.iter().flat_map(Self::turns).copied().collect(),
+            lengths: parts.iter().flat_map(Self::lengths).copied().collect(),
+            headers: parts.iter().flat_map(Self::headers).copied().collect(),
+        }
+    }
+
+    /// Of the games that windows of plies are from.
+    pub fn headers(&self) -> &[Header] {
+        &self.headers
+    }
+
+    /// One window of all of a game's [plies](Self::push_plies).
+    pub fn of_plies(game: &Game<'_>, header: Header) -> Result<Self, CorruptGame> {
+        let mut windows = Self::default();
+        windows.push_plies(game, header, 0..usize::MAX, ClockDetail::Fine).map(|()| windows)
     }
 
     /// All windows' turns.
@@ -78,6 +85,7 @@ impl Windows {
         Self {
             turns: self.turns.iter().filter(kept).copied().collect(),
             lengths: self.iter().map(|turns| turns.iter().filter(kept).count() as u32).collect(),
+            headers: self.headers.clone(),
         }
     }
 
@@ -94,114 +102,49 @@ impl Windows {
         let mut turns = Vec::with_capacity(length);
         for (ply, &packed) in game.moves.iter().enumerate().take(2 * (first + length)) {
             let wanted = ply % 2 == side as usize && ply / 2 >= first;
-            let turn = wanted.then(|| replay.describe(game, ply, span));
+            let turn = wanted.then(|| replay.turn(packed, Timing::around(game, ply, span.clocks)));
             replay.play(packed)?;
-            turns.extend(turn.map(|turn| Turn { repeated_after: replay.repeated.into(), ..turn }));
+            let repeated_after = replay.is_repeated().into();
+            turns.extend(turn.map(|turn| Turn { repeated_after, hidden: span.hidden, ..turn }));
         }
         self.turns.append(&mut turns);
         self.lengths.push(length as u32);
         Ok(())
     }
-}
 
-#[derive(Default)]
-struct Replay {
-    position: Chess,
-    /// The positions since the last capture or pawn move, without the current one.
-    history: Vec<Chess>,
-    repeated: bool,
-    last_capture: Option<Role>,
-}
-
-impl Replay {
-    fn play(&mut self, packed: PackedMove) -> Result<(), CorruptGame> {
-        let played = packed.unpack(&self.position).ok_or(CorruptGame)?;
-        if played.is_zeroing() {
-            self.history.clear();
-        } else {
-            self.history.push(self.position.clone());
+    /// Replays `game` and adds a window of both sides' turns. The position after the last move counts as one.
+    ///
+    /// But for `played`, such a turn holds nothing that came after its position.
+    pub fn push_plies(
+        &mut self,
+        game: &Game<'_>,
+        header: Header,
+        plies: Range<usize>,
+        clocks: ClockDetail,
+    ) -> Result<(), CorruptGame> {
+        let (mut replay, mut turns) = (Replay::default(), Vec::new());
+        for ply in 0..plies.end.min(game.moves.len() + 1) {
+            if ply > 0 {
+                replay.play(game.moves[ply - 1])?;
+            }
+            if ply >= plies.start {
+                let played = game.moves.get(ply).copied().unwrap_or(PackedMove::NONE);
+                turns.push(replay.turn(played, Timing::before(game, ply, clocks)));
+            }
         }
-        self.position.play_unchecked(played);
-        self.last_capture = played.capture();
-        let now = &self.position;
-        self.repeated = self.history.iter().rev().skip(1).step_by(2).any(|then| {
-            then.board() == now.board()
-                && then.castles().castling_rights() == now.castles().castling_rights()
-                && then.ep_square(EnPassantMode::Legal) == now.ep_square(EnPassantMode::Legal)
-        });
+        self.lengths.push(turns.len() as u32);
+        self.turns.append(&mut turns);
+        self.headers.push(header);
         Ok(())
-    }
-
-    fn describe(&self, game: &Game<'_>, ply: usize, span: Span) -> Turn {
-        let (position, us) = (&self.position, self.position.turn());
-        let squares = |squares: Bitboard| us.fold_wb(squares, squares.flip_vertical()).0;
-        let move_before = |plies: usize| {
-            let packed = ply.checked_sub(plies).map_or(PackedMove::NONE, |at| game.moves[at]);
-            us.fold_wb(packed, packed.mirrored())
-        };
-        let rights = [us, !us].into_iter().flat_map(|colour| {
-            [CastlingSide::QueenSide, CastlingSide::KingSide].map(|side| position.castles().has(colour, side))
-        });
-        Turn {
-            roles: Role::ALL.map(|role| squares(position.board().by_role(role))),
-            own: squares(position.us()),
-            timing: timing(game, ply, span.clocks),
-            played: move_before(0),
-            previous: move_before(1),
-            own_previous: move_before(2),
-            number: u16::try_from(ply / 2).unwrap_or(u16::MAX),
-            halfmove_clock: u8::try_from(position.halfmoves()).unwrap_or(u8::MAX),
-            legal_moves: position.legal_moves().len() as u8,
-            lost: self.last_capture.map_or(0, |role| role as u8),
-            castling: rights.enumerate().map(|(bit, right)| u8::from(right) << bit).sum(),
-            black: us.is_black().into(),
-            repeated_before: self.repeated.into(),
-            repeated_after: 0,
-            hidden: span.hidden,
-        }
-    }
-}
-
-/// Works in `f64`, where NaN carries "unknown" through the arithmetic.
-fn timing(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Timing {
-    let clock = |ply: usize| {
-        game.clocks.get(ply).and_then(|&clock| detail.limit(clock).seconds()).unwrap_or(f64::NAN)
-    };
-    if clock(ply).is_nan() {
-        return Timing::ABSENT;
-    }
-    // (starting time, increment) of the side that moves at `ply`.
-    let terms = |ply: usize| match game.time_control {
-        Some(TimeControl::Timed { base, .. }) if game.berserk[ply % 2] => (f64::from(base) / 2.0, 0.0),
-        Some(TimeControl::Timed { base, increment }) => (f64::from(base), f64::from(increment)),
-        _ => (f64::NAN, 0.0),
-    };
-    let before = |ply: usize| ply.checked_sub(2).map_or(terms(ply).0, clock);
-    let spent = |ply: usize| {
-        // Lichess starts the clocks after each side's first move, which so shows the full time.
-        let is_free = ply < 2 && (clock(ply) - before(ply)).abs() < 0.05;
-        let spent = before(ply) - clock(ply) + terms(ply).1;
-        if is_free || spent < 0.0 { 0.0 } else { spent }
-    };
-    Timing {
-        before: before(ply) as f32,
-        after: clock(ply) as f32,
-        spent: spent(ply) as f32,
-        opponent: before(ply + 1) as f32,
-        opponent_spent: ply.checked_sub(1).map_or(0.0, spent) as f32,
-        allowance: game
-            .time_control
-            .and_then(TimeControl::allowance)
-            .map_or(f32::NAN, |seconds| seconds as f32),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use shakmaty::{Color, Square};
+    use shakmaty::{Chess, Color, Position, Role, Square};
 
     use super::*;
-    use crate::{Clock, notation};
+    use crate::{Clock, TimeControl, notation};
 
     fn moves(text: &str) -> Vec<PackedMove> {
         let mut position = Chess::default();
@@ -245,6 +188,23 @@ mod tests {
         };
         assert_eq!(spent(Side::White), [0.0, 3.0, 1.0]);
         assert_eq!(spent(Side::Black), [0.0, 7.0, 0.0]);
+    }
+
+    #[test]
+    fn a_ply_holds_nothing_of_the_clocks_to_come() {
+        let (moves, time_control) = (moves(SHUFFLE), Some(TimeControl::Timed { base: 180, increment: 2 }));
+        let clocks = [90, 90, 87, 85, 86, 70].map(|seconds| Clock::from_centiseconds(seconds * 100));
+        let last_of = |plies: usize, ply: usize| {
+            let (moves, clocks, mut windows) = (&moves[..plies], &clocks[..plies], Windows::default());
+            let game = Game { moves, clocks, time_control, berserk: [plies > 0, plies > 1] };
+            windows.push_plies(&game, Header::UNKNOWN, ply..ply + 1, ClockDetail::Fine).unwrap();
+            Turn { played: PackedMove::NONE, ..windows.turns[0] }
+        };
+        for ply in 0..6 {
+            assert_eq!(bytemuck::bytes_of(&last_of(ply, ply)), bytemuck::bytes_of(&last_of(6, ply)), "{ply}");
+        }
+        let Timing { before, opponent, opponent_spent, .. } = last_of(6, 4).timing;
+        assert_eq!([before, opponent, opponent_spent], [87.0, 85.0, 5.0]);
     }
 
     #[test]

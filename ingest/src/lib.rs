@@ -10,7 +10,9 @@ pub mod service;
 mod shelf;
 mod stage_file;
 mod stages;
+mod windows;
 
 pub use funnel::Funnel;
 pub use merge::Summary;
 pub use stages::Ingest;
+pub use windows::windows;

@@ -5,9 +5,8 @@ use std::{future::pending, sync::Arc};
 use anyhow::Result;
 use bytes::Bytes;
 use chessprint_dataset::Dataset;
-use chessprint_games::{ClockDetail, Span, Windows};
 use chessprint_proto::{
-    Answer, Answers, Dialler, MAX_MESSAGE, MAX_PICKS, Meeting, Pages, Wire, traced,
+    Answer, Answers, Dialler, MAX_MESSAGE, Meeting, Pages, Wire, traced,
     v1::{self, Phase, ingest_server::IngestServer},
 };
 use chessprint_telemetry::metrics;
@@ -17,6 +16,8 @@ use tokio::{
 };
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
+
+use crate::windows;
 
 /// Serves `dataset` on `listener`, and offers it to a coordinator as `address`, until that run ends.
 pub async fn serve(
@@ -92,32 +93,6 @@ impl v1::ingest_server::Ingest for Service {
     }
 }
 
-/// The windows of a shard.
-pub fn windows(dataset: &Dataset, shard: &v1::Shard) -> Result<Windows, Status> {
-    if shard.picks.len() > MAX_PICKS {
-        return Err(Status::invalid_argument(format!("a shard holds at most {MAX_PICKS} games")));
-    }
-    let clocks = match shard.clocks() {
-        v1::Clocks::AsRecorded => ClockDetail::Fine,
-        v1::Clocks::WholeSeconds => ClockDetail::WholeSeconds,
-        v1::Clocks::Hidden => ClockDetail::Absent,
-    };
-    let mut windows = Windows::default();
-    for pick in &shard.picks {
-        if dataset.counts().get(pick.player as usize).is_none_or(|&games| pick.ordinal >= games) {
-            return Err(Status::out_of_range(format!(
-                "the dataset has no game {} of player {}",
-                pick.ordinal, pick.player
-            )));
-        }
-        let found = dataset.game(pick.player as usize, pick.ordinal);
-        let (game, side) = found.map_err(|error| Status::data_loss(format!("{error:#}")))?;
-        let span = Span { length: shard.window, place: pick.place, clocks, ..Span::default() };
-        windows.push(&game, side, span).map_err(|error| Status::data_loss(error.to_string()))?;
-    }
-    Ok(windows)
-}
-
 #[tracing::instrument(level = "trace", skip_all, fields(games = shard.picks.len()))]
 fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
     let windows = windows(dataset, shard)?;
@@ -127,5 +102,6 @@ fn encode(dataset: &Dataset, shard: &v1::Shard) -> Result<v1::Windows, Status> {
         turns: Bytes::copy_from_slice(bytemuck::cast_slice(windows.turns())),
         lengths: windows.lengths().into(),
         fingerprint: dataset.fingerprint().into(),
+        headers: Bytes::copy_from_slice(bytemuck::cast_slice(windows.headers())),
     })
 }

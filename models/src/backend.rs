@@ -5,10 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::{DType, Device};
 use chessprint_store::{Usage, misuse, settings};
+use rayon::prelude::*;
 
 #[cfg(feature = "cuda")]
 use crate::gpu::cuda;
 use crate::{
+    Tape, Value,
     check::{self, Finding, Op},
     gpu::{Gpu, driver::Driver},
 };
@@ -135,6 +137,24 @@ impl Backend {
     /// Where its tensors live.
     pub fn device(self) -> &'static Device {
         self.gpu().map_or(&Device::Cpu, Gpu::device)
+    }
+
+    /// The output of a forward pass on weights that no longer change.
+    pub(crate) fn infer(self, forward: impl FnOnce(&mut Tape) -> Result<Value>) -> Result<Vec<f32>> {
+        let _turn = self.gpu().map(Gpu::take_turn);
+        let output = forward(&mut Tape::settled(self)).map_err(if_out_of_memory("use --device cpu"))?;
+        Ok(output.read()?.flatten_all()?.to_vec1()?)
+    }
+
+    /// Maps items on every core, in batches of one size for the CPU and another for a GPU.
+    pub(crate) fn in_batches<Item: Sync, T: Send>(
+        self,
+        items: &[Item],
+        sizes: [usize; 2],
+        map: impl Fn(&[Item]) -> Result<Vec<T>> + Send + Sync,
+    ) -> Result<Vec<T>> {
+        let batches = items.par_chunks(sizes[usize::from(self.gpu().is_some())]).map(map);
+        Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// The type of activations.

@@ -29,6 +29,7 @@ macro_rules! ops {
 ops!(
     Planes,
     Positions,
+    Numbers,
     Lookup,
     Convolution,
     Moments,
@@ -41,6 +42,11 @@ ops!(
     Add,
     Gelu,
     Tanh,
+    Relu,
+    Swish,
+    Dropout,
+    Lstm,
+    Choice,
     Ge2e,
     Norm,
     Update
@@ -107,9 +113,20 @@ impl Case {
             }
             Op::Lookup => {
                 let indices = Words::new((0..90).map(|at| at * at % 23).collect(), on)?;
-                self.pass(0, [&[23, width]], ops::Lookup { indices, group: 3 })
+                let factors = Some(Words::of_floats((0..90).map(|at| (at % 4) as f32).collect(), on)?);
+                let of_weights = ops::Lookup::new(indices, 3, width);
+                let of_activations = ops::Lookup { factors, ..of_weights.clone() };
+                Ok([
+                    self.pass(0, [&[23, width]], of_weights)?,
+                    self.pass(1, [&[12, 2 * width]], of_activations)?,
+                ]
+                .concat())
             }
-            Op::Convolution => self.pass(1, [&boards, &[8, channels - 3, 3, 3]], ops::Convolution),
+            Op::Numbers => {
+                let bits = Words::of_floats((0..3 * width).map(|at| at as f32).collect(), on)?;
+                self.pass(0, [], ops::Numbers { bits, width })
+            }
+            Op::Convolution => self.pass(1, [&boards, &[8, channels - 3, 3, 3]], ops::Convolution::default()),
             Op::Moments => {
                 let (x, running) =
                     (self.value(0, &boards)?.to_dtype(on.real())?, self.value(1, &[channels])?);
@@ -142,6 +159,26 @@ impl Case {
             Op::Add => self.pass(2, [&[rows, width]; 2].map(|shape| &shape[..]), ops::Add),
             Op::Gelu => self.pass(1, [&[rows, width]], ops::Gelu),
             Op::Tanh => self.pass(1, [&[rows, width]], ops::Tanh),
+            Op::Relu => self.pass(1, [&[rows, width]], ops::Relu),
+            Op::Swish => self.pass(1, [&[rows, width]], ops::Swish),
+            Op::Dropout => self.pass(
+                1,
+                [&[rows, width]],
+                ops::Dropout { keys: Words::new((0..70).collect(), on)?, share: 0.25 },
+            ),
+            Op::Lstm => self.pass(
+                1,
+                [&[15, 4 * width], &[4 * width, width], &[4 * width]],
+                ops::Lstm { sequences: 5 },
+            ),
+            Op::Choice => {
+                let targets = Words::new(vec![2, 0, 0, 7, 40], on)?;
+                self.pass(
+                    1,
+                    [&[rows, 1]],
+                    ops::Choice { options: runs, targets, weight: 0.5, is_counted: true },
+                )
+            }
             Op::Ge2e => {
                 let scale = Tensor::new(&[if width == channels { 10_f32 } else { -3.0 }], on.device())?;
                 let loss = ge2e::loss(&self.value(0, &[rows, width])?, 2, &scale, Reduction::Mean, on)?;

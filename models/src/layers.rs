@@ -30,6 +30,15 @@ impl Linear {
         })
     }
 
+    /// One whose output starts at zero, so that adding it to a trained network changes nothing.
+    pub fn silent(parameters: &mut Parameters, name: &str, inputs: usize, outputs: usize) -> Result<Self> {
+        Ok(Self {
+            weight: parameters.add(&format!("{name}.weight"), &[outputs, inputs], Start::Constant(0.0))?,
+            bias: parameters.add(&format!("{name}.bias"), &[outputs], Start::Constant(0.0))?,
+            activation: Activation::None,
+        })
+    }
+
     /// Reads `x` as rows of this layer's inputs, whatever its shape.
     pub fn forward(&self, tape: &mut Tape, x: &Value) -> Result<Value> {
         Ok(tape.apply(ops::Linear(self.activation), [x, &self.weight, &self.bias])?)
@@ -60,6 +69,7 @@ pub struct ConvolutionBlock {
     gain: Value,
     bias: Value,
     running: [Value; 2],
+    filters: ops::Filters,
     activation: Activation,
 }
 
@@ -85,12 +95,14 @@ impl ConvolutionBlock {
                 vector("running_mean", Start::Statistic(0.0))?,
                 vector("running_var", Start::Statistic(1.0))?,
             ],
+            filters: ops::Filters::default(),
             activation,
         })
     }
 
     pub fn forward(&self, tape: &mut Tape, x: &Value, statistics: &Statistics) -> Result<Value> {
-        let (x, [mean, variance]) = (tape.apply(ops::Convolution, [x, &self.weight])?, &self.running);
+        let convolution = ops::Convolution { settled: tape.is_settled.then(|| self.filters.clone()) };
+        let (x, [mean, variance]) = (tape.apply(convolution, [x, &self.weight])?, &self.running);
         let Statistics { groups, is_training } = statistics.clone();
         let moments = if is_training {
             let moments = tape

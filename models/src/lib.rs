@@ -7,6 +7,7 @@ pub mod ge2e;
 pub mod gpu;
 pub mod host;
 mod layers;
+pub mod moves;
 mod network;
 mod ops;
 mod parameters;
@@ -14,10 +15,12 @@ mod player;
 pub mod probes;
 pub mod simd;
 mod style;
+mod tactics;
 mod tape;
 #[cfg(test)]
 mod testing;
 mod thesis;
+mod tower;
 mod update;
 
 pub use backend::Backend;

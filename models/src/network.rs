@@ -7,6 +7,9 @@ use chessprint_store::{Array, Seed};
 use crate::{Tape, Value};
 
 /// A forward pass whose inputs are already on the device. It may be run more than once.
+///
+/// For style it gives embeddings. For the other tasks it gives four sums over its examples: the loss to descend, the
+/// loss to report, the hits, and the examples themselves.
 pub type Forward = Box<dyn Fn(&mut Tape) -> Result<Value> + Send + Sync>;
 
 /// A function from a player's moves in one game to a vector.

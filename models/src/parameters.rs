@@ -38,6 +38,8 @@ pub(crate) enum Start {
     Normal(f32),
     /// Uniform within 1 / sqrt(this many inputs), as in PyTorch.
     FanIn(usize),
+    /// An LSTM's bias: 1 in its second quarter, the forget gate's, and otherwise 0.
+    Remembering,
     /// A [`Kind::Statistic`] at this value.
     Statistic(f32),
 }
@@ -57,12 +59,14 @@ impl Parameters {
     /// Its first values follow from the seed and its name alone.
     pub(crate) fn add(&mut self, name: &str, shape: &[usize], start: Start) -> Result<Value> {
         let mut rng = self.seed.of(name).rng();
-        let mut draw = || match start {
+        let count: usize = shape.iter().product();
+        let draw = |at: usize| match start {
+            Start::Remembering => (4 * at / count == 1).into(),
             Start::Constant(value) | Start::Statistic(value) => value,
             Start::Normal(deviation) => deviation * rng.sample::<f32, _>(StandardNormal),
             Start::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
         };
-        let values = (0..shape.iter().product()).map(|_: usize| draw()).collect();
+        let values = (0..count).map(draw).collect();
         let variable = Var::from_vec(values, shape, self.backend.device())?;
         let value = Value::parameter(self.all.len(), variable.as_tensor());
         let kind = match start {

@@ -75,6 +75,26 @@ pub(crate) fn exp(x: f32) -> f32 {
     series * f32::from_bits((rounded.to_bits() << 23).wrapping_add(1.0_f32.to_bits()))
 }
 
+#[inline(always)]
+pub(crate) fn logistic(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x.clamp(-60.0, 60.0)))
+}
+
+/// To within 1e-7, which for a small `x` is few of its digits.
+#[inline(always)]
+pub(crate) fn tanh(x: f32) -> f32 {
+    2.0 * logistic(2.0 * x) - 1.0
+}
+
+/// Turns logits into chances, and returns the logarithm of the sum of their exponentials.
+pub(crate) fn softmax(values: &mut [f32]) -> f32 {
+    let top = values.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    values.iter_mut().for_each(|value| *value = exp(*value - top));
+    let sum: f32 = values.iter().sum();
+    values.iter_mut().for_each(|value| *value /= sum);
+    top + sum.ln()
+}
+
 /// Scales a vector to unit length, and returns the length that it had. Zero stays zero.
 #[inline(always)]
 pub fn normalise(vector: &mut [f32]) -> f32 {

@@ -6,9 +6,8 @@ use chessprint_games::Windows;
 use chessprint_store::{ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
-    Backend, Evidence, Impression, Likeness, Network, Odds, Opening, Parameters, Tape, Value,
-    backend::if_out_of_memory, compact::Compact, gpu::Gpu, parameters::Start, player::Finish,
-    simd::normalise, thesis::Thesis,
+    Backend, Evidence, Impression, Likeness, Network, Odds, Opening, Parameters, Value, compact::Compact,
+    parameters::Start, player::Finish, simd::normalise, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
@@ -45,14 +44,13 @@ impl StyleModel {
 
     /// From the bytes of a model file, which messages call `name`.
     pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        let TensorFile { info: ModelInfo { model: settings, step }, mut arrays } =
-            TensorFile::decode(bytes, name)?;
+        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
+        info.expect(settings::Task::Style, name)?;
         let mut load = || {
-            settings.check()?;
-            let mut model = Self::new(&settings, Seed(0), backend)?;
+            let mut model = Self::new(&info.model, Seed(0), backend)?;
             model.parameters.load(&mut arrays)?;
             model.finish.load(&mut arrays)?;
-            model.step = step;
+            model.step = info.step;
             anyhow::Ok(model)
         };
         load().with_context(|| format!("{name} is damaged"))
@@ -83,14 +81,10 @@ impl StyleModel {
         Ok(self.scale.read()?)
     }
 
-    /// A unit vector for each window, back to back.
+    /// A unit vector for each window, back to back. After this the weights must not change.
     pub fn game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
-        let (forward, backend) =
-            (self.network.clone().stage(slice::from_ref(windows), None)?, self.parameters.backend());
-        let _turn = backend.gpu().map(Gpu::take_turn);
-        let embeddings =
-            forward(&mut Tape::forward_only(backend)).map_err(if_out_of_memory("use --device cpu"))?;
-        let mut vectors = embeddings.read()?.flatten_all()?.to_vec1()?;
+        let forward = self.network.clone().stage(slice::from_ref(windows), None)?;
+        let mut vectors = self.parameters.backend().infer(forward)?;
         for vector in vectors.chunks_exact_mut(self.embedding()) {
             normalise(vector);
         }
@@ -120,7 +114,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Kind, ge2e, host,
+        Kind, Tape, ge2e, host,
         testing::{assert_close, windows},
     };
 

@@ -81,6 +81,7 @@ type Node<Gradient> = Box<dyn FnOnce(Gradient) -> Result<Vec<(Origin, Gradient)>
 pub struct Tape {
     backend: Backend,
     is_recording: bool,
+    pub(crate) is_settled: bool,
     /// Only the backend's own list is used.
     host_nodes: Vec<Node<Vec<f32>>>,
     gpu_nodes: Vec<Node<Tensor>>,
@@ -98,10 +99,16 @@ impl Tape {
         Self {
             backend,
             is_recording: false,
+            is_settled: false,
             host_nodes: Vec::new(),
             gpu_nodes: Vec::new(),
             drifts: HashMap::new(),
         }
+    }
+
+    /// Keeps nothing, and promises that the weights will never change again.
+    pub(crate) fn settled(backend: Backend) -> Self {
+        Self { is_settled: true, ..Self::forward_only(backend) }
     }
 
     /// Notes a running statistic's drift in this pass. It leaves with the gradients, so a pass that is

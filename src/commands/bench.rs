@@ -13,7 +13,7 @@ use chessprint_store::{Seed, Settings, file, misuse, settings};
 use chessprint_trainer::{Batch, Bench, Timing};
 use serde_json::json;
 
-use crate::options::{Common, Computing, Training};
+use crate::options::{Common, Computing, Task, Training, adopt};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,7 +34,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let (settings, output) = (common.settings(&[&self.training, &self.computing])?, common.output());
+        let layers = Task::Style.over(common.layers(&[&self.training, &self.computing])?);
+        let (settings, output) = (adopt(&layers)?, common.output());
         let (backend, batch) = (Backend::open(&settings.runtime)?, self.batch(&settings)?);
         let bench = Bench { settings: &settings, batch: &batch, backend };
         if let Some(path) = &self.export {

@@ -1,12 +1,21 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
-use chessprint_analysis::evaluation::{Evaluation, Figure};
-use chessprint_store::{MetricsLog, Run, Settings, file, settings::Condition};
+use chessprint_analysis::{
+    evaluation::{Evaluation, Figure},
+    findings::{Findings, percent},
+};
+use chessprint_store::{
+    MetricsLog, Run, Settings, file,
+    settings::{Condition, Task},
+};
 use chessprint_telemetry::counted;
 use serde::Serialize;
 
-use crate::{options::Common, tables::with_interval};
+use crate::{
+    options::Common,
+    tables::{aligned, with_interval},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,6 +37,8 @@ struct Column {
     loss: Option<f32>,
     /// By size of query and by condition, for the group to quote. Empty until the run is evaluated.
     figures: Vec<Figure>,
+    /// The same for moves and outcomes, by name.
+    key_figures: BTreeMap<String, f64>,
 }
 
 impl Arguments {
@@ -48,17 +59,29 @@ impl Arguments {
 
 impl Column {
     fn of(run: &Run, settings: &Settings, keys: &[String]) -> Result<Self> {
-        let (steps, report) = (MetricsLog::read(&run.metrics())?, run.folder().join("report.json"));
-        let mut figures = Vec::new();
-        if report.exists()? {
+        let (steps, report) =
+            (MetricsLog::read(&run.metrics())?, run.folder().join(&format!("{}.json", Run::REPORT)));
+        let (mut figures, mut key_figures) = (Vec::new(), BTreeMap::new());
+        let evaluated = if !report.exists()? {
+            None
+        } else if settings.task == Task::Style {
             let Evaluation { step, quoted, query_games, conditions, .. } = file::read_json(&report)?;
-            if steps.last().is_some_and(|last| last.step != step) {
-                tracing::warn!("the figures of {} are those of step {step}: evaluate it again", run.folder());
-            }
             let changed = conditions.into_iter().filter(|figure| figure.condition != Condition::Unchanged);
             figures.extend(query_games.into_iter().chain(changed).filter(|figure| figure.group == quoted));
+            Some(step)
         } else {
-            tracing::warn!("{} has no figures until `chessprint evaluate` is run on it", run.folder());
+            let findings: Findings = file::read_json(&report)?;
+            key_figures.extend(findings.key_figures);
+            Some(findings.step)
+        };
+        match evaluated {
+            None => {
+                tracing::warn!("{} has no figures until `chessprint evaluate` is run on it", run.folder())
+            }
+            Some(step) if step != steps.len() as u64 => {
+                tracing::warn!("the figures of {} are those of step {step}: evaluate it again", run.folder())
+            }
+            Some(_) => {}
         }
         let values = serde_json::to_value(settings)?;
         let value =
@@ -71,6 +94,7 @@ impl Column {
             seconds: steps.iter().map(|record| record.seconds).sum(),
             loss: steps.last().map(|record| record.loss),
             figures,
+            key_figures,
         })
     }
 
@@ -84,7 +108,6 @@ impl Column {
             ("dataset", self.data.chars().take(8).collect()),
             ("steps taken", self.steps.to_string()),
             ("seconds", format!("{:.0}", self.seconds)),
-            ("candidates", self.figures.first().map_or("-".into(), |figure| figure.candidates.to_string())),
             ("last loss", self.loss.map(|loss| format!("{loss:.3}")).unwrap_or_default()),
         ];
         let figure = |figure: &Figure| {
@@ -97,7 +120,9 @@ impl Column {
         };
         let head = [(String::new(), self.run.clone())].into_iter().chain(self.settings.iter().map(setting));
         head.chain(facts.map(|(name, value)| (name.into(), value)))
+            .chain(self.figures.first().map(|figure| ("candidates".into(), figure.candidates.to_string())))
             .chain(self.figures.iter().map(figure))
+            .chain(self.key_figures.iter().map(|(name, &share)| (name.clone(), percent(share))))
             .collect()
     }
 }
@@ -112,11 +137,5 @@ fn table(columns: &[Column]) -> Vec<String> {
             rows[at].1[index] = value;
         }
     }
-    let names = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let width = |index: usize| rows.iter().map(|(_, cells)| cells[index].chars().count()).max().unwrap_or(0);
-    let line = |(name, cells): &(String, Vec<String>)| {
-        let cells = cells.iter().enumerate().map(|(index, cell)| format!("  {cell:>0$}", width(index)));
-        format!("{name:<names$}{}", cells.collect::<String>())
-    };
-    rows.iter().map(line).collect()
+    aligned(&rows.into_iter().map(|(name, cells)| [vec![name], cells].concat()).collect::<Vec<_>>())
 }

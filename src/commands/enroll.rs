@@ -81,11 +81,7 @@ impl Arguments {
             misuse!("select.exclude and select.pseudonymise do not change a dataset: give them to `ingest`");
         }
         let backend = Backend::open(&settings.runtime)?;
-        let given = self
-            .model
-            .as_ref()
-            .map(|run| ModelFile::read(&Run::open(run)?.finished_model()?, backend))
-            .transpose()?;
+        let given = self.model.as_ref().map(|run| ModelFile::of(&Run::open(run)?, backend)).transpose()?;
         let earlier = self.add.then(|| Gallery::open(&self.out, backend)).transpose()?;
         let Some(file) = given.as_ref().or(earlier.as_ref().map(|gallery| &gallery.file)) else {
             misuse!("a new gallery needs --model")
@@ -172,5 +168,8 @@ fn spools(folder: &Path) -> Result<Vec<PathBuf>> {
     let names = Place::on_disk(folder).list()?.into_iter();
     let numbered =
         names.filter(|name| name.strip_prefix(SPOOL).is_some_and(|rest| rest.parse::<usize>().is_ok()));
-    Ok(numbered.map(|name| folder.join(name)).filter(|path| path.join(".chessprint-data").exists()).collect())
+    Ok(numbered
+        .map(|name| folder.join(name))
+        .filter(|path| path.join(Kind::Data.marker()).exists())
+        .collect())
 }

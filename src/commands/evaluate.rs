@@ -3,18 +3,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use chessprint_analysis::{
     ModelFile,
     evaluation::{Evaluator, Group},
-    report,
+    moves, report,
 };
 use chessprint_dataset::Dataset;
 use chessprint_games::PlayerId;
-use chessprint_models::{Backend, Fitting};
-use chessprint_store::{MetricsLog, ModelInfo, Place, Run, RunInfo, Settings, Share, TensorFile, file};
+use chessprint_models::{Backend, Fitting, moves::MoveModel};
+use chessprint_store::{
+    Asset, MetricsLog, ModelInfo, Place, Run, RunInfo, Settings, Share, StepRecord, TensorFile, file, misuse,
+    settings::Task,
+};
 use chessprint_telemetry::counted;
 use rayon::prelude::*;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -48,8 +52,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let run = Run::open(&self.run)?;
-        let (settings, info) =
-            (common.settings_from(&run, "evaluate.", &[&self.prior, &self.computing])?, run.info()?);
+        let (settings, info) = (common.settings_from(&run, &[&self.prior, &self.computing])?, run.info()?);
         let (dataset, backend) =
             (Dataset::open(self.data.as_ref().unwrap_or(&info.data))?, Backend::open(&settings.runtime)?);
         let is_own = dataset.fingerprint() == info.fingerprint;
@@ -59,48 +62,65 @@ impl Arguments {
             dataset.folder()
         );
 
-        let mut stem = String::from("report");
-        let file = match &self.checkpoint {
-            None => ModelFile::read(&run.finished_model()?, backend)?,
+        let mut examination = Examination::new(&run, &dataset, &settings, common.output())?;
+        let model = match &self.checkpoint {
+            None => run.finished_model()?,
             Some(choice) => {
-                let checkpoint = ModelFile::read(&find_checkpoint(&run, choice)?, backend)?;
-                let other = (!is_own).then(|| own_dataset(&info, Dataset::open)).transpose()?;
-                stem += &format!("-step-{}", checkpoint.model.step);
-                finish(&checkpoint, other.as_ref().unwrap_or(&dataset), &run, backend)?
+                let step = find_checkpoint(&run, choice)?;
+                examination.stem += &format!("-step-{step}");
+                run.checkpoints().at(step)
             }
         };
         if !is_own {
-            stem += &format!("-on-{}", dataset.fingerprint().replace(|c: char| !c.is_ascii_hexdigit(), ""));
+            examination.stem +=
+                &format!("-on-{}", dataset.fingerprint().replace(|c: char| !c.is_ascii_hexdigit(), ""));
         }
-        let Some(share) = self.part else {
-            return evaluate(&run, &file, &dataset, &settings, &stem, common.output());
-        };
+        match info.task {
+            Task::Style => self.style(&examination, ModelFile::read(&model, backend)?, backend),
+            _ if self.part.is_some() => misuse!("--part is only for a style model"),
+            Task::Moves => examination.moves(&model, backend),
+            Task::Outcome => anyhow::bail!("OUTCOME"),
+        }
+    }
+
+    fn style(&self, examination: &Examination<'_>, mut file: ModelFile, backend: Backend) -> Result<()> {
+        let Examination { run, dataset, settings, info, output, .. } = examination;
+        if self.checkpoint.is_some() {
+            let other = (dataset.fingerprint() != info.fingerprint)
+                .then(|| own_dataset(info, Dataset::open))
+                .transpose()?;
+            file = finish(&file, other.as_ref().unwrap_or(dataset), run, backend)?;
+        }
+        let Some(share) = self.part else { return examination.style(&file) };
         let blocks =
-            Evaluator::new(&file, &dataset, &settings, &run.folder().join(WORKPLACE))?.prepare(share)?;
-        common.output().result(&json!({"blocks_embedded": blocks}), || {
+            Evaluator::new(&file, dataset, settings, &run.folder().join(WORKPLACE))?.prepare(share)?;
+        output.result(&json!({"blocks_embedded": blocks}), || {
             [format!("This part is done: it embedded {} of players", counted(blocks, "block"))]
         })
     }
 }
 
-fn find_checkpoint(run: &Run, choice: &Path) -> Result<Place> {
+fn find_checkpoint(run: &Run, choice: &Path) -> Result<u64> {
     let steps = run.checkpoints().steps()?;
     let step = match choice.to_str().map(|text| (text, text.parse::<u64>())) {
-        Some(("latest", _)) => run.checkpoints().newest_whole()?,
-        Some((_, Ok(step))) => step,
+        Some(("latest", _)) => Some(run.checkpoints().newest_whole()?),
+        Some((_, Ok(step))) => Some(step),
         // Another run's file may have been trained on the players whom this one holds out.
         _ => {
             let is_chosen = |step: &&u64| {
                 let own = run.checkpoints().at(**step).path().and_then(|path| path.canonicalize().ok());
                 own.is_some() && own == choice.canonicalize().ok()
             };
-            steps.iter().find(is_chosen).copied().unwrap_or(u64::MAX)
+            steps.iter().find(is_chosen).copied()
         }
     };
-    if !steps.contains(&step) {
-        bail!("{} has no checkpoint {}: it has those of the steps {steps:?}", run.folder(), choice.display());
-    }
-    Ok(run.checkpoints().at(step))
+    step.filter(|step| steps.contains(step)).with_context(|| {
+        format!(
+            "{} has no checkpoint {}: it has those of the steps {steps:?}",
+            run.folder(),
+            choice.display()
+        )
+    })
 }
 
 /// Fits to a checkpoint what training fits at its end, on the same games.
@@ -109,12 +129,17 @@ fn finish(checkpoint: &ModelFile, dataset: &Dataset, run: &Run, backend: Backend
     ensure!(*model.settings() == settings.model, "that checkpoint does not fit {}", run.folder());
     let mut fitting = Fitting::new(model, &settings);
     for plan in chessprint_coordinator::finish_plans(dataset.counts(), &run.info()?.held_out, &settings) {
-        let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::service::windows(dataset, shard));
+        let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::windows(dataset, shard));
         let shards =
             shards.collect::<Result<Vec<_>, _>>().map_err(|status| anyhow!("{}", status.message()))?;
         fitting.add(&shards, plan.is_for_calibration)?;
     }
-    let info = ModelInfo { step: model.step, model: settings.model.clone() };
+    let info = ModelInfo {
+        task: Task::Style,
+        has_stopped_early: false,
+        step: model.step,
+        model: settings.model.clone(),
+    };
     ModelFile::decode(
         TensorFile { info, arrays: fitting.tensors()? }.encode()?,
         "the finished checkpoint",
@@ -155,22 +180,60 @@ fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
     Ok(vec![Group::All; groups.len()])
 }
 
-/// Prints the figures, and writes them to the run as `stem.html` and `stem.json`.
-pub fn evaluate(
-    run: &Run,
-    file: &ModelFile,
-    dataset: &Dataset,
-    settings: &Settings,
-    stem: &str,
+/// A run that is measured on a dataset. Each method prints the figures, and writes the report.
+pub struct Examination<'a> {
+    run: &'a Run,
+    info: RunInfo,
+    dataset: &'a Dataset,
+    /// With the run's own split.
+    settings: Settings,
+    /// Of the report's two files.
+    stem: String,
     output: Output,
-) -> Result<()> {
-    let groups = groups(&run.info()?, dataset)?;
-    let evaluator = Evaluator::new(file, dataset, settings, &run.folder().join(WORKPLACE))?;
-    let evaluation = evaluator.run(&|player| groups[player])?;
-    let page = run.folder().join(&format!("{stem}.html"));
-    run.folder().join(&format!("{stem}.json")).write(file::to_json(&evaluation)?.as_bytes())?;
-    page.write(report::render(&evaluation, &MetricsLog::read(&run.metrics())?).as_bytes())?;
-    evaluator.clear()?;
-    tables::print(&evaluation, output)?;
-    output.say(&format!("The report is {page}"))
+}
+
+impl<'a> Examination<'a> {
+    pub fn new(run: &'a Run, dataset: &'a Dataset, settings: &Settings, output: Output) -> Result<Self> {
+        let settings = Settings { train: run.settings()?.train, ..settings.clone() };
+        Ok(Self { run, info: run.info()?, dataset, settings, stem: Run::REPORT.into(), output })
+    }
+
+    pub fn style(&self, file: &ModelFile) -> Result<()> {
+        let groups = groups(&self.info, self.dataset)?;
+        let evaluator =
+            Evaluator::new(file, self.dataset, &self.settings, &self.run.folder().join(WORKPLACE))?;
+        let evaluation = evaluator.run(&|player| groups[player])?;
+        self.publish(&evaluation, report::identification, |found, output| {
+            evaluator.clear().and_then(|()| tables::print(found, output))
+        })
+    }
+
+    pub fn moves(&self, model: &Place, backend: Backend) -> Result<()> {
+        let read = |place: &Place| MoveModel::decode(&place.read()?, &place.to_string(), backend);
+        let asset = |asset: Asset| self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset));
+        let (model, base) = (read(model)?, asset(Asset::Base).as_ref().map(read).transpose()?);
+        let style = asset(Asset::Style).map(|place| ModelFile::read(&place, backend)).transpose()?;
+        let (base, style) = (base.as_ref(), style.as_ref().map(|file| &file.model));
+        let evaluator =
+            moves::Evaluator { model: &model, base, style, dataset: self.dataset, settings: &self.settings };
+        self.publish(
+            &evaluator.run(&groups(&self.info, self.dataset)?)?,
+            report::findings,
+            tables::print_findings,
+        )
+    }
+
+    fn publish<T: Serialize>(
+        &self,
+        found: &T,
+        render: fn(&T, &[StepRecord]) -> String,
+        print: impl FnOnce(&T, Output) -> Result<()>,
+    ) -> Result<()> {
+        let [figures, page] =
+            ["json", "html"].map(|kind| self.run.folder().join(&format!("{}.{kind}", self.stem)));
+        figures.write(file::to_json(found)?.as_bytes())?;
+        page.write(render(found, &MetricsLog::read(&self.run.metrics())?).as_bytes())?;
+        print(found, self.output)?;
+        self.output.say(&format!("The report is {page}"))
+    }
 }

@@ -1,16 +1,12 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
-use chessprint_dataset::{
-    Scanned,
-    pgn::{Games, Record, Replayer, Skip, SkipTally},
-    scan,
-};
+use chessprint_dataset::pgn::{Played, Record};
 use chessprint_games::{Outcome, Side, Speed, TimeControl};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
+    listing::each_game,
     options::{Common, Sources},
     output::Output,
 };
@@ -21,7 +17,6 @@ pub struct Arguments {
     sources: Sources,
 }
 
-/// A game's line without its number, which is known only once the games before it are counted.
 #[derive(Serialize)]
 struct Row<'a> {
     white: Option<Cow<'a, str>>,
@@ -40,42 +35,16 @@ impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let (settings, output) = (common.settings(&[&self.sources.reading])?, common.output());
         let sources = self.sources.resolve(&settings)?;
-        let describe = |_, games: &mut Games<'_>| {
-            let mut replayer = Replayer::default();
-            games
-                .map(|record| Row::new(&record, &mut replayer).map(|row| row.format(output)))
-                .collect::<Vec<_>>()
-        };
-        let (mut number, mut skipped) = (0_u64, SkipTally::default());
-        scan("games", &sources, &settings.sources, describe, |source, scanned| {
-            let Scanned::Games { first, output: lines } = scanned else { return Ok(()) };
-            let mut text = String::new();
-            for (game, line) in (first..).zip(lines) {
-                let line = line.unwrap_or_else(|skip| {
-                    skipped.note(sources[source].name(), game, &skip);
-                    let Skip { reason, detail } = skip;
-                    output.format(&json!({"skipped": reason, "detail": detail}), || {
-                        [format!("skipped, {}: {detail}", reason.as_str())]
-                    })
-                })?;
-                text += &match line.strip_prefix('{').filter(|_| output.json) {
-                    Some(fields) => format!("{{\"game\":{number},{fields}"),
-                    None => format!("{number:>6}  {line}"),
-                };
-                number += 1;
-            }
-            output.write(&text)
-        })?;
-        skipped.warn();
-        Ok(())
+        let describe =
+            |record: &Record<'_>, played: &Played<'_>| Ok((Row::new(record, played).format(output)?, ()));
+        each_game("games", &sources, &settings, output, describe, Ok)
     }
 }
 
 impl<'a> Row<'a> {
-    fn new(record: &Record<'a>, replayer: &mut Replayer) -> Result<Self, Skip> {
-        let (played, tags) = (record.replay(replayer)?, &record.tags);
-        let game = played.game;
-        Ok(Self {
+    fn new(record: &Record<'a>, played: &Played<'_>) -> Self {
+        let (game, tags) = (played.game, &record.tags);
+        Self {
             white: tags.name(Side::White),
             black: tags.name(Side::Black),
             white_elo: tags.rating(Side::White),
@@ -87,7 +56,7 @@ impl<'a> Row<'a> {
             clocks: (!game.clocks.is_empty())
                 .then(|| game.clocks.iter().map(|clock| clock.seconds()).collect()),
             berserk: game.berserk,
-        })
+        }
     }
 
     fn format(&self, output: Output) -> Result<String> {

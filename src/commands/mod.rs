@@ -11,12 +11,15 @@ mod fetch;
 mod games;
 mod identify;
 mod ingest;
+mod mimic;
 mod players;
+mod predict_moves;
 mod run;
 mod serve;
 mod similar;
 mod status;
 mod train;
+mod uci;
 mod verify;
 mod wait;
 
@@ -53,6 +56,13 @@ pub enum Command {
     Verify(verify::Arguments),
     /// Find the enrolled players who play like someone
     Similar(similar::Arguments),
+    /// Predict moves, or who will win
+    #[command(subcommand)]
+    Predict(Prediction),
+    /// Make an engine that plays like one player, from their games and a Maia network
+    Mimic(mimic::Arguments),
+    /// Be an engine for a chess program, and play like a chosen player
+    Uci(uci::Arguments),
     /// Write a gallery's vectors as Arrow or CSV
     Export(export::Arguments),
     /// Time a training step of a network
@@ -68,6 +78,12 @@ pub enum Command {
     Status(status::Arguments),
     /// Return once another job has finished a dataset or a model
     Wait(wait::Arguments),
+}
+
+#[derive(Subcommand)]
+pub enum Prediction {
+    /// The likeliest moves at each ply, knowing only what came before it
+    Moves(predict_moves::Arguments),
 }
 
 impl Command {
@@ -95,6 +111,9 @@ impl Command {
             Self::Identify(arguments) => arguments.execute(common),
             Self::Verify(arguments) => arguments.execute(common),
             Self::Similar(arguments) => arguments.execute(common),
+            Self::Predict(Prediction::Moves(arguments)) => arguments.execute(common),
+            Self::Mimic(arguments) => arguments.execute(common),
+            Self::Uci(arguments) => arguments.execute(common),
             Self::Export(arguments) => arguments.execute(common),
             Self::Bench(arguments) => arguments.execute(common),
             Self::Doctor(arguments) => arguments.execute(common),

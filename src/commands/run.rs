@@ -16,10 +16,11 @@ use chessprint_store::{
 };
 use serde_json::json;
 
-use super::{evaluate, ingest, train};
+use super::{evaluate::Examination, ingest, train};
 use crate::{
-    options::{Common, Computing, Flags, Reading, Selecting, Team, Training, adopt},
+    options::{Common, Computing, Flags, Reading, Selecting, Task, Team, Training, adopt},
     platform::quoted,
+    recipe::Recipe,
     services::network,
 };
 
@@ -59,7 +60,7 @@ impl Arguments {
         if is_simulated {
             layers.set("preset", "demo", "a run without sources");
         }
-        let settings = adopt(&layers.under(given))?;
+        let settings = adopt(&Task::Style.over(layers.under(given)))?;
         backend::assign(settings.runtime.device, settings.runtime.workers)?;
         let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
@@ -85,11 +86,11 @@ impl Arguments {
         ingest::print(&summary, &settings, output)?;
         // Kept to the end, since it is what answers Ctrl-C from here on.
         let network = network()?;
-        train::train(&network, &data, &out, settings.clone(), None, output)?;
+        train::train(&network, &data, &out, &Recipe::new(settings.clone(), None, None)?, output)?;
 
         let dataset = Dataset::open(&data)?;
-        let file = ModelFile::read(&run.finished_model()?, Backend::open(&settings.runtime)?)?;
-        evaluate::evaluate(&run, &file, &dataset, &settings, "report", output)?;
+        let file = ModelFile::of(&run, Backend::open(&settings.runtime)?)?;
+        Examination::new(&run, &dataset, &settings, output)?.style(&file)?;
         enrol(&file, &dataset, &gallery, settings.evaluate.reference_games as u32)?;
 
         let next = match is_simulated {

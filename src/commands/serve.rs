@@ -15,10 +15,11 @@ use chessprint_models::Backend;
 use chessprint_store::{Place, Usage, host_name};
 use chessprint_trainer::{Departure, Worker};
 
-use super::train::{Interrupted, RunArguments, conclude, job};
+use super::train::{Interrupted, conclude};
 use crate::{
     options::{Common, Computing},
     platform,
+    recipe::RunArguments,
     services::{Contact, Secret, TOKEN_VARIABLE, advertised, listen, network, token_in},
 };
 
@@ -95,18 +96,18 @@ impl Service {
 impl CoordinatorArguments {
     fn execute(self, common: &Common) -> Result<()> {
         let (network, out) = (network()?, &self.run.out);
-        let (settings, init) = self.run.settings(common, &self.secret.security)?;
-        let coordinator =
-            Coordinator::open(job(&Dataset::open_players(&self.run.data)?, out, settings.clone(), init))?;
+        let recipe = self.run.recipe(common, &self.secret.security)?;
+        let open = if recipe.needs_games() { Dataset::open } else { Dataset::open_players };
+        let (coordinator, settings) =
+            (Coordinator::open(recipe.job(&open(&self.run.data)?, out)?)?, &recipe.settings);
         // While it lingers, services that missed the end can still hear of it.
         if coordinator.is_finished() && settings.services.linger_seconds == 0.0 {
             return conclude(Ending::Finished, out, common.output());
         }
         let not_on_disk =
             || Usage(format!("a run on S3 keeps no token: pass --token-file, or set {TOKEN_VARIABLE}"));
-        let wire = self
-            .secret
-            .wire_or(&settings, || token_in(Place::parse(out)?.path().ok_or_else(not_on_disk)?))?;
+        let wire =
+            self.secret.wire_or(settings, || token_in(Place::parse(out)?.path().ok_or_else(not_on_disk)?))?;
         let (listener, stop) =
             (listen(&network, &self.listen)?, network.block_on(async { platform::stop_request() })?);
         if let Some(path) = &self.rendezvous {

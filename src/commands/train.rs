@@ -1,24 +1,21 @@
-use std::{
-    future::pending,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{future::pending, path::Path, sync::Arc};
 
 use anyhow::Result;
-use chessprint_coordinator::{Coordinator, Ending, Job};
+use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
 use chessprint_models::backend;
 use chessprint_proto::{Meeting, Token, Wire};
-use chessprint_store::{MetricsLog, ModelInfo, Place, Run, Settings, TensorFile, misuse};
+use chessprint_store::{MetricsLog, Place, Run};
 use chessprint_telemetry::counted;
 use futures_util::future::try_join_all;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
 use crate::{
-    options::{Common, Computing, Flags, Team, Training},
+    options::{Common, Computing},
     output::Output,
     platform,
+    recipe::{Recipe, RunArguments},
     services::{ADDRESS_FILE, TOKEN_FILE, listen, network, token_in},
     workers::Post,
 };
@@ -28,12 +25,6 @@ use crate::{
 #[error("{0}")]
 pub struct Interrupted(pub String);
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Task {
-    /// Vectors that tell players apart
-    Style,
-}
-
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -42,72 +33,19 @@ pub struct Arguments {
     computing: Computing,
 }
 
-/// What defines a run, here and for `serve coordinator`.
-#[derive(clap::Args)]
-pub struct RunArguments {
-    /// What to learn
-    task: Task,
-    /// A folder or S3 URL that `ingest` wrote
-    #[arg(long, value_name = "DATA")]
-    pub data: PathBuf,
-    /// The run's folder or S3 URL; a run that is already there is resumed
-    #[arg(long, value_name = "RUN")]
-    pub out: PathBuf,
-    /// Start from this run's network and weights
-    #[arg(long, value_name = "RUN", help_heading = "Training")]
-    init: Option<PathBuf>,
-    #[command(flatten)]
-    training: Training,
-    #[command(flatten)]
-    team: Team,
-}
-
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let (settings, init) = self.run.settings(common, &self.computing)?;
-        train(&network()?, &self.run.data, &self.run.out, settings, init, common.output())
+        let recipe = self.run.recipe(common, &self.computing)?;
+        train(&network()?, &self.run.data, &self.run.out, &recipe, common.output())
     }
-}
-
-impl RunArguments {
-    /// The settings, and the model file to start from.
-    pub fn settings(&self, common: &Common, more: &dyn Flags) -> Result<(Settings, Option<Place>)> {
-        let Task::Style = self.task;
-        let flags: [&dyn Flags; 3] = [&self.training, &self.team, more];
-        let Some(init) = &self.init else { return Ok((common.settings(&flags)?, None)) };
-        let earlier = Run::open(init)?;
-        let (settings, model) =
-            (common.settings_from(&earlier, "model.", &flags)?, earlier.finished_model()?);
-        let trained =
-            Settings { model: TensorFile::<ModelInfo>::read(&model)?.info.model, ..settings.clone() };
-        let is_shape = |key: &str| !key.ends_with("dropout") && !key.starts_with("model.repertoire.");
-        if let Some((key, was, now)) =
-            settings.differences(&trained)?.into_iter().find(|(key, ..)| is_shape(key))
-        {
-            misuse!("--init needs the same network, but {key} is {was} in {} and {now} here", init.display());
-        }
-        Ok((settings, Some(model)))
-    }
-}
-
-pub fn job(dataset: &Dataset, out: &Path, settings: Settings, init: Option<Place>) -> Job {
-    let (data, fingerprint, counts) =
-        (dataset.folder().clone(), dataset.fingerprint().into(), dataset.counts().into());
-    Job { out: out.into(), settings, data, fingerprint, counts, init }
 }
 
 /// Trains with the three services that a cluster has, on loopback: two here, and each worker as a child.
-pub fn train(
-    network: &Runtime,
-    data: &Path,
-    out: &Path,
-    settings: Settings,
-    init: Option<Place>,
-    output: Output,
-) -> Result<()> {
+pub fn train(network: &Runtime, data: &Path, out: &Path, recipe: &Recipe, output: Output) -> Result<()> {
+    let settings = &recipe.settings;
     let devices = backend::assign(settings.runtime.device, settings.runtime.workers)?;
     let dataset = Arc::new(Dataset::open(data)?);
-    let coordinator = Coordinator::open(job(&dataset, out, settings.clone(), init))?;
+    let coordinator = Coordinator::open(recipe.job(&dataset, out)?)?;
     if coordinator.is_finished() {
         return conclude(Ending::Finished, out, output);
     }
@@ -125,7 +63,7 @@ pub fn train(
             folder.join(TOKEN_FILE)
         );
     }
-    let post = |device| Post::new(&address, &wire, &settings, device, coordinator.observer());
+    let post = |device| Post::new(&address, &wire, settings, device, coordinator.observer());
     let mut posts = devices.into_iter().map(post).collect::<Result<Vec<_>>>()?;
 
     let ending = network.block_on(async {

@@ -56,9 +56,7 @@ impl Arguments {
         let backend = Backend::open(&settings.runtime)?;
         let (skip_moves, ModelFile { model, .. }) = match &self.gallery {
             Some(path) => Gallery::open(path, backend).map(|gallery| (gallery.skip_moves(), gallery.file))?,
-            None => {
-                (0, ModelFile::read(&Run::open(&self.model.unwrap_or_default())?.finished_model()?, backend)?)
-            }
+            None => (0, ModelFile::of(&Run::open(&self.model.unwrap_or_default())?, backend)?),
         };
         let profile = |source: &OsString, name: &Option<String>, flag: &str| {
             let sources = Source::resolve(slice::from_ref(source), &settings.sources)?;

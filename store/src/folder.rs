@@ -36,7 +36,8 @@ impl Kind {
         }
     }
 
-    fn marker(self) -> String {
+    /// The file that marks a folder as one of this kind.
+    pub fn marker(self) -> String {
         format!(".chessprint-{}", self.name())
     }
 

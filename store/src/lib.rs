@@ -20,7 +20,7 @@ pub use checkpoints::Checkpoints;
 pub use lease::{Deposed, Lease, host_name};
 pub use metrics::{MetricsLog, StepRecord};
 pub use place::Place;
-pub use run::{ModelInfo, Run, RunInfo};
+pub use run::{Asset, ModelInfo, Run, RunInfo};
 pub use seed::Seed;
 pub use settings::Settings;
 pub use share::Share;

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -6,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Checkpoints, Place, Settings, file,
     folder::{self, Kind},
-    settings,
+    misuse,
+    settings::{self, Task},
 };
 
 const INFO: &str = "run.json";
@@ -16,7 +20,7 @@ const CONFIG: &str = "config.toml";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunInfo {
     /// What is being learnt.
-    pub task: String,
+    pub task: Task,
     /// Where the dataset was when the run last trained.
     pub data: PathBuf,
     /// The dataset's fingerprint.
@@ -25,15 +29,60 @@ pub struct RunInfo {
     pub init: Option<String>,
     /// The players, by their index in the dataset, who are kept out of training. Sorted.
     pub held_out: Vec<u32>,
+    /// The checksum of each asset, by its name.
+    pub assets: BTreeMap<String, String>,
 }
 
 /// What a checkpoint or a model file says of itself, so that it can be used alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelInfo {
+    /// What it has learnt.
+    pub task: Task,
+    /// Its validation had stopped improving, so its run is over.
+    pub has_stopped_early: bool,
     /// The steps that it has been trained for.
     pub step: u64,
     /// The network's shape.
     pub model: settings::Model,
+}
+
+impl ModelInfo {
+    /// Refuses the model of another task. Messages call its file `name`.
+    pub fn expect(&self, task: Task, name: &str) -> Result<()> {
+        if self.task != task {
+            misuse!(
+                "{name} is from `train {}`, and one from `train {}` is needed",
+                self.task.name(),
+                task.name()
+            );
+        }
+        self.model.check().with_context(|| format!("{name} is damaged"))
+    }
+}
+
+/// What a run is given before its first step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Asset {
+    /// The frozen style model.
+    Style,
+    /// The vectors that it makes of the dataset's players.
+    Vectors,
+    /// The lc0 network to start from, as it was given.
+    Base,
+    /// The names that training sees.
+    Vocabulary,
+}
+
+impl Asset {
+    /// Of its file, and in the protocol.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Style => "style.safetensors",
+            Self::Vectors => "vectors.safetensors",
+            Self::Base => "base.pb.gz",
+            Self::Vocabulary => "vocabulary.safetensors",
+        }
+    }
 }
 
 /// The layout of a run's folder.
@@ -43,6 +92,9 @@ pub struct Run {
 }
 
 impl Run {
+    /// The name, without `.html` or `.json`, of the report on the finished model and the run's own dataset.
+    pub const REPORT: &str = "report";
+
     /// The run in `folder`, which may not have begun.
     pub fn at(folder: &Path) -> Result<Self> {
         Ok(Self { folder: Place::parse(folder)? })
@@ -93,6 +145,11 @@ impl Run {
             bail!("{} has not finished training: run its `train` command again", self.folder);
         }
         Ok(self.model())
+    }
+
+    /// Where an asset is kept.
+    pub fn asset(&self, asset: Asset) -> Place {
+        self.folder.join("assets").join(asset.name())
     }
 
     /// Where the log of steps is.

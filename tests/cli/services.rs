@@ -97,13 +97,13 @@ async fn any_grpc_client_finds_health_reflection_and_bounds() {
     let refusal = coordinator.get_plan(request).await.unwrap_err();
     assert!(refusal.message().contains(VERSION) && refusal.message().contains("0.0.1"));
     assert_eq!(coordinator.get_plan(v1::PlanRequest::default()).await.unwrap_err().code(), Code::Aborted);
-    let pick = |player, ordinal| v1::Pick { player, ordinal, place: f32::NAN };
+    let pick = |player, ordinal| v1::Pick { player, ordinal, place: f32::NAN, game: 0 };
     for (picks, code) in [
         (vec![pick(u32::MAX, 0)], Code::OutOfRange),
         (vec![pick(0, u32::MAX)], Code::OutOfRange),
         (vec![pick(0, 0); 1025], Code::InvalidArgument),
     ] {
-        let shard = tokio_stream::once(v1::Shard { picks, window: u32::MAX, clocks: 99 });
+        let shard = tokio_stream::once(v1::Shard { picks, window: u32::MAX, clocks: 99, cut: 99 });
         let answer = async {
             IngestClient::new(ingest.clone()).stream_windows(shard).await?.into_inner().message().await
         };

@@ -8,7 +8,12 @@ use chessprint_models::{Backend, Forward, Matrix, Tape, to_array};
 use chessprint_store::{Array, Settings, TensorFile};
 use rayon::prelude::*;
 
-use crate::{Alone, Batch, Stager, Trainer, memory::Strategy, style::Style, task::Task};
+use crate::{
+    Alone, Batch, Stager, Trainer,
+    memory::Strategy,
+    style::Style,
+    task::{Task, no_assets},
+};
 
 /// The side of the square matrices whose product gives the processor's practical peak.
 const SGEMM: usize = 2048;
@@ -73,10 +78,10 @@ impl Bench<'_> {
         }
         drop((stager, task));
 
-        let mut trainer = Trainer::new(self.settings, self.backend)?;
+        let mut trainer = Trainer::new(self.settings, &no_assets, self.backend)?;
         let staged = trainer.stager().stage(self.batch)?;
         time("step", 3 * moves * cost.products, strategy.recomputes, &mut || {
-            trainer.step(&staged, &mut Alone).map(drop)
+            trainer.step(&staged, std::iter::empty(), &mut Alone).map(drop)
         })
     }
 

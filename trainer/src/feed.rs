@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use chessprint_games::{Turn, Windows};
+use chessprint_games::{Header, Turn, Windows};
 use chessprint_proto::{
     Connection, MAX_MESSAGE, Wire, describe,
     v1::{self, ingest_client::IngestClient},
@@ -159,13 +159,18 @@ impl Source {
             .into_inner();
         let mut all = Vec::new();
         for shard in shards {
-            let v1::Windows { turns, lengths, fingerprint } =
+            let v1::Windows { turns, lengths, fingerprint, headers } =
                 answers.message().await?.ok_or_else(|| Status::unavailable("it stopped short"))?;
             if fingerprint != self.term.contact.welcome.fingerprint {
                 return Err(Status::failed_precondition("it serves another dataset"));
             }
-            let fits = turns.len().is_multiple_of(size_of::<Turn>()) && lengths.len() == shard.picks.len();
+            let fits = turns.len().is_multiple_of(size_of::<Turn>())
+                && lengths.len() == shard.picks.len()
+                && headers.len()
+                    == if shard.cut() == v1::Cut::OwnMoves { 0 } else { lengths.len() * size_of::<Header>() };
             let windows = Windows::from_parts(bytemuck::pod_collect_to_vec(&turns), lengths).filter(|_| fits);
+            let windows =
+                windows.and_then(|windows| windows.with_headers(bytemuck::pod_collect_to_vec(&headers)));
             all.push(
                 windows
                     .ok_or_else(|| Status::data_loss("it did not send the windows that were asked for"))?,

@@ -2,14 +2,14 @@
 
 use std::{ops::Range, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chessprint_proto::{
     assemble,
     v1::{self, Activity, Phase, PlanRequest, State, StepReport},
 };
-use chessprint_store::Settings;
+use chessprint_store::{Asset, Settings, file};
 use chessprint_telemetry::{
-    metrics, phase,
+    metrics,
     phases::{self, Recent},
     traces,
 };
@@ -42,13 +42,17 @@ impl Shift<'_> {
         let trainer = self.take_up(held, &mesh)?;
         let mut saver = (self.term.rank == 0).then(|| Saver::new(self.term));
         let records = || self.member.standing.borrow().records.clone();
-        let last = if view.phase() == Phase::Training { self.settings.train.steps } else { view.step };
+        let goes_on = view.phase() == Phase::Training && !trainer.has_stopped_early();
+        let mut last = if goes_on { self.settings.train.steps } else { view.step };
 
         let (steps, every, shards) =
             (view.step + 1..=last, self.settings.validate.every, mesh.shards_of(self.term.rank));
         let validates = move |step: &u64| every > 0 && (step.is_multiple_of(every) || *step == last);
-        let mut batches = self.feed(trainer, steps.clone(), &shards, false);
-        let mut held_out = self.feed(trainer, steps.clone().filter(validates), &shards, true);
+        let mut batches = self.feed(trainer, steps.clone().map(|step| (step, 0)), &shards, false);
+        let parts = self.settings.validate.batches;
+        let held_out =
+            steps.clone().filter(validates).flat_map(move |step| (0..parts).map(move |part| (step, part)));
+        let mut held_out = self.feed(trainer, held_out, &shards, true);
         let (mut exchange, mut recent) = (mesh.into_exchange(self.member.backend.device())?, Recent::start());
         for step in steps {
             let (began, saved) = (Instant::now(), self.term.latest()?.view.saved);
@@ -57,19 +61,15 @@ impl Shift<'_> {
             let waiting = phases::Phase::enter("wait", Span::none());
             let batch =
                 batches.next().with_context(|| format!("the coordinator has no plan for step {step}"))??;
-            let validation = validates(&step).then(|| held_out.next()).flatten().transpose()?;
             let wait_seconds = began.elapsed().as_secs_f32();
             drop(waiting);
 
             let _span =
                 traces::under(&batch.share.trace, tracing::debug_span!("work", step, rank = self.term.rank))
                     .entered();
-            let figures =
-                validation.map(|batch| phase!("validate", trainer.validate(&batch, &mut *exchange)));
-            let (validation_loss, validation_accuracy) = figures.transpose()?.unzip();
-            let (record, seconds) = (trainer.step(&batch, &mut *exchange)?, began.elapsed().as_secs_f32());
-            let record =
-                StepReport { seconds, wait_seconds, validation_loss, validation_accuracy, ..record.into() };
+            let validation = held_out.by_ref().take(if validates(&step) { parts as usize } else { 0 });
+            let record = trainer.step(&batch, validation, &mut *exchange)?;
+            let record = StepReport { seconds: began.elapsed().as_secs_f32(), wait_seconds, ..record.into() };
             metrics::WORKER_STEPS_TOTAL.inc();
             self.member.standing.send_modify(|Standing { status, records }| {
                 (status.state, status.phases) =
@@ -90,6 +90,10 @@ impl Shift<'_> {
             {
                 saver.checkpoint(trainer, step, records())?;
             }
+            if trainer.has_stopped_early() {
+                last = step;
+                break;
+            }
         }
 
         let Some(mut saver) = saver else { return Ok(()) };
@@ -104,26 +108,26 @@ impl Shift<'_> {
         saver.model(trainer.finish(&mut batches)?)
     }
 
-    /// This worker's shards of some steps, or of the held-out batch at those steps.
+    /// This worker's shards of some steps, or of parts of the validation at those steps.
     fn feed(
         &self,
         trainer: &Trainer,
-        steps: impl Iterator<Item = u64> + 'static,
+        steps: impl Iterator<Item = (u64, u32)> + 'static,
         shards: &Range<usize>,
         is_validation: bool,
     ) -> Feed<Staged> {
         let (generation, first_shard, shards) =
             (self.term.view().generation, shards.start as u32, shards.len() as u32);
-        let requests = steps.map(move |step| PlanRequest {
+        let requests = steps.map(move |(step, part)| PlanRequest {
             generation,
             step,
-            part: 0,
+            part,
             first_shard,
             shards,
             is_validation,
         });
-        let (stager, prefetch) =
-            (trainer.stager().clone(), if is_validation { 1 } else { self.settings.runtime.prefetch });
+        let (stager, most) = (trainer.stager().clone(), self.settings.runtime.prefetch);
+        let prefetch = if is_validation { most.min(self.settings.validate.batches as usize) } else { most };
         Feed::start(self.term, &self.member.wire, requests, prefetch, move |batch| stager.stage(&batch))
     }
 
@@ -134,7 +138,7 @@ impl Shift<'_> {
         let source = |rank: usize| holders.get(rank % holders.len().max(1)).copied();
         if !view.team[rank].has_state {
             self.member.forget(held);
-            let mut trainer = Trainer::new(self.settings, self.member.backend)?;
+            let mut trainer = Trainer::new(self.settings, &|asset| self.asset(asset), self.member.backend)?;
             let bytes = source(rank).map_or_else(|| self.download(), |source| mesh.fetch_state(source))?;
             if !bytes.is_empty() || view.step > 0 {
                 trainer.restore(&bytes, view.step)?;
@@ -152,6 +156,17 @@ impl Shift<'_> {
             self.member.mailbox.offer_state(Some(trainer.snapshot()?.encode()?.into()));
         }
         Ok(trainer)
+    }
+
+    fn asset(&self, asset: Asset) -> Result<Vec<u8>> {
+        let (mut client, listed) = (self.term.contact.client.clone(), &self.term.contact.welcome.assets);
+        let wanted = listed.iter().find(|listed| listed.name == asset.name());
+        let wanted = wanted.with_context(|| format!("the coordinator has no {}", asset.name()))?;
+        let download =
+            async { assemble(client.download_asset(wanted.clone()).await?.into_inner(), |_| Ok(())).await };
+        let (_, bytes) = self.term.wait(download)?.map_err(stuck("the coordinator"))?;
+        ensure!(file::checksum(&bytes) == wanted.checksum, "the run's {} is damaged", asset.name());
+        Ok(bytes)
     }
 
     fn download(&self) -> Result<Vec<u8>> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, Fitting, Forward, Gradients, Parameters, StyleModel, Tape, ge2e};
+use chessprint_models::{Backend, Fitting, Forward, Parameters, StyleModel, Tape, ge2e};
 use chessprint_store::{Array, Seed, Settings};
 use chessprint_telemetry::phase;
 use rayon::prelude::*;
@@ -94,18 +94,8 @@ impl Task for Style {
             }
             Ok(gradients)
         };
-        let add = |sum: Gradients, term| Ok(sum.plus(&term, backend)?);
-        let sum = |passes| tree::sum(passes, strategy.width, &backward, &add);
-        let sums = || {
-            if backend.gpu().is_some() {
-                return sum(0..passes.len()).map(|sum| vec![sum]);
-            }
-            let (first, subtrees) = (share.shards.start, tree::subtrees(&share.shards, 0..share.all_shards));
-            let side_by_side = if passes.len() <= strategy.width { 1 } else { usize::MAX };
-            let subtrees = subtrees.into_par_iter().with_min_len(side_by_side);
-            subtrees.map(|shards| sum(shards.start - first..shards.end - first)).collect()
-        };
-        let sums = phase!("backward", sums())?;
+        let sums =
+            phase!("backward", tree::own_sums(share, passes.len(), strategy.width, backend, &backward))?;
         Ok(Lesson { figures: loss.figures, gradients: phase!("reduce", exchange.sum(sums, share))? })
     }
 

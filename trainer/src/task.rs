@@ -1,12 +1,12 @@
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Forward, Gradients, Parameters};
-use chessprint_store::{Array, Seed};
+use chessprint_models::{Backend, Forward, Gradients, Parameters};
+use chessprint_store::{Array, Asset, Seed, Settings, settings};
 
-use crate::exchange::Exchange;
+use crate::{exchange::Exchange, moves::Moves, style::Style, supervised};
 
 /// One worker's games of a step, or one part of the finish.
 pub struct Batch {
@@ -68,13 +68,36 @@ pub trait Task: Send + Sync {
     fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// This worker's part of a step, joined with the others' through `exchange`. It changes nothing.
-    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson>;
+    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson> {
+        supervised::learn(self.parameters(), staged, exchange)
+    }
 
     /// The loss and the accuracy of the whole batch, without learning from it.
-    fn assess(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor>;
+    fn assess(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor> {
+        supervised::assess(self.parameters(), staged, exchange)
+    }
 
     /// Fits what comes after training, and returns the tensors of the finished model.
-    fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>>;
+    fn finish(&self, _batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {
+        self.parameters().save()
+    }
+}
+
+/// Fetches one of the run's assets.
+pub type Assets<'a> = &'a dyn Fn(Asset) -> Result<Vec<u8>>;
+
+/// For a task that needs none.
+pub fn no_assets(asset: Asset) -> Result<Vec<u8>> {
+    anyhow::bail!("{} is not at hand", asset.name())
+}
+
+/// The task that the settings name, with its first weights.
+pub fn open(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Arc<dyn Task>> {
+    Ok(match settings.task {
+        settings::Task::Style => Arc::new(Style::new(settings, backend)?),
+        settings::Task::Moves => Arc::new(Moves::new(settings, assets, backend)?),
+        settings::Task::Outcome => anyhow::bail!("OUTCOME"),
+    })
 }
 
 impl Batch {

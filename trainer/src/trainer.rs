@@ -10,8 +10,8 @@ use chessprint_telemetry::{phase, traces};
 use crate::{
     exchange::Exchange,
     optimiser::Optimiser,
-    style::Style,
-    task::{Batch, Lesson, Pass, Staged, Task},
+    patience::Patience,
+    task::{self, Assets, Batch, Lesson, Pass, Staged, Task},
 };
 
 const LESS_AT_ONCE: &str =
@@ -21,6 +21,7 @@ const LESS_AT_ONCE: &str =
 pub struct Trainer {
     stager: Stager,
     optimiser: Optimiser,
+    patience: Patience,
     settings: Settings,
     step: u64,
 }
@@ -74,11 +75,18 @@ impl Stager {
 
 impl Trainer {
     /// Before the first step, with weights from the seed.
-    pub fn new(settings: &Settings, backend: Backend) -> Result<Self> {
+    pub fn new(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Self> {
         let make = || {
-            let task = Arc::new(Style::new(settings, backend)?);
+            let task = task::open(settings, assets, backend)?;
             let optimiser = Optimiser::new(&settings.optimiser, task.parameters().all(), backend)?;
-            Ok(Self { stager: Stager::new(task, settings), optimiser, settings: settings.clone(), step: 0 })
+            let patience = Patience::new(settings.validate.patience);
+            Ok(Self {
+                stager: Stager::new(task, settings),
+                optimiser,
+                patience,
+                settings: settings.clone(),
+                step: 0,
+            })
         };
         make().map_err(if_out_of_memory(
             "the weights alone do not fit, so choose a smaller --preset or another --device",
@@ -98,17 +106,30 @@ impl Trainer {
         if step > 0 {
             ensure!(info.step == step, "the starting state is of step {}, and not of step {step}", info.step);
             self.optimiser.load(parameters.all(), &mut arrays)?;
+            self.patience.load(arrays)?;
         }
         self.step = step;
         Ok(())
     }
 
-    /// Takes the next step. If the exchange fails, nothing has changed.
-    pub fn step(&mut self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepRecord> {
+    /// Whether early stopping has ended the training.
+    pub fn has_stopped_early(&self) -> bool {
+        self.patience.is_spent()
+    }
+
+    /// Validates on any `held_out` batches, and takes the next step. If the exchange fails, nothing has changed.
+    pub fn step(
+        &mut self,
+        staged: &Staged,
+        held_out: impl Iterator<Item = Result<Staged>>,
+        exchange: &mut dyn Exchange,
+    ) -> Result<StepRecord> {
         let (began, step, task) = (Instant::now(), self.step + 1, &self.stager.task);
+        let (validation_loss, validation_accuracy) = self.validate(held_out, exchange)?.unzip();
         let rate = self.settings.learning_rate(step);
-        let update = |Lesson { figures, gradients }| {
+        let mut update = |Lesson { figures, gradients }| {
             let (parameters, shards) = (task.parameters().all(), staged.share.all_shards);
+            validation_loss.map_or(Ok(()), |loss| self.patience.note(loss, task.parameters()))?;
             let squared_norm = self.optimiser.step(parameters, &gradients, shards, step, rate)?;
             // The one place where the host waits for a GPU.
             Ok(Tensor::cat(&[figures, squared_norm], 0)?.to_vec1::<f32>()?)
@@ -123,15 +144,25 @@ impl Trainer {
             gradient_norm: figures[2].sqrt(),
             learning_rate: rate as f32,
             seconds: began.elapsed().as_secs_f32(),
+            validation_loss,
+            validation_accuracy,
             ..StepRecord::default()
         })
     }
 
-    /// The loss and the accuracy on a batch of held-out players.
-    pub fn validate(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<(f32, f32)> {
-        let figures =
-            self.stager.task.assess(staged, exchange).map_err(if_out_of_memory(LESS_AT_ONCE))?.to_vec1()?;
-        Ok((figures[0], figures[1]))
+    /// The mean loss and accuracy of some batches, if there are any.
+    fn validate(
+        &self,
+        batches: impl Iterator<Item = Result<Staged>>,
+        exchange: &mut dyn Exchange,
+    ) -> Result<Option<(f32, f32)>> {
+        let (mut loss, mut accuracy, mut count) = (0.0, 0.0, 0.0);
+        for staged in batches {
+            let figures = phase!("validate", self.stager.task.assess(&staged?, exchange));
+            let figures: Vec<f32> = figures.map_err(if_out_of_memory(LESS_AT_ONCE))?.to_vec1()?;
+            (loss, accuracy, count) = (loss + figures[0], accuracy + figures[1], count + 1.0);
+        }
+        Ok((count > 0.0).then_some((loss / count, accuracy / count)))
     }
 
     /// A copy of the weights, the optimiser's state and the step. Encoded, it is a checkpoint.
@@ -139,16 +170,22 @@ impl Trainer {
         let parameters = self.stager.task.parameters();
         let mut arrays = parameters.save()?;
         arrays.append(&mut self.optimiser.save(parameters.all())?);
+        arrays.extend(self.patience.save());
         Ok(self.file(arrays))
     }
 
     /// The finished model.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<TensorFile<ModelInfo>> {
+        self.patience.rewind(self.stager.task.parameters())?;
         Ok(self.file(self.stager.task.finish(batches)?))
     }
 
     fn file(&self, arrays: BTreeMap<String, Array>) -> TensorFile<ModelInfo> {
-        TensorFile { info: ModelInfo { step: self.step, model: self.settings.model.clone() }, arrays }
+        let (task, model) = (self.settings.task, self.settings.model.clone());
+        TensorFile {
+            info: ModelInfo { task, has_stopped_early: self.has_stopped_early(), step: self.step, model },
+            arrays,
+        }
     }
 }

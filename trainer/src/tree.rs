@@ -3,6 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use chessprint_models::{Backend, Gradients};
+use rayon::prelude::*;
+
+use crate::task::Share;
 
 /// Sums `leaf` over `shards` along a binary tree whose left branches are full.
 ///
@@ -21,6 +25,23 @@ pub fn sum<T: Send>(
     let (left, right) = (|| sum(left, width, leaf, add), || sum(right, width, leaf, add));
     let (left, right) = if shards.len() <= width { rayon::join(left, right) } else { (left(), right()) };
     add(left?, right?)
+}
+
+/// What a worker brings to the exchange: the sum of each of its subtrees, or on a GPU of all its passes.
+pub fn own_sums(
+    share: &Share,
+    passes: usize,
+    width: usize,
+    backend: Backend,
+    pass: &(impl Fn(usize) -> Result<Gradients> + Sync),
+) -> Result<Vec<Gradients>> {
+    let add = |sum: Gradients, term| Ok(sum.plus(&term, backend)?);
+    if backend.gpu().is_some() {
+        return sum(0..passes, 1, pass, &add).map(|sum| vec![sum]);
+    }
+    let (first, subtrees) = (share.shards.start, subtrees(&share.shards, 0..share.all_shards));
+    let subtrees = subtrees.into_par_iter().with_min_len(if passes <= width { 1 } else { usize::MAX });
+    subtrees.map(|shards| sum(shards.start - first..shards.end - first, width, pass, &add)).collect()
 }
 
 pub fn branches(shards: &Range<usize>) -> [Range<usize>; 2] {

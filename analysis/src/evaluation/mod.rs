@@ -82,7 +82,7 @@ impl<'a> Evaluator<'a> {
         settings: &'a Settings,
         workplace: &Place,
     ) -> Result<Self> {
-        let settings::Evaluate { reference_games, query_games, pool, conditions } = &settings.evaluate;
+        let settings::Evaluate { reference_games, query_games, pool, conditions, .. } = &settings.evaluate;
         let (players, most) =
             (dataset.counts().len(), dataset.counts().iter().max().map_or(0, |&games| games as usize));
         let mut sizes: Vec<_> = query_games.iter().copied().filter(|size| 2 * size <= most).collect();

@@ -89,8 +89,11 @@ impl Trial<'_> {
         let lens = Lens { model: self.model, span: span(self.condition) };
         let task = |players: &[usize]| {
             let picks: Vec<_> = players.iter().map(|&player| (player, self.games(player))).collect();
-            let profile =
-                |games: &[Record]| Profile { marks: Vec::new(), ..lens.profile("", Record::of(games)) };
+            let profile = |games: &[Record]| Profile {
+                marks: Vec::new(),
+                lines: Default::default(),
+                ..lens.profile("", Record::of(games))
+            };
             let (mut references, mut queries) = (Vec::new(), Vec::new());
             for (&player, games) in players.iter().zip(lens.records(self.dataset, &picks)?) {
                 let (earlier, asked) = games.split_at(games.len() - self.asked_games(player));

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use chessprint_games::{Game, Side};
+use chessprint_games::{Game, Header, Moment, Side};
 use chessprint_store::{
     Place, file,
     folder::{self, Kind},
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{
-    Part, Player,
+    Part, Player, Seat,
     games::GameColumns,
     players::PlayerColumns,
     seats::SeatColumns,
@@ -62,6 +62,7 @@ pub struct Dataset {
     fingerprint: String,
     sources: Vec<String>,
     games: Table<GameColumns>,
+    game_count: u32,
     players: Table<PlayerColumns>,
     seats: Table<SeatColumns>,
     /// Each player's number of games, and their first row among the seats.
@@ -98,6 +99,7 @@ impl Dataset {
         }
         Ok(Self {
             games: Table::open(local, &manifest.games)?,
+            game_count: manifest.games.iter().fold(0_u32, |rows, part| rows.saturating_add(part.rows as u32)),
             seats: Table::open(local, &manifest.seats)?,
             fingerprint: manifest.fingerprint,
             sources: manifest.sources,
@@ -136,18 +138,40 @@ impl Dataset {
 
     /// A player's game by its place in time, from 0, and the side that they had.
     pub fn game(&self, player: usize, ordinal: u32) -> Result<(Game<'_>, Side)> {
-        self.seat(player, ordinal).map(|(columns, row, side)| (columns.game(row), side))
+        let seat = self.seat(player, ordinal)?;
+        Ok((self.game_at(seat.game)?, seat.side))
     }
 
     /// The player's rating in that game.
     pub fn rating(&self, player: usize, ordinal: u32) -> Result<Option<u16>> {
-        self.seat(player, ordinal).map(|(columns, row, side)| columns.rating(row, side))
+        let seat = self.seat(player, ordinal)?;
+        Ok(Some(self.header(seat.game)?.ratings[seat.side as usize]).filter(|&rating| rating > 0))
     }
 
-    fn seat(&self, player: usize, ordinal: u32) -> Result<(&GameColumns, usize, Side)> {
+    /// Which row of the games that is.
+    pub fn seat(&self, player: usize, ordinal: u32) -> Result<Seat> {
         let first = self.first_seats.get(player).filter(|_| ordinal < self.counts[player]);
         let first = first.with_context(|| format!("the dataset has no game {ordinal} of player {player}"))?;
-        let seat = self.seats.row(first + ordinal as usize).map(|(columns, row)| columns.seat(row))?;
-        self.games.row(seat.game as usize).map(|(columns, row)| (columns, row, seat.side))
+        self.seats.row(first + ordinal as usize).map(|(columns, row)| columns.seat(row))
+    }
+
+    /// How many games it has.
+    pub fn games(&self) -> u32 {
+        self.game_count
+    }
+
+    /// A game by its row.
+    pub fn game_at(&self, game: u32) -> Result<Game<'_>> {
+        self.games.row(game as usize).map(|(columns, row)| columns.game(row))
+    }
+
+    /// Its players, ratings and result.
+    pub fn header(&self, game: u32) -> Result<Header> {
+        self.games.row(game as usize).map(|(columns, row)| columns.header(row, game))
+    }
+
+    /// A hash that it has in every dataset, and when it began.
+    pub fn stamp(&self, game: u32) -> Result<(u64, Moment)> {
+        self.games.row(game as usize).map(|(columns, row)| columns.stamp(row))
     }
 }

@@ -3,14 +3,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Int32Array, ListArray, PrimitiveArray, RecordBatch,
-    UInt16Array, UInt32Array,
+    UInt8Array, UInt16Array, UInt32Array, UInt64Array,
     cast::AsArray,
     types::{Int32Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type},
 };
 use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_schema::Field;
 use bytemuck::{Pod, Zeroable};
-use chessprint_games::{Clock, Game, Moment, Outcome, PackedMove, Side, TimeControl};
+use chessprint_games::{Clock, Game, Header, Moment, Outcome, PackedMove, Side, TimeControl};
 
 use super::{ipc::column, table::Columns};
 use crate::pgn::{Played, Record};
@@ -159,6 +159,10 @@ fn list<T: ArrowPrimitiveType>(
 }
 
 pub(super) struct GameColumns {
+    key: UInt64Array,
+    began: UInt64Array,
+    players: [UInt32Array; 2],
+    white_half_points: UInt8Array,
     base: Int32Array,
     increment: UInt32Array,
     berserk: [BooleanArray; 2],
@@ -191,6 +195,10 @@ impl Columns for GameColumns {
 
     fn from_batch(batch: &RecordBatch) -> Option<Self> {
         Some(Self {
+            key: column(batch, "key")?,
+            began: column(batch, "began")?,
+            players: [column(batch, "white")?, column(batch, "black")?],
+            white_half_points: column(batch, "white_half_points")?,
             base: column(batch, "base")?,
             increment: column(batch, "increment")?,
             berserk: [column(batch, "white_berserk")?, column(batch, "black_berserk")?],
@@ -202,9 +210,21 @@ impl Columns for GameColumns {
 }
 
 impl GameColumns {
-    pub fn rating(&self, row: usize, side: Side) -> Option<u16> {
-        let ratings = &self.ratings[side as usize];
-        ratings.is_valid(row).then(|| ratings.value(row))
+    /// `game` is its row in the whole table.
+    pub fn header(&self, row: usize, game: u32) -> Header {
+        fn known<T: ArrowPrimitiveType>(column: &PrimitiveArray<T>, row: usize) -> Option<T::Native> {
+            column.is_valid(row).then(|| column.value(row))
+        }
+        Header {
+            game,
+            players: self.players.each_ref().map(|players| known(players, row).unwrap_or(Header::NONE)),
+            ratings: self.ratings.each_ref().map(|ratings| known(ratings, row).unwrap_or(0)),
+            white_half_points: known(&self.white_half_points, row).map_or(Header::NONE, u32::from),
+        }
+    }
+
+    pub fn stamp(&self, row: usize) -> (u64, Moment) {
+        (self.key.value(row), bytemuck::cast(self.began.value(row)))
     }
 
     pub fn game(&self, row: usize) -> Game<'_> {

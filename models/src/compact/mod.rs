@@ -93,7 +93,8 @@ impl Compact {
     }
 
     fn embed(&self, tape: &mut Tape, entries: &Words, phases: &Runs) -> Result<Value> {
-        let moves = tape.apply(Lookup { indices: entries.clone(), group: FEATURES }, [&self.table])?; // (moves, width)
+        let moves =
+            tape.apply(Lookup::new(entries.clone(), FEATURES, self.settings.compact.width), [&self.table])?; // (moves, width)
         let moves = self.norm.forward(tape, &moves)?;
         let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
         let phases = tape.apply(MeanPool(phases.clone()), [&moves])?; // (games x phases, hidden)

@@ -8,6 +8,7 @@ pub mod driver;
 #[cfg(any(test, feature = "emulator"))]
 pub mod emulator;
 mod learning;
+mod lstm;
 #[cfg(feature = "nccl")]
 pub mod nccl;
 mod norms;
@@ -39,6 +40,8 @@ pub struct Gpu {
 pub(crate) trait OnGpu<const N: usize> {
     /// The name that it is checked under.
     const OP: Op;
+    /// Whether its output is f32, whatever the type of activations.
+    const IS_PRECISE: bool = false;
 
     /// The output, and what else the backward pass needs.
     fn launch(&self, gpu: &Gpu, inputs: [&Tensor; N]) -> Result<(Tensor, Vec<Tensor>)>;
@@ -111,10 +114,7 @@ impl Gpu {
         }
         let inputs = inputs.iter().map(|input| input.to_dtype(DType::F32)).collect::<Result<Vec<_>>>()?;
         let output = operation.plain(std::array::from_fn(|at| &inputs[at]))?.to_device(self.device())?;
-        Ok((
-            output.to_dtype(if O::OP == Op::Moments { DType::F32 } else { self.real })?.contiguous()?,
-            Vec::new(),
-        ))
+        Ok((output.to_dtype(if O::IS_PRECISE { DType::F32 } else { self.real })?.contiguous()?, Vec::new()))
     }
 
     pub(crate) fn backward<const N: usize, O: Operation<N>>(

@@ -67,6 +67,7 @@ fn group_sums(
 
 impl OnGpu<3> for Moments {
     const OP: Op = Op::Moments;
+    const IS_PRECISE: bool = true;
 
     fn launch(&self, gpu: &Gpu, [x, mean, variance]: [&Tensor; 3]) -> Result<(Tensor, Vec<Tensor>)> {
         let (starts, groups, channels) = (self.groups.on_gpu()?, self.groups.count(), x.dim(1)?);

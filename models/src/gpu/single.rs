@@ -1,11 +1,13 @@
 //! The operations that are a single kernel each way.
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 
 use super::{Gpu, Launched, OnGpu};
 use crate::{
     check::Op,
-    ops::{Add, Excite, Gelu, Lookup, MeanPool, Planes, Positions, Tanh},
+    ops::{
+        Add, Choice, Dropout, Excite, Gelu, Lookup, MeanPool, Numbers, Planes, Positions, Relu, Swish, Tanh,
+    },
 };
 
 type Output = Result<(Tensor, Vec<Tensor>)>;
@@ -59,6 +61,30 @@ impl OnGpu<1> for Tanh {
     }
 }
 
+impl OnGpu<1> for Relu {
+    const OP: Op = Op::Relu;
+
+    fn launch(&self, gpu: &Gpu, [x]: [&Tensor; 1]) -> Output {
+        Ok((map(gpu, "rectify", &[x])?, Vec::new()))
+    }
+
+    fn launch_backward(&self, gpu: &Gpu, _: [&Tensor; 1], pass: &Launched) -> Result<Vec<Tensor>> {
+        Ok(vec![map(gpu, "rectify_backward", &[&pass.output, &pass.gradient])?])
+    }
+}
+
+impl OnGpu<1> for Swish {
+    const OP: Op = Op::Swish;
+
+    fn launch(&self, gpu: &Gpu, [x]: [&Tensor; 1]) -> Output {
+        Ok((map(gpu, "swish", &[x])?, Vec::new()))
+    }
+
+    fn launch_backward(&self, gpu: &Gpu, [x]: [&Tensor; 1], pass: &Launched) -> Result<Vec<Tensor>> {
+        Ok(vec![map(gpu, "swish_backward", &[x, &pass.gradient])?])
+    }
+}
+
 impl OnGpu<3> for Excite {
     const OP: Op = Op::Excite;
 
@@ -99,19 +125,76 @@ impl OnGpu<1> for MeanPool {
     }
 }
 
+impl Lookup {
+    /// The indices, the factors or else anything, and the scalars.
+    fn arguments(&self) -> Result<(&Tensor, &Tensor, [u32; 2])> {
+        let factors = self.factors.as_ref().unwrap_or(&self.indices).on_gpu()?;
+        Ok((self.indices.on_gpu()?, factors, [self.group as u32, self.factors.is_some().into()]))
+    }
+}
+
+/// The table is a weight or an activation.
 impl OnGpu<1> for Lookup {
     const OP: Op = Op::Lookup;
 
     fn launch(&self, gpu: &Gpu, [table]: [&Tensor; 1]) -> Output {
-        let shape = [self.indices.len() / self.group, table.dim(1)?];
-        fill(gpu, "look_up", shape, &[table, self.indices.on_gpu()?], &[self.group as u32])
+        let (shape, (indices, factors, scalars)) =
+            ([self.indices.len() / self.group, self.width], self.arguments()?);
+        fill(gpu, "look_up", shape, &[&table.to_dtype(DType::F32)?, indices, factors], &scalars)
     }
 
     fn launch_backward(&self, gpu: &Gpu, [table]: [&Tensor; 1], pass: &Launched) -> Result<Vec<Tensor>> {
-        let of_table = table.zeros_like()?;
-        let tensors = [&pass.gradient, self.indices.on_gpu()?, &of_table];
-        gpu.launch("look_up_backward", pass.output.dims2()?.into(), &tensors, &[self.group as u32])?;
-        Ok(vec![of_table])
+        let (of_table, (indices, factors, scalars)) =
+            (Tensor::zeros(table.shape(), DType::F32, gpu.device())?, self.arguments()?);
+        let tensors = [&pass.gradient, indices, factors, &of_table];
+        gpu.launch("look_up_backward", pass.output.dims2()?.into(), &tensors, &scalars)?;
+        Ok(vec![of_table.to_dtype(table.dtype())?])
+    }
+}
+
+impl OnGpu<1> for Choice {
+    const OP: Op = Op::Choice;
+    const IS_PRECISE: bool = true;
+
+    fn launch(&self, gpu: &Gpu, [logits]: [&Tensor; 1]) -> Output {
+        let (figures, chances) = (gpu.floats(&[self.options.count(), 4])?, gpu.floats(logits.dims())?);
+        let tensors = [logits, self.options.on_gpu()?, self.targets.on_gpu()?, &chances, &figures];
+        gpu.launch("choose", [self.options.count(), 1], &tensors, &self.weights().map(f32::to_bits))?;
+        Ok((gpu.sum_rows(&figures)?, vec![chances]))
+    }
+
+    fn launch_backward(&self, gpu: &Gpu, [logits]: [&Tensor; 1], pass: &Launched) -> Result<Vec<Tensor>> {
+        let of_logits = gpu.reals(logits.dims())?;
+        let tensors =
+            [&pass.saved[0], self.options.on_gpu()?, self.targets.on_gpu()?, &pass.gradient, &of_logits];
+        gpu.launch(
+            "choose_backward",
+            [self.options.count(), 1],
+            &tensors,
+            &self.weights().map(f32::to_bits),
+        )?;
+        Ok(vec![of_logits])
+    }
+}
+
+impl OnGpu<1> for Dropout {
+    const OP: Op = Op::Dropout;
+
+    fn launch(&self, gpu: &Gpu, [x]: [&Tensor; 1]) -> Output {
+        let scalars = [self.threshold(), self.scale().to_bits()];
+        fill(gpu, "drop_out", x.dims2()?.into(), &[x, self.keys.on_gpu()?], &scalars)
+    }
+
+    fn launch_backward(&self, gpu: &Gpu, _: [&Tensor; 1], pass: &Launched) -> Result<Vec<Tensor>> {
+        Ok(vec![self.launch(gpu, [&pass.gradient])?.0])
+    }
+}
+
+impl OnGpu<0> for Numbers {
+    const OP: Op = Op::Numbers;
+
+    fn launch(&self, gpu: &Gpu, []: [&Tensor; 0]) -> Output {
+        fill(gpu, "numbers", [self.bits.len() / self.width, self.width], &[self.bits.on_gpu()?], &[])
     }
 }
 

@@ -1,10 +1,14 @@
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    sync::{Arc, OnceLock},
+};
 
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
 use super::{
     matmul::Matrix,
+    packed::Packed,
     winograd::{Layout, POINTS, TILES, Transform},
 };
 use crate::{
@@ -19,8 +23,14 @@ const TASK: usize = 4 * BLOCK;
 
 /// A 3 x 3 convolution with zero padding and no bias, of `x` (boards x 64, channels) with `weight`
 /// (outputs, inputs, 3, 3). Channels and outputs are multiples of 8; channels past the inputs are ignored.
-#[derive(Clone)]
-pub struct Convolution;
+#[derive(Clone, Default)]
+pub struct Convolution {
+    /// For weights that no longer change. Transforming them takes longer than convolving a board.
+    pub settled: Option<Filters>,
+}
+
+/// A place to keep the filters at every point.
+pub type Filters = Arc<OnceLock<Vec<Packed>>>;
 
 thread_local! {
     /// Kept between tasks, since they are as large as a task's output and would otherwise be zeroed for each.
@@ -81,19 +91,23 @@ impl Operation<2> for Convolution {
 
     fn forward(&self, [x, weight]: [View<'_>; 2]) -> (Vec<f32>, Vec<usize>, ()) {
         let sizes @ Sizes { channels, outputs, .. } = Sizes::new(x, weight);
-        let (filters, [from, to]) = (sizes.filters(&weight, false), sizes.layouts());
+        let pack = || {
+            let filters = sizes.filters(&weight, false);
+            let points = filters.chunks_exact(channels * outputs);
+            points.map(|filter| Packed::new(filter, [channels, outputs], [outputs, 1])).collect()
+        };
+        let (kept, [from, to]) = (self.settled.clone().unwrap_or_default(), sizes.layouts());
+        let filters = kept.get_or_init(pack);
         let mut y = vec![0.0; x.rows() * outputs];
         x.par_chunks(TASK * 64 * channels).zip(y.par_chunks_mut(TASK * 64 * outputs)).for_each(|(x, y)| {
             let [mut inputs, mut products] = borrow_points([from, to]);
             for (x, y) in x.chunks(BLOCK * 64 * channels).zip(y.chunks_mut(BLOCK * 64 * outputs)) {
                 let tiles = TILES * x.len() / (64 * channels);
                 from.transform(Transform::Inputs, x, &mut inputs);
-                for (point, filter) in filters.chunks_exact(channels * outputs).enumerate() {
-                    let inputs = Matrix::new(&inputs[point * from.stride..][..tiles * channels], channels);
-                    inputs.write_times(
-                        Matrix::new(filter, outputs),
-                        &mut products[point * to.stride..][..tiles * outputs],
-                    );
+                for (point, filter) in filters.iter().enumerate() {
+                    let products = &mut products[point * to.stride..][..tiles * outputs];
+                    products.fill(0.0);
+                    filter.add_product(&inputs[point * from.stride..][..tiles * channels], products);
                 }
                 to.transform(Transform::Outputs, &products, y);
             }
@@ -163,7 +177,7 @@ mod tests {
 
     #[test]
     fn matches_its_twin() {
-        assert_twins(Convolution, [&[64, 8], &[24, 8, 3, 3]]);
-        assert_twins(Convolution, [&[(TASK + BLOCK + 1) * 64, 16], &[8, 10, 3, 3]]);
+        assert_twins(Convolution::default(), [&[64, 8], &[24, 8, 3, 3]]);
+        assert_twins(Convolution::default(), [&[(TASK + BLOCK + 1) * 64, 16], &[8, 10, 3, 3]]);
     }
 }

@@ -1,9 +1,10 @@
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
+use super::pointwise::plain_logistic;
 use crate::{
     host::View,
-    simd::exp,
+    simd::logistic,
     tape::{Backward, Operation},
     vectorised,
 };
@@ -19,7 +20,7 @@ pub struct Excite;
 
 #[inline(always)]
 fn open(gates: &mut [f32], controls: &[f32]) {
-    gates.iter_mut().zip(controls).for_each(|(gate, control)| *gate = 1.0 / (1.0 + exp(-control)));
+    gates.iter_mut().zip(controls).for_each(|(gate, control)| *gate = logistic(*control));
 }
 
 impl Operation<3> for Excite {
@@ -89,7 +90,7 @@ impl Operation<3> for Excite {
     fn plain(&self, [x, controls, skip]: [&Tensor; 3]) -> Result<Tensor> {
         let channels = x.dim(1)?;
         let half = |start| controls.narrow(1, start, channels)?.unsqueeze(1); // (boards, 1, channels)
-        let gates = (half(0)? * 0.5)?.tanh()?.affine(0.5, 0.5)?;
+        let gates = plain_logistic(&half(0)?)?;
         let excited =
             x.reshape(((), 64, channels))?.broadcast_mul(&gates)?.broadcast_add(&half(channels)?)?;
         (excited.reshape(x.shape())? + skip)?.relu()

@@ -22,6 +22,11 @@ impl Words {
         Ok(Self { values: values.into(), uploaded })
     }
 
+    /// The bits of these numbers.
+    pub fn of_floats(values: Vec<f32>, backend: Backend) -> Result<Self> {
+        Self::new(bytemuck::cast_vec(values), backend)
+    }
+
     pub fn on_gpu(&self) -> Result<&Tensor> {
         self.uploaded.as_ref().ok_or_else(|| Error::msg("these inputs were staged for the CPU"))
     }

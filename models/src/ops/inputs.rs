@@ -31,6 +31,13 @@ pub struct Positions {
     pub width: usize,
 }
 
+/// Rows of `width` numbers, as they are.
+#[derive(Clone)]
+pub struct Numbers {
+    pub bits: Words,
+    pub width: usize,
+}
+
 impl Planes {
     pub fn new(
         planes: impl Iterator<Item = Plane>,
@@ -63,6 +70,23 @@ impl Operation<0> for Planes {
             }
         });
         (values, vec![self.boards() * 64, self.channels], ())
+    }
+
+    fn backward(&self, []: [View<'_>; 0], _: Backward<'_, ()>) -> [Vec<f32>; 0] {
+        []
+    }
+
+    fn plain(&self, []: [&Tensor; 0]) -> Result<Tensor> {
+        let (values, shape, ()) = self.forward([]);
+        host::tensor(values, shape)
+    }
+}
+
+impl Operation<0> for Numbers {
+    type Saved = ();
+
+    fn forward(&self, []: [View<'_>; 0]) -> (Vec<f32>, Vec<usize>, ()) {
+        (bytemuck::cast_slice(&self.bits).into(), vec![self.bits.len() / self.width, self.width], ())
     }
 
     fn backward(&self, []: [View<'_>; 0], _: Backward<'_, ()>) -> [Vec<f32>; 0] {

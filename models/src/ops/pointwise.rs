@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::{
     host::View,
-    simd::{self, CHUNK, exp},
+    simd::{self, CHUNK, exp, logistic},
     tape::{Backward, Operation},
     vectorised,
 };
@@ -23,6 +23,18 @@ pub struct Gelu;
 /// The hyperbolic tangent.
 #[derive(Clone)]
 pub struct Tanh;
+
+/// `x`, or zero if it is negative.
+#[derive(Clone)]
+pub struct Relu;
+
+/// `x` times its logistic function.
+#[derive(Clone)]
+pub struct Swish;
+
+pub(super) fn plain_logistic(x: &Tensor) -> Result<Tensor> {
+    (x * 0.5)?.tanh()?.affine(0.5, 0.5)
+}
 
 impl Operation<2> for Add {
     type Saved = ();
@@ -96,6 +108,43 @@ impl Operation<1> for Tanh {
 
     fn plain(&self, [x]: [&Tensor; 1]) -> Result<Tensor> {
         x.tanh()
+    }
+}
+
+impl Operation<1> for Relu {
+    type Saved = ();
+
+    fn forward(&self, [x]: [View<'_>; 1]) -> (Vec<f32>, Vec<usize>, ()) {
+        (x.iter().map(|&x| if x < 0.0 { 0.0 } else { x }).collect(), x.shape.into(), ())
+    }
+
+    fn backward(&self, _: [View<'_>; 1], mut pass: Backward<'_, ()>) -> [Vec<f32>; 1] {
+        let pairs = pass.gradient.iter_mut().zip(pass.output);
+        pairs.for_each(|(gradient, &y)| *gradient = if y > 0.0 { *gradient } else { 0.0 });
+        [pass.gradient]
+    }
+
+    fn plain(&self, [x]: [&Tensor; 1]) -> Result<Tensor> {
+        x.relu()
+    }
+}
+
+impl Operation<1> for Swish {
+    type Saved = ();
+
+    fn forward(&self, [x]: [View<'_>; 1]) -> (Vec<f32>, Vec<usize>, ()) {
+        (x.iter().map(|&x| x * logistic(x)).collect(), x.shape.into(), ())
+    }
+
+    fn backward(&self, [x]: [View<'_>; 1], mut pass: Backward<'_, ()>) -> [Vec<f32>; 1] {
+        for (gradient, &x) in pass.gradient.iter_mut().zip(x.values) {
+            *gradient *= logistic(x) * (1.0 + x * (1.0 - logistic(x)));
+        }
+        [pass.gradient]
+    }
+
+    fn plain(&self, [x]: [&Tensor; 1]) -> Result<Tensor> {
+        x * plain_logistic(x)?
     }
 }
 

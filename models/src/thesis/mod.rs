@@ -2,7 +2,6 @@
 //! transformer reads the moves with their numbers; and its mean output is projected to the game's vector.
 
 mod encoder;
-mod tower;
 
 use std::sync::Arc;
 
@@ -10,16 +9,14 @@ use anyhow::Result;
 use chessprint_games::{Windows, planes};
 use chessprint_store::{Array, Seed, settings};
 
-use self::{
-    encoder::EncoderLayer,
-    tower::{Boards, Tower},
-};
+use self::encoder::EncoderLayer;
 use crate::{
     Backend, Parameters, Tape, Value,
-    layers::{LayerNorm, Linear, Statistics},
+    layers::{LayerNorm, Linear},
     network::{Cost, Forward, Network},
     ops::{Activation, Add, Attention, MeanPool, Planes, Positions, Runs, Tanh, Words},
     tape::Operation,
+    tower::{Boards, Sizes, Tower},
 };
 
 pub struct Thesis {
@@ -37,10 +34,14 @@ pub struct Thesis {
 
 impl Thesis {
     pub fn new(parameters: &mut Parameters, model: &settings::Model) -> Result<Self> {
-        let settings @ &settings::Thesis { filters, move_width, width, .. } = &model.thesis;
+        let settings @ &settings::Thesis { blocks, filters, squeeze_ratio, move_width, width, .. } =
+            &model.thesis;
         let planes = if model.clocks { planes::WITH_CLOCKS } else { planes::BOARD };
         Ok(Self {
-            tower: Tower::new(parameters, planes, settings)?,
+            tower: Tower::new(
+                parameters,
+                Sizes { planes, blocks, filters, squeeze_ratio, head_filters: filters, context: None },
+            )?,
             move_hidden: Linear::new(parameters, "move_hidden", 64 * filters, move_width, Activation::Relu)?,
             move_output: Linear::new(parameters, "move_output", move_width, move_width, Activation::None)?,
             to_width: Linear::new(parameters, "to_width", move_width, width, Activation::None)?,
@@ -62,19 +63,13 @@ impl Thesis {
     }
 
     fn boards(&self, shards: &[Windows], is_training: bool) -> Result<Boards> {
+        let planes = self.planes(shards, self.planes.next_multiple_of(8), self.backend)?;
         let moves = shards.iter().map(|windows| windows.turns().len() as u32);
-        let total = moves.clone().sum();
-        let groups =
-            if is_training { Runs::new(moves, self.backend) } else { Runs::new([total], self.backend) }?;
-        Ok(Boards {
-            planes: self.planes(shards, self.planes.next_multiple_of(8), self.backend)?,
-            by_board: MeanPool(Runs::new((0..total).map(|_| 64), self.backend)?),
-            statistics: Statistics { groups, is_training },
-        })
+        Boards::new(planes, moves.collect(), is_training, self.backend)
     }
 
     fn embed(&self, tape: &mut Tape, boards: &Boards, numbers: &Words, windows: &Runs) -> Result<Value> {
-        let boards = self.tower.forward(tape, boards)?; // (moves x 64, filters)
+        let boards = self.tower.forward(tape, boards, None)?; // (moves x 64, filters)
         let moves = self.move_hidden.forward(tape, &boards)?; // (moves, move_width)
         let moves = self.move_output.forward(tape, &moves)?;
         let moves = self.to_width.forward(tape, &moves)?; // (moves, width)
@@ -104,7 +99,7 @@ impl Network for Thesis {
 
     fn stage_tower(self: Arc<Self>, shards: &[Windows]) -> Result<Option<Forward>> {
         let boards = self.boards(shards, true)?;
-        Ok(Some(Box::new(move |tape| self.tower.forward(tape, &boards))))
+        Ok(Some(Box::new(move |tape| self.tower.forward(tape, &boards, None))))
     }
 
     fn inputs(&self, windows: &Windows) -> Result<Array> {

@@ -8,6 +8,10 @@ sections! {
         pub query_games: Vec<usize>,
         pub pool: usize,
         pub conditions: Vec<Condition>,
+        pub positions: usize,
+        pub fewer_references: Vec<usize>,
+        pub plies: Vec<usize>,
+        pub games: usize,
     }
 }
 

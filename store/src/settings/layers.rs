@@ -13,11 +13,21 @@ macro_rules! embedded {
 }
 
 const DEFAULTS: &str = include_str!("../../../configs/defaults.toml");
-/// Each preset's name and text.
-pub const PRESETS: &[(&str, &str)] = embedded!("presets":
-    "compact", "compact-long", "compact-gpu", "demo", "thesis-small", "thesis-small-no-clock",
-    "thesis-512", "thesis-512-no-clock", "thesis-768", "thesis-768-no-clock"
-);
+/// Each task's presets, with their texts. The first is its default.
+const PRESETS: &[(&str, &[(&str, &str)])] = &[
+    (
+        "style",
+        embedded!("presets/style":
+            "compact", "compact-long", "compact-gpu", "demo", "thesis-small", "thesis-small-no-clock",
+            "thesis-512", "thesis-512-no-clock", "thesis-768", "thesis-768-no-clock"
+        ),
+    ),
+    (
+        "moves",
+        embedded!("presets/moves": "compact", "tune", "mimic", "thesis-adamw", "thesis-sgd", "thesis-small"),
+    ),
+    ("outcome", embedded!("presets/outcome": "compact", "content", "fusion")),
+];
 const RULES: &[(&str, &str)] = embedded!("select": "active", "thesis", "all");
 
 const PREFIX: &str = "CHESSPRINT_";
@@ -114,7 +124,7 @@ impl Layers {
     /// Lays these over the defaults, the preset and the selection rule, and checks the result.
     pub fn resolve(&self) -> Result<Settings> {
         let mut built_in = Self::default();
-        built_in.preset(self)?;
+        built_in.preset(self, self.chosen("task", PRESETS)?)?;
         built_in.document(self.chosen("select.rule", RULES)?, "the selection rule")?;
         let mut table: Table = DEFAULTS.parse()?;
         for assignment in built_in.assignments.iter().chain(&self.assignments) {
@@ -126,18 +136,18 @@ impl Layers {
     }
 
     /// Adds the preset that `chooser` names, over the one that it names in turn.
-    fn preset(&mut self, chooser: &Self) -> Result<()> {
+    fn preset(&mut self, chooser: &Self, presets: &[(&str, &str)]) -> Result<()> {
         let mut preset = Self::default();
-        preset.document(chooser.chosen("preset", PRESETS)?, "the preset")?;
+        preset.document(chooser.chosen("preset", presets)?, "the preset")?;
         if preset.assignments.iter().any(|assignment| assignment.key == "preset") {
-            self.preset(&preset)?;
+            self.preset(&preset, presets)?;
         }
         self.assignments.append(&mut preset.assignments);
         Ok(())
     }
 
-    /// The text of the option that the last assignment to `key` names, else of the first option.
-    fn chosen(&self, key: &str, options: &[(&str, &'static str)]) -> Result<&'static str> {
+    /// The option that the last assignment to `key` names, else of the first option.
+    fn chosen<T: Copy>(&self, key: &str, options: &[(&str, T)]) -> Result<T> {
         let name =
             match self.assignments.iter().rfind(|assignment| assignment.key == key).map(|last| &last.value) {
                 Some(Given::Text(name) | Given::Typed(Value::String(name))) => name.as_str(),
@@ -248,11 +258,12 @@ mod tests {
 
     #[test]
     fn every_preset_and_rule_survives_being_written_and_read() {
-        for (key, options) in [("preset", PRESETS), ("select.rule", RULES)] {
-            for (name, _) in options {
-                let settings = with(key, name).unwrap();
-                assert_eq!(Settings::from_toml(&settings.to_toml().unwrap()).unwrap(), settings);
-            }
+        let presets = PRESETS.iter().flat_map(|(task, presets)| {
+            presets.iter().map(move |(preset, _)| format!("task = '{task}'\npreset = '{preset}'"))
+        });
+        for text in presets.chain(RULES.iter().map(|(rule, _)| format!("select.rule = '{rule}'"))) {
+            let settings = Settings::from_toml(&text).unwrap();
+            assert_eq!(Settings::from_toml(&settings.to_toml().unwrap()).unwrap(), settings);
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use toml::Value;
 
-use super::Settings;
+use super::{Settings, Task};
 use crate::misuse;
 
 /// Inclusive bounds. A list's bounds hold for each of its numbers.
@@ -13,8 +13,10 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("select.min_games", 1.0, 4e9),
     ("train.steps", 1.0, 1e9),
     ("train.holdout", 0.0, 0.99),
-    ("batch.players", 2.0, 4096.0),
+    ("train.reserve", 0.0, 0.9),
+    ("batch.players", 1.0, 4096.0),
     ("batch.games", 2.0, 1024.0),
+    ("batch.examples", 1.0, MAX_BATCH as f64),
     ("batch.shards", 1.0, 1024.0),
     ("batch.window", 0.0, chessprint_games::Span::MAX_LENGTH as f64),
     ("batch.from_opening", 0.0, 1.0),
@@ -40,6 +42,22 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("model.repertoire.width", 0.0, 16_384.0),
     ("model.repertoire.moves", 1.0, 40.0),
     ("model.repertoire.entries", 1.0, 1e6),
+    ("model.moves.blocks", 0.0, 40.0),
+    ("model.moves.filters", 8.0, 512.0),
+    ("model.moves.squeeze_ratio", 1.0, 512.0),
+    ("model.moves.head_filters", 8.0, 512.0),
+    ("model.moves.context", 1.0, 4096.0),
+    ("model.moves.move_width", 1.0, 1024.0),
+    ("model.moves.layers", 1.0, 8.0),
+    ("model.moves.width", 1.0, 8192.0),
+    ("model.moves.vector_dropout", 0.0, 1.0),
+    ("model.moves.rating_dropout", 0.0, 1.0),
+    ("model.outcome.plies", 1.0, 400.0),
+    ("model.outcome.cells", 1.0, 2048.0),
+    ("model.outcome.width", 1.0, 4096.0),
+    ("model.outcome.dropout", 0.0, 0.9),
+    ("model.outcome.rating_dropout", 0.0, 1.0),
+    ("loss.outcome_weight", 0.0, 100.0),
     ("optimiser.learning_rate", 0.0, 1e3),
     ("optimiser.momentum", 0.0, 0.9999),
     ("optimiser.beta2", 0.0, 0.999_999),
@@ -52,6 +70,15 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("whitening.shrinkage", 1e-6, 1.0),
     ("calibration.players", 0.0, 1000.0),
     ("calibration.games", 1.0, 64.0),
+    ("validate.batches", 1.0, 4096.0),
+    ("repertoire.half_life", 1.0, f64::INFINITY),
+    ("repertoire.network_games", 1e-3, 1e6),
+    ("repertoire.setup_power", 0.0, 10.0),
+    ("repertoire.move_power", 0.0, 10.0),
+    ("evaluate.positions", 1.0, 1e7),
+    ("evaluate.fewer_references", 1.0, 1e6),
+    ("evaluate.plies", 0.0, 1000.0),
+    ("evaluate.games", 1.0, 1e7),
     ("evaluate.pool", 2.0, 1e6),
     ("identify.prior", 1e-9, 1.0 - 1e-9),
     ("evaluate.reference_games", 1.0, 1e6),
@@ -87,7 +114,10 @@ pub(super) fn fault(key: &str, value: &Value) -> Option<String> {
 /// Checks the rules that span several settings.
 pub(super) fn check_together(settings: &Settings) -> Result<()> {
     let Settings { batch, model, select, evaluate, .. } = settings;
-    let games = batch.players * batch.games;
+    let games = if settings.task == Task::Style { batch.players * batch.games } else { batch.examples };
+    if settings.task == Task::Style && batch.players < 2 {
+        misuse!("batch.players must be at least 2 for style");
+    }
     if games > MAX_BATCH {
         misuse!("batch.players x batch.games is {games}, and at most {MAX_BATCH} games fit in a batch");
     }
@@ -100,8 +130,17 @@ pub(super) fn check_together(settings: &Settings) -> Result<()> {
     if !model.compact.phases.is_sorted_by(|a, b| a < b) || model.compact.phases.len() > 15 {
         misuse!("model.compact.phases must be at most 15 rising move numbers");
     }
-    if !model.thesis.filters.is_multiple_of(8) {
-        misuse!("model.thesis.filters must be a multiple of 8");
+    for (key, filters) in [
+        ("thesis.filters", model.thesis.filters),
+        ("moves.filters", model.moves.filters),
+        ("moves.head_filters", model.moves.head_filters),
+    ] {
+        if !filters.is_multiple_of(8) {
+            misuse!("model.{key} must be a multiple of 8");
+        }
+    }
+    if !(1..=8).contains(&model.outcome.cells.len()) {
+        misuse!("model.outcome.cells needs from 1 to 8 numbers");
     }
     if evaluate.query_games.is_empty() {
         misuse!("evaluate.query_games needs at least one number");

@@ -4,6 +4,7 @@
 mod evaluate;
 mod layers;
 mod limits;
+mod model;
 mod schedule;
 mod select;
 
@@ -11,7 +12,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use evaluate::{Condition, Evaluate};
-pub use layers::{Layers, PRESETS};
+pub use layers::Layers;
+pub use model::{
+    Activation, Board, Compact, Model, Moves, MovesNetwork, Network, Outcome, OutcomeNetwork, Repertoire,
+    Thesis,
+};
 pub use schedule::{Schedule, ScheduleKind};
 pub use select::{DateBound, Rule, Select};
 
@@ -27,6 +32,7 @@ pub(crate) use sections;
 
 sections! {
     pub struct Settings {
+        pub task: Task,
         pub preset: String,
         pub sources: Sources,
         pub select: Select,
@@ -40,9 +46,17 @@ sections! {
         pub calibration: Calibration,
         pub validate: Validate,
         pub evaluate: Evaluate,
+        pub repertoire: Pull,
         pub identify: Identify,
         pub runtime: Runtime,
         pub services: Services,
+    }
+
+    #[derive(Copy)]
+    pub enum Task {
+        Style,
+        Moves,
+        Outcome,
     }
 
     pub struct Sources {
@@ -63,11 +77,14 @@ sections! {
         pub seed: u64,
         pub holdout: f64,
         pub split_seed: u64,
+        pub test_since: DateBound,
+        pub reserve: f64,
     }
 
     pub struct Batch {
         pub players: usize,
         pub games: usize,
+        pub examples: usize,
         pub shards: usize,
         pub window: u32,
         pub from_opening: f64,
@@ -75,50 +92,9 @@ sections! {
         pub no_clocks: f64,
     }
 
-    pub struct Model {
-        pub network: Network,
-        pub clocks: bool,
-        pub embedding: usize,
-        pub compact: Compact,
-        pub thesis: Thesis,
-        pub repertoire: Repertoire,
-    }
-
-    pub enum Network {
-        Compact,
-        Thesis,
-    }
-
-    pub struct Compact {
-        pub width: usize,
-        pub hidden: usize,
-        pub phases: Vec<u16>,
-        pub feature_dropout: f64,
-        pub game_feature_dropout: f64,
-        pub move_dropout: f64,
-        pub opening_dropout: f64,
-    }
-
-    pub struct Thesis {
-        pub blocks: usize,
-        pub filters: usize,
-        pub squeeze_ratio: usize,
-        pub move_width: usize,
-        pub width: usize,
-        pub layers: usize,
-        pub heads: usize,
-        pub head_size: usize,
-        pub mlp: usize,
-    }
-
-    pub struct Repertoire {
-        pub width: usize,
-        pub moves: u16,
-        pub entries: usize,
-    }
-
     pub struct Loss {
         pub reduction: Reduction,
+        pub outcome_weight: f64,
     }
 
     #[derive(Copy)]
@@ -156,6 +132,17 @@ sections! {
 
     pub struct Validate {
         pub every: u64,
+        pub each_epoch: bool,
+        pub batches: u32,
+        pub patience: u32,
+    }
+
+    pub struct Pull {
+        pub enabled: bool,
+        pub half_life: f64,
+        pub network_games: f64,
+        pub setup_power: f64,
+        pub move_power: f64,
     }
 
     pub struct Identify {
@@ -228,17 +215,21 @@ impl From<Device> for String {
     }
 }
 
-impl Thesis {
-    /// The width of a squeeze-excitation's hidden layer.
-    pub fn squeezed(&self) -> usize {
-        (self.filters / self.squeeze_ratio).max(1)
+impl Task {
+    /// As `train` takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Style => "style",
+            Self::Moves => "moves",
+            Self::Outcome => "outcome",
+        }
     }
 }
 
-impl Model {
-    /// Holds the settings found in a model file to the limits that a user's have.
-    pub fn check(&self) -> Result<()> {
-        Settings::from_toml(&toml::to_string(&std::collections::BTreeMap::from([("model", self)]))?).map(drop)
+impl Train {
+    /// How many of a player's games, from their first on, a move model may be trained on.
+    pub fn unreserved(&self, games: u32) -> u32 {
+        (games - (f64::from(games) * self.reserve).ceil() as u32).max(games.min(1))
     }
 }
 

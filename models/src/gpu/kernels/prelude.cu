@@ -77,6 +77,8 @@ FUNCTION Floats times(Floats a, float factor) {
   return a;
 }
 
+FUNCTION float logistic(float x) { return 1.0f / (1.0f + expf(-x)); }
+
 // Not fmaxf, which would hide a NaN.
 FUNCTION float relu(float x) { return x < 0.0f ? 0.0f : x; }
 

@@ -61,7 +61,7 @@ pub fn trained_games(counts: &[u32], reserved: &[u32], settings: &Settings) -> V
 /// Whole games, under each kind of clocks.
 fn shards(player: u32, ordinals: impl Iterator<Item = usize>) -> [Shard; 3] {
     let picks: Vec<_> =
-        ordinals.map(|ordinal| Pick { player, ordinal: ordinal as u32, place: 0.0 }).collect();
+        ordinals.map(|ordinal| Pick { player, ordinal: ordinal as u32, ..Pick::default() }).collect();
     [Clocks::AsRecorded, Clocks::WholeSeconds, Clocks::Hidden].map(|clocks| Shard {
         picks: picks.clone(),
         clocks: clocks.into(),

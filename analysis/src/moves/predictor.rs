@@ -1,0 +1,56 @@
+use anyhow::Result;
+use chessprint_games::{PackedMove, Turn};
+use chessprint_models::moves::{MoveModel, Sight};
+use chessprint_store::settings::Pull;
+
+use super::Persona;
+
+/// The legal moves with their chances, likeliest first.
+pub type Choices = Vec<(PackedMove, f32)>;
+
+/// What will be played?
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    /// Both sides' plies, ending with the one that is asked about.
+    pub plies: &'a [Turn],
+    /// The mover's and the opponent's; 0 where unknown.
+    pub ratings: [u16; 2],
+    /// `None` for the general prediction.
+    pub persona: Option<&'a Persona>,
+}
+
+/// A network together with the players' repertoires.
+pub struct Predictor {
+    /// Its weights must not change.
+    pub model: MoveModel,
+    /// Of the repertoires.
+    pub pull: Pull,
+}
+
+impl<'a> Question<'a> {
+    pub(super) fn sight(&self) -> Sight<'a> {
+        let vector = self.persona.and_then(|persona| persona.vector.as_deref());
+        Sight { plies: self.plies, ratings: self.ratings, vector }
+    }
+
+    /// From what the network says to the answer.
+    pub(super) fn answer(&self, mut choices: Choices, pull: &Pull) -> Choices {
+        if let Some((persona, turn)) = self.persona.zip(self.plies.last()) {
+            persona.repertoire.bend(turn, &mut choices, pull);
+        }
+        choices.sort_by(|a, b| b.1.total_cmp(&a.1));
+        choices
+    }
+}
+
+impl Predictor {
+    /// An answer to each question.
+    pub fn predict(&self, questions: &[Question<'_>]) -> Result<Vec<Choices>> {
+        let all = self.model.predict(&questions.iter().map(Question::sight).collect::<Vec<_>>())?;
+        Ok(questions
+            .iter()
+            .zip(all)
+            .map(|(question, choices)| question.answer(choices, &self.pull))
+            .collect())
+    }
+}

@@ -1,0 +1,132 @@
+//! Predicting a player's move.
+
+mod features;
+mod inputs;
+mod lc0;
+mod network;
+mod vectors;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use chessprint_games::PackedMove;
+use chessprint_store::{
+    ModelInfo, Seed, Settings, TensorFile,
+    settings::{self, MovesNetwork, Task},
+};
+
+use self::{inputs::Inputs, network::Network};
+pub use self::{inputs::Sight, lc0::Lc0, vectors::PlayerVectors};
+use crate::{
+    Backend, Forward, Parameters, Tape,
+    ops::{Add, Choice, Runs, Words},
+    simd::softmax,
+};
+
+/// A network from a position, and perhaps who is to move, to the chance of each legal move.
+pub struct MoveModel {
+    /// The network's.
+    pub parameters: Parameters,
+    /// The steps that its file says it was trained for.
+    pub step: u64,
+    network: Arc<Network>,
+    settings: settings::Model,
+}
+
+impl MoveModel {
+    /// Untrained; or with a `base`, which must have shaped `settings`, predicting just as that does.
+    pub fn new(settings: &settings::Model, base: Option<&Lc0>, seed: Seed, backend: Backend) -> Result<Self> {
+        let model = Self::build(settings, false, seed, backend)?;
+        base.map_or(Ok(()), |base| base.load(&model.parameters))?;
+        Ok(model)
+    }
+
+    fn build(settings: &settings::Model, is_bare: bool, seed: Seed, backend: Backend) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, backend);
+        let network = Network::new(&mut parameters, settings, is_bare)?.into();
+        Ok(Self { parameters, step: 0, network, settings: settings.clone() })
+    }
+
+    /// From the bytes of a model file or of an lc0 network, which messages call `name`.
+    pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
+        if Lc0::may_be(bytes) && TensorFile::<ModelInfo>::verify(bytes, name).is_err() {
+            let base = Lc0::decode(bytes, name)?;
+            let load = || {
+                let model =
+                    Self::build(&base.shaping(&Settings::from_toml("")?.model)?, true, Seed(0), backend)?;
+                base.load(&model.parameters).map(|()| model)
+            };
+            return load().with_context(|| format!("{name} is not a network like Maia's"));
+        }
+        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
+        info.expect(Task::Moves, name)?;
+        let model = Self { step: info.step, ..Self::build(&info.model, false, Seed(0), backend)? };
+        model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
+        Ok(model)
+    }
+
+    /// The checksum of the style model whose vectors it takes, if it takes any.
+    pub fn style(&self) -> Option<&str> {
+        Some(self.settings.moves.style.as_str()).filter(|checksum| !checksum.is_empty())
+    }
+
+    fn inputs(&self, shards: &[Vec<Sight<'_>>], is_training: bool) -> Result<Inputs> {
+        // A base keeps the statistics that it was trained with.
+        let own_statistics = is_training && self.settings.moves.network != MovesNetwork::Lc0;
+        Inputs::new(
+            shards,
+            &self.settings,
+            [own_statistics, self.network.reads_glances()],
+            self.parameters.backend(),
+        )
+    }
+
+    /// Readies a pass that gives the [sums](crate::Forward) of the moves that were played. `outcomes` has, for each
+    /// position, 0 if the mover won, 1 for a draw and 2 for a loss, and their loss is added at `outcome_weight`.
+    pub fn stage(
+        &self,
+        shards: &[Vec<Sight<'_>>],
+        outcomes: Vec<u32>,
+        outcome_weight: f32,
+        is_training: bool,
+    ) -> Result<Forward> {
+        let (inputs, backend, network) =
+            (self.inputs(shards, is_training)?, self.parameters.backend(), self.network.clone());
+        let targets = Words::new(inputs.targets(shards), backend)?;
+        let of_moves = Choice { options: inputs.options.clone(), targets, weight: 1.0, is_counted: true };
+        let (options, targets) =
+            (Runs::new(outcomes.iter().map(|_| 3), backend)?, Words::new(outcomes, backend)?);
+        let of_outcomes = Choice { options, targets, weight: outcome_weight, is_counted: false };
+        Ok(Box::new(move |tape| {
+            let squares = network.squares(tape, &inputs)?;
+            let (moves, outcomes) =
+                (network.policy(tape, &inputs, &squares)?, network.outcome(tape, &inputs, &squares)?);
+            let sums =
+                [tape.apply(of_moves.clone(), [&moves])?, tape.apply(of_outcomes.clone(), [&outcomes])?];
+            Ok(tape.apply(Add, sums.each_ref())?)
+        }))
+    }
+
+    /// Each position's legal moves, as on the real board, with their chances. After this the weights must not change.
+    pub fn predict(&self, sights: &[Sight<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
+        self.parameters.backend().in_batches(sights, [24, 4096], |sights| {
+            let inputs = self.inputs(&[sights.into()], false)?;
+            let logits = |tape: &mut Tape| {
+                self.network
+                    .squares(tape, &inputs)
+                    .and_then(|squares| self.network.policy(tape, &inputs, &squares))
+            };
+            let is_empty = inputs.legal.iter().all(|legal| legal.is_empty());
+            let mut chances = if is_empty { Vec::new() } else { self.parameters.backend().infer(logits)? };
+            let of_position =
+                |((sight, legal), run): ((&Sight<'_>, &shakmaty::MoveList), std::ops::Range<usize>)| {
+                    softmax(&mut chances[run.clone()]);
+                    let real = legal
+                        .iter()
+                        .filter_map(|&played| Some(sight.plies.last()?.oriented(PackedMove::new(played))));
+                    real.zip(chances[run].iter().copied()).collect()
+                };
+            Ok(sights.iter().zip(&inputs.legal).zip(inputs.options.iter()).map(of_position).collect())
+        })
+    }
+}
