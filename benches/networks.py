@@ -82,10 +82,10 @@ class Chessprint:
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
         return [json.loads(line) for line in output.splitlines()]
 
-    def step(self, flags: list[str], *source: Path) -> Step:
+    def step(self, flags: list[str], *source: Path, task: str = "style") -> Step:
         with tempfile.TemporaryDirectory() as folder:
-            self.run("bench", *source, *flags, "--export", Path(folder) / "step")
-            return Step(self.run("config", *flags)[0], copy.deepcopy(load_file(Path(folder) / "step")))
+            self.run("bench", *source, "--task", task, *flags, "--export", Path(folder) / "step")
+            return Step(self.run("config", task, *flags)[0], copy.deepcopy(load_file(Path(folder) / "step")))
 
 
 def read_games(path: Path, count: int) -> list[chess.pgn.Game]:
@@ -107,7 +107,7 @@ def check_planes(chessprint: Chessprint, path: Path) -> bool:
 
 def gradient_error(found: dict[str, Tensor], exact: dict[str, Tensor]) -> float:
     """The largest error of any parameter's gradient, relative to that gradient's length."""
-    names = [name for name in exact if name.startswith("gradient.")]
+    names = [name for name in exact if name.startswith("gradient.") and exact[name].any()]
     return max(float((found[name] - exact[name]).norm() / exact[name].norm()) for name in names)
 
 

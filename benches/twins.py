@@ -136,8 +136,12 @@ def ge2e_loss(embeddings: Tensor, players: int, scale: Tensor, reduction: str) -
     return functional.cross_entropy(scale.abs() * cosines.flatten(0, 1), targets, reduction=reduction)
 
 
+def fill(twin: nn.Module, tensors: dict[str, Tensor]) -> None:
+    twin.load_state_dict({name: tensors[name] for name in twin.state_dict() if "num_batches" not in name}, strict=False)
+
+
 def load(model: Settings, tensors: dict[str, Tensor]) -> Thesis | Compact:
     """The twin of a model with these settings, holding the weights among `tensors`."""
     twin = Thesis(model) if model["network"] == "thesis" else Compact(model, len(tensors["features.weight"]))
-    twin.load_state_dict({name: tensors[name] for name in twin.state_dict() if "num_batches" not in name}, strict=False)
+    fill(twin, tensors)
     return twin

@@ -44,7 +44,7 @@ pub fn each_game<T: Send>(
                 }
             };
             for line in lines?.split_inclusive('\n') {
-                text += &match line.strip_prefix('{').filter(|_| output.json) {
+                text += &match line.strip_prefix('{').filter(|_| output == Output::Json) {
                     Some(fields) => format!("{{\"game\":{number},{fields}"),
                     None => format!("{number:>6}  {line}"),
                 };

@@ -1,6 +1,7 @@
 //! The `chessprint` command: arguments and wiring.
 
 mod commands;
+mod examination;
 mod listing;
 mod options;
 mod output;

@@ -177,7 +177,7 @@ pub struct Common {
 
 impl Common {
     pub fn output(&self) -> Output {
-        Output { json: self.json }
+        if self.json { Output::Json } else { Output::Words }
     }
 
     /// The settings of this process.

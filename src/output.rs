@@ -11,9 +11,12 @@ use serde::Serialize;
 #[error("standard output was closed")]
 pub struct Closed;
 
-#[derive(Clone, Copy)]
-pub struct Output {
-    pub json: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Words,
+    Json,
+    /// For a command that is part of another.
+    Silent,
 }
 
 impl Output {
@@ -23,7 +26,7 @@ impl Output {
         row: &impl Serialize,
         words: impl FnOnce() -> Lines,
     ) -> Result<String> {
-        if self.json {
+        if self == Self::Json {
             return Ok(serde_json::to_string(row)? + "\n");
         }
         Ok(words().into_iter().map(|line| printable(&line).into_owned() + "\n").collect())
@@ -40,12 +43,12 @@ impl Output {
 
     /// Prints a line that is only for people.
     pub fn say(self, line: &str) -> Result<()> {
-        if self.json { Ok(()) } else { self.write(&format!("{}\n", printable(line))) }
+        if self == Self::Json { Ok(()) } else { self.write(&format!("{}\n", printable(line))) }
     }
 
     /// Prints what [`format`](Self::format) made.
     pub fn write(self, text: &str) -> Result<()> {
-        match io::stdout().write_all(text.as_bytes()) {
+        match io::stdout().write_all(if self == Self::Silent { b"" } else { text.as_bytes() }) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
             written => written.context("cannot write to standard output"),
         }
@@ -59,4 +62,9 @@ pub fn chance(probability: f64) -> String {
         percent if percent > 99.0 => ">99%".into(),
         percent => format!("{percent:.0}%"),
     }
+}
+
+/// A probability for programs, without the digits that widening an f32 makes up.
+pub fn rounded(probability: f32) -> f64 {
+    (1e6 * f64::from(probability)).round() / 1e6
 }

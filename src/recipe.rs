@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use chessprint_analysis::{ModelFile, moves::player_vectors};
+use chessprint_analysis::{ModelFile, moves::player_vectors, outcome::Split};
 use chessprint_coordinator::{Job, Maker, Stock};
 use chessprint_dataset::Dataset;
 use chessprint_models::{Backend, moves::Lc0};
 use chessprint_store::{
     Asset, ModelInfo, Place, Run, Settings, TensorFile, file, misuse,
-    settings::{self, Layers, MovesNetwork},
+    settings::{self, Layers, MovesNetwork, OutcomeNetwork},
 };
 
 use crate::options::{Common, Flags, Task, Team, Training, adopt};
@@ -150,8 +150,18 @@ impl Recipe {
             };
             assets.push((Asset::Vectors, Box::new(vectors)));
         }
-        let (settings, stock) =
+        let (mut settings, mut stock) =
             (self.settings.clone(), Stock { counts: dataset.counts().into(), ..Stock::default() });
+        if settings.task == settings::Task::Outcome {
+            let split = Split::of(dataset, &settings.train)?;
+            (stock.training, stock.validation) = (split.training.clone(), split.validation.clone());
+            if settings.validate.each_epoch {
+                settings.validate.every = split.training.len().div_ceil(settings.batch.examples) as u64;
+            }
+            if settings.model.outcome.network == OutcomeNetwork::Fusion {
+                assets.push((Asset::Vocabulary, Box::new(move || split.vocabulary(dataset)?.encode())));
+            }
+        }
         Ok(Job {
             out: out.into(),
             data: dataset.folder().clone(),

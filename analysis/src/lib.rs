@@ -8,6 +8,7 @@ pub mod findings;
 mod gallery;
 pub mod moves;
 pub mod names;
+pub mod outcome;
 mod profile;
 mod profiler;
 pub mod report;

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
-use shakmaty::{Chess, Move, Role, Square};
+use shakmaty::{Chess, Move, Role, Square, san::SanPlus};
 
 use crate::notation;
 
@@ -47,6 +47,11 @@ impl PackedMove {
     /// The legal move that `text` names in any notation.
     pub fn read(position: &Chess, text: &str) -> Option<Self> {
         notation::read(position, text.as_bytes()).map(Self::new)
+    }
+
+    /// As PGN writes it, if it is legal in `position`.
+    pub fn san(self, position: &Chess) -> Option<String> {
+        self.unpack(position).map(|played| SanPlus::from_move(position.clone(), played).to_string())
     }
 
     /// A move that promotes nothing.

@@ -30,6 +30,24 @@ impl Linear {
         })
     }
 
+    /// One that starts as Keras's do: Glorot's weights, and no bias.
+    pub fn glorot(
+        parameters: &mut Parameters,
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        activation: Activation,
+    ) -> Result<Self> {
+        Ok(Self {
+            weight: parameters.add(
+                &format!("{name}.weight"),
+                &[outputs, inputs],
+                Start::Glorot(inputs + outputs),
+            )?,
+            bias: parameters.add(&format!("{name}.bias"), &[outputs], Start::Constant(0.0))?,
+            activation,
+        })
+    }
+
     /// One whose output starts at zero, so that adding it to a trained network changes nothing.
     pub fn silent(parameters: &mut Parameters, name: &str, inputs: usize, outputs: usize) -> Result<Self> {
         Ok(Self {

@@ -10,6 +10,7 @@ mod layers;
 pub mod moves;
 mod network;
 mod ops;
+pub mod outcome;
 mod parameters;
 mod player;
 pub mod probes;

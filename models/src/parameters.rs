@@ -16,6 +16,8 @@ pub struct Parameter {
     pub variable: Var,
     /// How they change.
     pub kind: Kind,
+    /// Whether they came trained, from a base network.
+    pub is_inherited: bool,
 }
 
 /// How a parameter changes.
@@ -38,6 +40,8 @@ pub(crate) enum Start {
     Normal(f32),
     /// Uniform within 1 / sqrt(this many inputs), as in PyTorch.
     FanIn(usize),
+    /// Uniform within sqrt(6 / this many inputs and outputs).
+    Glorot(usize),
     /// An LSTM's bias: 1 in its second quarter, the forget gate's, and otherwise 0.
     Remembering,
     /// A [`Kind::Statistic`] at this value.
@@ -64,6 +68,7 @@ impl Parameters {
             Start::Remembering => (4 * at / count == 1).into(),
             Start::Constant(value) | Start::Statistic(value) => value,
             Start::Normal(deviation) => deviation * rng.sample::<f32, _>(StandardNormal),
+            Start::Glorot(ends) => rng.random_range(-1.0..1.0) * (6.0 / ends as f32).sqrt(),
             Start::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
         };
         let values = (0..count).map(draw).collect();
@@ -74,8 +79,26 @@ impl Parameters {
             _ if shape.len() > 1 => Kind::Weight,
             _ => Kind::Bias,
         };
-        self.all.push(Parameter { name: name.into(), variable, kind });
+        self.all.push(Parameter { name: name.into(), variable, kind, is_inherited: false });
         Ok(value)
+    }
+
+    /// Gives a parameter values that are already trained.
+    pub(crate) fn inherit(&mut self, name: &str, values: &[f32]) -> Result<()> {
+        let fits = |parameter: &&mut Parameter| {
+            parameter.name == name && parameter.variable.elem_count() == values.len()
+        };
+        let parameter = self
+            .all
+            .iter_mut()
+            .find(fits)
+            .with_context(|| format!("{name} does not fit its other layers"))?;
+        parameter.is_inherited = true;
+        Ok(parameter.variable.set(&Tensor::from_slice(
+            values,
+            parameter.variable.shape(),
+            self.backend.device(),
+        )?)?)
     }
 
     /// Every parameter. [`Gradients`](crate::Gradients) have the same order.

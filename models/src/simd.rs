@@ -87,7 +87,7 @@ pub(crate) fn tanh(x: f32) -> f32 {
 }
 
 /// Turns logits into chances, and returns the logarithm of the sum of their exponentials.
-pub(crate) fn softmax(values: &mut [f32]) -> f32 {
+pub fn softmax(values: &mut [f32]) -> f32 {
     let top = values.iter().copied().fold(f32::NEG_INFINITY, f32::max);
     values.iter_mut().for_each(|value| *value = exp(*value - top));
     let sum: f32 = values.iter().sum();

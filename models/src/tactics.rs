@@ -1,6 +1,11 @@
 //! Cheap answers to what a player sees at a glance: what is attacked, and what an exchange would win.
 
-use shakmaty::{Bitboard, Board, Color, Move, Role, Square};
+use shakmaty::{Bitboard, Board, Chess, Color, Move, Position, Role, Square};
+
+/// The most plies of captures that are played out.
+const DEPTH: u32 = 6;
+/// In pawns, like all else here.
+const MATE: i32 = 30;
 
 /// In pawns. The king's is such that it takes nothing which is defended.
 pub fn worth(role: Role) -> i32 {
@@ -41,6 +46,48 @@ pub fn gain(played: Move, after: &Board) -> i32 {
         - peril(after, played.to())
 }
 
+/// What `side` has more than the other.
+pub fn balance(board: &Board, side: Color) -> i32 {
+    let count = |side, role| board.by_piece(Role::of(role, side)).count() as i32;
+    Role::ALL.into_iter().map(|role| worth(role) * (count(side, role) - count(!side, role))).sum()
+}
+
+/// Plays out the captures that pay. Returns the balance for the side to move, and the position that is reached.
+pub fn quiesce(position: &Chess) -> (i32, Chess) {
+    search(position, [-MATE, MATE], DEPTH)
+}
+
+fn search(position: &Chess, [mut alpha, beta]: [i32; 2], depth: u32) -> (i32, Chess) {
+    let (standing, is_forced) =
+        (balance(position.board(), position.turn()), position.is_check() && depth > 0);
+    let mut best = (if is_forced { -MATE } else { standing }, position.clone());
+    if depth == 0 || best.0 >= beta {
+        return best;
+    }
+    let mut moves = if is_forced { position.legal_moves() } else { position.capture_moves() };
+    if !is_forced {
+        moves.extend(position.promotion_moves().into_iter().filter(|played| !played.is_capture()));
+    }
+    moves.sort_by_key(|played| worth(played.role()) - 16 * played.capture().map_or(0, worth));
+    for played in moves {
+        let mut after = position.clone();
+        after.play_unchecked(played);
+        alpha = alpha.max(best.0);
+        if alpha >= beta
+            || !is_forced
+                && (played.promotion().is_some_and(|role| role != Role::Queen)
+                    || gain(played, after.board()) < 0)
+        {
+            continue;
+        }
+        let (score, reached) = search(&after, [-beta, -alpha], depth - 1);
+        if -score > best.0 {
+            best = (-score, reached);
+        }
+    }
+    best
+}
+
 /// How many of the rising `edges` a value has reached, counting from 1. It is 0 for NaN.
 pub fn bucket(value: f32, edges: &[f32]) -> usize {
     if value.is_nan() { 0 } else { 1 + edges.partition_point(|&edge| edge <= value) }
@@ -49,6 +96,13 @@ pub fn bucket(value: f32, edges: &[f32]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn captures_that_pay_are_played_out() {
+        let after = |fen| quiesce(chessprint_games::Replay::from_fen(fen).unwrap().position()).0;
+        assert_eq!(after("4k3/8/4p3/3n4/2P5/8/8/4K3 w - - 0 1"), -1);
+        assert_eq!(after("4k3/8/4p3/3n4/8/8/3R4/4K3 w - - 0 1"), 1);
+    }
 
     #[test]
     fn exchanges_are_as_counted_by_hand() {

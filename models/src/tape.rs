@@ -156,6 +156,15 @@ impl Tape {
         Ok(Value { tensor, origin: if is_constant { Origin::Constant } else { Origin::Node(node) } })
     }
 
+    /// The same for an operation that may not be there.
+    pub(crate) fn apply_any(
+        &mut self,
+        operation: &Option<impl Operation<1> + Clone>,
+        x: Value,
+    ) -> Result<Value> {
+        operation.clone().map_or_else(|| Ok(x.clone()), |operation| self.apply(operation, [&x]))
+    }
+
     /// The parameters' gradients, given that of `output`. Activations are freed on the way.
     pub fn backward(self, output: &Value, gradient: &Tensor, parameters: &Parameters) -> Result<Gradients> {
         let all = parameters

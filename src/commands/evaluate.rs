@@ -1,34 +1,18 @@
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use chessprint_analysis::{
-    ModelFile,
-    evaluation::{Evaluator, Group},
-    moves, report,
-};
+use chessprint_analysis::{ModelFile, evaluation::Evaluator};
 use chessprint_dataset::Dataset;
-use chessprint_games::PlayerId;
-use chessprint_models::{Backend, Fitting, moves::MoveModel};
-use chessprint_store::{
-    Asset, MetricsLog, ModelInfo, Place, Run, RunInfo, Settings, Share, StepRecord, TensorFile, file, misuse,
-    settings::Task,
-};
+use chessprint_models::{Backend, Fitting};
+use chessprint_store::{ModelInfo, Run, Share, TensorFile, misuse, settings::Task};
 use chessprint_telemetry::counted;
 use rayon::prelude::*;
-use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    examination::{Examination, WORKPLACE, own_dataset},
     options::{Common, Computing, Prior},
-    output::Output,
-    tables,
 };
-
-/// The folder in a run that holds an unfinished evaluation's vectors.
-const WORKPLACE: &str = "evaluation";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,19 +51,15 @@ impl Arguments {
             None => run.finished_model()?,
             Some(choice) => {
                 let step = find_checkpoint(&run, choice)?;
-                examination.stem += &format!("-step-{step}");
+                examination.checkpoint = Some(step);
                 run.checkpoints().at(step)
             }
         };
-        if !is_own {
-            examination.stem +=
-                &format!("-on-{}", dataset.fingerprint().replace(|c: char| !c.is_ascii_hexdigit(), ""));
-        }
         match info.task {
             Task::Style => self.style(&examination, ModelFile::read(&model, backend)?, backend),
             _ if self.part.is_some() => misuse!("--part is only for a style model"),
             Task::Moves => examination.moves(&model, backend),
-            Task::Outcome => anyhow::bail!("OUTCOME"),
+            Task::Outcome => examination.outcome(&model, backend).map(drop),
         }
     }
 
@@ -145,95 +125,4 @@ fn finish(checkpoint: &ModelFile, dataset: &Dataset, run: &Run, backend: Backend
         "the finished checkpoint",
         backend,
     )
-}
-
-/// The dataset that a run was trained on.
-fn own_dataset(info: &RunInfo, open: fn(&Path) -> Result<Dataset>) -> Result<Dataset> {
-    let found = open(&info.data).ok().filter(|dataset| dataset.fingerprint() == info.fingerprint);
-    found.with_context(|| format!("the run's own dataset is no longer at {}", info.data.display()))
-}
-
-/// Whether each player was trained on. In another dataset that goes by their names.
-fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
-    let is_trained = |player: &usize| info.held_out.binary_search(&(*player as u32)).is_err();
-    let (players, group) =
-        (0..dataset.counts().len(), |is_seen| if is_seen { Group::Seen } else { Group::Unseen });
-    if dataset.fingerprint() == info.fingerprint {
-        return Ok(players.map(|player| group(is_trained(&player))).collect());
-    }
-    let warn =
-        |error: &anyhow::Error| tracing::warn!("{error}, so held-out players cannot be told from the rest");
-    let Ok(own) = own_dataset(info, Dataset::open_players).inspect_err(warn) else {
-        return Ok(vec![Group::All; players.len()]);
-    };
-    let id = |dataset: &Dataset, player| dataset.player(player).map(|player| PlayerId::new(player.name));
-    let trained = (0..own.counts().len()).filter(is_trained).map(|player| id(&own, player));
-    let trained = trained.collect::<Result<HashSet<_>>>()?;
-    let groups = players.map(|player| Ok(group(trained.contains(&id(dataset, player)?))));
-    let groups = groups.collect::<Result<Vec<_>>>()?;
-    if groups.contains(&Group::Seen) {
-        return Ok(groups);
-    }
-    tracing::warn!(
-        "no name here was trained on: these players are new, unless pseudonyms hide that they are not"
-    );
-    Ok(vec![Group::All; groups.len()])
-}
-
-/// A run that is measured on a dataset. Each method prints the figures, and writes the report.
-pub struct Examination<'a> {
-    run: &'a Run,
-    info: RunInfo,
-    dataset: &'a Dataset,
-    /// With the run's own split.
-    settings: Settings,
-    /// Of the report's two files.
-    stem: String,
-    output: Output,
-}
-
-impl<'a> Examination<'a> {
-    pub fn new(run: &'a Run, dataset: &'a Dataset, settings: &Settings, output: Output) -> Result<Self> {
-        let settings = Settings { train: run.settings()?.train, ..settings.clone() };
-        Ok(Self { run, info: run.info()?, dataset, settings, stem: Run::REPORT.into(), output })
-    }
-
-    pub fn style(&self, file: &ModelFile) -> Result<()> {
-        let groups = groups(&self.info, self.dataset)?;
-        let evaluator =
-            Evaluator::new(file, self.dataset, &self.settings, &self.run.folder().join(WORKPLACE))?;
-        let evaluation = evaluator.run(&|player| groups[player])?;
-        self.publish(&evaluation, report::identification, |found, output| {
-            evaluator.clear().and_then(|()| tables::print(found, output))
-        })
-    }
-
-    pub fn moves(&self, model: &Place, backend: Backend) -> Result<()> {
-        let read = |place: &Place| MoveModel::decode(&place.read()?, &place.to_string(), backend);
-        let asset = |asset: Asset| self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset));
-        let (model, base) = (read(model)?, asset(Asset::Base).as_ref().map(read).transpose()?);
-        let style = asset(Asset::Style).map(|place| ModelFile::read(&place, backend)).transpose()?;
-        let (base, style) = (base.as_ref(), style.as_ref().map(|file| &file.model));
-        let evaluator =
-            moves::Evaluator { model: &model, base, style, dataset: self.dataset, settings: &self.settings };
-        self.publish(
-            &evaluator.run(&groups(&self.info, self.dataset)?)?,
-            report::findings,
-            tables::print_findings,
-        )
-    }
-
-    fn publish<T: Serialize>(
-        &self,
-        found: &T,
-        render: fn(&T, &[StepRecord]) -> String,
-        print: impl FnOnce(&T, Output) -> Result<()>,
-    ) -> Result<()> {
-        let [figures, page] =
-            ["json", "html"].map(|kind| self.run.folder().join(&format!("{}.{kind}", self.stem)));
-        figures.write(file::to_json(found)?.as_bytes())?;
-        page.write(render(found, &MetricsLog::read(&self.run.metrics())?).as_bytes())?;
-        print(found, self.output)?;
-        self.output.say(&format!("The report is {page}"))
-    }
 }

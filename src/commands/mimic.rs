@@ -13,8 +13,9 @@ use chessprint_store::{
 use chessprint_telemetry::counted;
 use serde_json::json;
 
-use super::{evaluate::Examination, train};
+use super::train;
 use crate::{
+    examination::Examination,
     options::{Common, Computing, Sources, Task, Training, adopt},
     platform::quoted,
     recipe::Recipe,

@@ -14,6 +14,8 @@ mod ingest;
 mod mimic;
 mod players;
 mod predict_moves;
+mod predict_outcome;
+mod reproduce;
 mod run;
 mod serve;
 mod similar;
@@ -46,6 +48,8 @@ pub enum Command {
     Train(train::Arguments),
     /// Measure a trained model, and write its report
     Evaluate(evaluate::Arguments),
+    /// Train and evaluate all twelve cells of the outcome paper's table 1
+    Reproduce(reproduce::Arguments),
     /// Put runs side by side: the settings that differ, and the results
     Compare(compare::Arguments),
     /// Build a gallery: a vector for each named player
@@ -84,6 +88,8 @@ pub enum Command {
 pub enum Prediction {
     /// The likeliest moves at each ply, knowing only what came before it
     Moves(predict_moves::Arguments),
+    /// The chances of each result after a game's last move, taking it as still running
+    Outcome(predict_outcome::Arguments),
 }
 
 impl Command {
@@ -112,6 +118,8 @@ impl Command {
             Self::Verify(arguments) => arguments.execute(common),
             Self::Similar(arguments) => arguments.execute(common),
             Self::Predict(Prediction::Moves(arguments)) => arguments.execute(common),
+            Self::Predict(Prediction::Outcome(arguments)) => arguments.execute(common),
+            Self::Reproduce(arguments) => arguments.execute(common),
             Self::Mimic(arguments) => arguments.execute(common),
             Self::Uci(arguments) => arguments.execute(common),
             Self::Export(arguments) => arguments.execute(common),

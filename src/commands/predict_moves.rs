@@ -17,7 +17,7 @@ use serde_json::json;
 use crate::{
     listing::{each_game, header},
     options::{Common, Computing, Flags, Reading},
-    output::{Output, chance},
+    output::{Output, chance, rounded},
 };
 
 #[derive(clap::Args)]
@@ -94,7 +94,11 @@ impl Arguments {
                 (self.mover.alone(&cast), [replay.turn(PackedMove::NONE, Timing::ABSENT)]);
             let question = Question { plies: &plies, ratings: [rating; 2], persona: persona.as_ref() };
             let line = self.line(&question, predictor.predict(&[question])?.concat(), output)?;
-            return output.write(&if output.json { line.replacen('{', "{\"game\":0,", 1) } else { line });
+            return output.write(&if output == Output::Json {
+                line.replacen('{', "{\"game\":0,", 1)
+            } else {
+                line
+            });
         }
         let describe = |record: &Record<'_>, played: &Played<'_>| {
             let name = |side| self.mover.name.as_deref().map(Into::into).or(record.tags.name(side));
@@ -130,7 +134,6 @@ impl Arguments {
         choices.truncate(self.top as usize);
         let turn = question.plies[question.plies.len() - 1];
         let played = (turn.played != PackedMove::NONE).then(|| turn.oriented(turn.played).to_string());
-        let rounded = |chance: f32| (1e6 * f64::from(chance)).round() / 1e6;
         let moves: Vec<_> =
             choices.iter().map(|&(played, p)| json!({"uci": played.to_string(), "p": rounded(p)})).collect();
         let row = json!({"ply": turn.ply(), "moves": moves, "played": played, "as": question.persona.map(|persona| &persona.name)});

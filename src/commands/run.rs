@@ -16,8 +16,9 @@ use chessprint_store::{
 };
 use serde_json::json;
 
-use super::{evaluate::Examination, ingest, train};
+use super::{ingest, train};
 use crate::{
+    examination::Examination,
     options::{Common, Computing, Flags, Reading, Selecting, Task, Team, Training, adopt},
     platform::quoted,
     recipe::Recipe,

@@ -20,6 +20,8 @@ pub enum Kind {
     Gallery,
     /// One folder of each of the kinds above, as `chessprint run` leaves them.
     Project,
+    /// The runs of `chessprint reproduce`.
+    Table,
     /// What `chessprint fetch` has downloaded.
     Downloads,
 }
@@ -32,6 +34,7 @@ impl Kind {
             Self::Run => "run",
             Self::Gallery => "gallery",
             Self::Project => "project",
+            Self::Table => "table",
             Self::Downloads => "downloads",
         }
     }
@@ -120,6 +123,7 @@ pub fn find(place: &Place, kind: Kind, entry: &str) -> Result<Place> {
         Kind::Run => "train",
         Kind::Gallery => "enroll",
         Kind::Project => "run",
+        Kind::Table => "reproduce",
         Kind::Downloads => "fetch",
     };
     let fault = if folder.path().is_none_or(Path::exists) {

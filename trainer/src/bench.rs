@@ -3,16 +3,15 @@
 use std::{sync::Arc, time::Instant};
 
 use anyhow::Result;
-use candle_core::Tensor;
 use chessprint_models::{Backend, Forward, Matrix, Tape, to_array};
-use chessprint_store::{Array, Settings, TensorFile};
+use chessprint_store::{Settings, TensorFile, settings};
 use rayon::prelude::*;
 
 use crate::{
     Alone, Batch, Stager, Trainer,
     memory::Strategy,
     style::Style,
-    task::{Task, no_assets},
+    task::{self, blank_assets},
 };
 
 /// The side of the square matrices whose product gives the processor's practical peak.
@@ -34,8 +33,8 @@ pub struct Timing {
     pub part: &'static str,
     /// Of wall time.
     pub seconds: f64,
-    /// Counting the products with weights, forward and backward, and not counting recomputation.
-    pub gflops: f64,
+    /// Counting the products with weights, forward and backward, and not counting recomputation. Only for style.
+    pub gflops: Option<f64>,
     /// Whether the forward pass is done twice to save memory.
     pub recomputes: bool,
 }
@@ -51,7 +50,12 @@ impl Bench<'_> {
                 self.backend.device().synchronize()?;
                 seconds = seconds.min(began.elapsed().as_secs_f64());
             }
-            report(Timing { part, seconds, gflops: 2e-9 * products as f64 / seconds, recomputes })
+            report(Timing {
+                part,
+                seconds,
+                gflops: (products > 0).then(|| 2e-9 * products as f64 / seconds),
+                recomputes,
+            })
         };
         let values = vec![0.5; SGEMM * SGEMM];
         time("sgemm", SGEMM.pow(3), false, &mut || {
@@ -59,58 +63,48 @@ impl Bench<'_> {
             Ok(())
         })?;
 
-        let task = Arc::new(Style::new(self.settings, self.backend)?);
-        let (model, stager) = (&task.model, Stager::new(task.clone(), self.settings));
-        let (cost, strategy) =
-            (model.network.cost(), Strategy::new(model, &stager.stage(self.batch)?.passes, self.settings));
-        let moves: usize = self.batch.shards.iter().map(|windows| windows.turns().len()).sum();
-        let towers = stager.passes(self.batch).map(|shards| model.network.clone().stage_tower(shards));
-        if let Some(towers) = towers.collect::<Result<Option<Vec<_>>>>()? {
-            let tower = |forward: &Forward| {
-                let mut tape = Tape::recording(self.backend);
-                let boards = forward(&mut tape)?;
-                tape.backward(&boards, &boards.read()?, &model.parameters)?;
-                anyhow::Ok(())
-            };
-            let mut waves =
-                || towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower));
-            time("tower", 3 * moves * cost.tower_products, false, &mut waves)?;
+        let (mut products, mut recomputes) = (0, false);
+        if self.settings.task == settings::Task::Style {
+            let task = Arc::new(Style::new(self.settings, self.backend)?);
+            let (model, stager) = (&task.model, Stager::new(task.clone(), self.settings));
+            let (cost, strategy) = (
+                model.network.cost(),
+                Strategy::new(model, &stager.stage(self.batch)?.passes, self.settings),
+            );
+            let moves: usize = self.batch.shards.iter().map(|windows| windows.turns().len()).sum();
+            let towers = stager.passes(self.batch).map(|shards| model.network.clone().stage_tower(shards));
+            if let Some(towers) = towers.collect::<Result<Option<Vec<_>>>>()? {
+                let tower = |forward: &Forward| {
+                    let mut tape = Tape::recording(self.backend);
+                    let boards = forward(&mut tape)?;
+                    tape.backward(&boards, &boards.read()?, &model.parameters)?;
+                    anyhow::Ok(())
+                };
+                let mut waves =
+                    || towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower));
+                time("tower", 3 * moves * cost.tower_products, false, &mut waves)?;
+            }
+            (products, recomputes) = (3 * moves * cost.products, strategy.recomputes);
         }
-        drop((stager, task));
 
-        let mut trainer = Trainer::new(self.settings, &no_assets, self.backend)?;
+        let mut trainer = Trainer::new(self.settings, &blank_assets, self.backend)?;
         let staged = trainer.stager().stage(self.batch)?;
-        time("step", 3 * moves * cost.products, strategy.recomputes, &mut || {
+        time("step", products, recomputes, &mut || {
             trainer.step(&staged, std::iter::empty(), &mut Alone).map(drop)
         })
     }
 
-    /// A safetensors file of the first weights, the batch, and the embeddings, loss and gradients that they give.
+    /// A safetensors file of the first weights, the batch, and the outputs, loss and gradients that they give.
     pub fn export(&self) -> Result<Vec<u8>> {
-        let task = Arc::new(Style::new(self.settings, self.backend)?);
+        let task = task::open(self.settings, &blank_assets, self.backend)?;
         let (mut arrays, staged) =
             (task.parameters().save()?, Stager::new(task.clone(), self.settings).stage(self.batch)?);
         let lesson = task.learn(&staged, &mut Alone)?;
         for (parameter, gradient) in task.parameters().all().iter().zip(&lesson.gradients.0) {
             arrays.insert(format!("gradient.{}", parameter.name), to_array(gradient)?);
         }
-        let vector = |values: Vec<f32>| Array { shape: vec![values.len()], values };
-        for (shard, windows) in self.batch.shards.iter().enumerate() {
-            let parts = [
-                ("inputs", task.model.network.inputs(windows)?),
-                ("numbers", vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
-                ("lengths", vector(windows.lengths().iter().map(|&length| length as f32).collect())),
-            ];
-            arrays.extend(parts.map(|(part, array)| (format!("shard.{shard}.{part}"), array)));
-        }
-        let embeddings = staged
-            .passes
-            .iter()
-            .map(|pass| Ok((pass.forward)(&mut Tape::forward_only(self.backend))?.read()?));
-        arrays.extend([
-            ("embeddings".into(), to_array(&Tensor::cat(&embeddings.collect::<Result<Vec<_>>>()?, 0)?)?),
-            ("loss".into(), to_array(&lesson.figures.narrow(0, 0, 1)?)?),
-        ]);
+        arrays.insert("loss".into(), to_array(&lesson.figures.narrow(0, 0, 1)?)?);
+        arrays.extend(task.exhibits(&self.batch.shards, &staged)?);
         TensorFile { info: self.settings.to_toml()?, arrays }.encode()
     }
 }

@@ -7,6 +7,7 @@ mod link;
 mod memory;
 mod moves;
 mod optimiser;
+mod outcome;
 mod patience;
 mod saver;
 mod shift;
@@ -20,6 +21,6 @@ mod worker;
 
 pub use bench::{Bench, Timing};
 pub use exchange::Alone;
-pub use task::{Assets, Batch, Staged, no_assets};
+pub use task::{Assets, Batch, Staged, blank_assets};
 pub use trainer::{Stager, Trainer};
 pub use worker::{Departure, Worker, worker_name};

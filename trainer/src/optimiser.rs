@@ -55,6 +55,8 @@ impl Optimiser {
             epsilon: epsilon as f32,
         };
         for ((parameter, gradient), (mean, squares)) in pairs.zip(&self.moments) {
+            let pace = if parameter.is_inherited { self.settings.base_rate } else { 1.0 };
+            let of_biases = Update { rate: (pace * rate) as f32, ..of_biases };
             let update = match parameter.kind {
                 Kind::Bias => of_biases,
                 Kind::Weight => Update { decay: weight_decay as f32, ..of_biases },
@@ -101,6 +103,7 @@ mod tests {
         let parameters = [Parameter {
             name: "w".into(),
             kind: Kind::Weight,
+            is_inherited: false,
             variable: Var::from_tensor(&matrix([1.0, 2.0])).unwrap(),
         }];
         let optimiser =

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, Fitting, Forward, Parameters, StyleModel, Tape, ge2e};
+use chessprint_models::{Backend, Fitting, Forward, Parameters, StyleModel, Tape, ge2e, to_array};
 use chessprint_store::{Array, Seed, Settings};
 use chessprint_telemetry::phase;
 use rayon::prelude::*;
@@ -40,6 +40,13 @@ impl Style {
             Some(_) => passes.iter().map(work).collect(),
             None => passes.par_iter().map(work).collect(),
         }
+    }
+
+    /// Keeps nothing for a backward pass.
+    fn embed(&self, passes: &[Pass]) -> Result<Tensor> {
+        let embed =
+            |pass: &Pass| Ok((pass.forward)(&mut Tape::forward_only(self.parameters().backend()))?.read()?);
+        Ok(Tensor::cat(&self.each(passes, embed)?, 0)?)
     }
 
     /// Of all the step's embeddings, (games x players, width).
@@ -100,10 +107,22 @@ impl Task for Style {
     }
 
     fn assess(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor> {
-        let embed =
-            |pass: &Pass| Ok((pass.forward)(&mut Tape::forward_only(self.parameters().backend()))?.read()?);
-        let all = exchange.gather(Tensor::cat(&self.each(passes, embed)?, 0)?, share)?;
+        let all = exchange.gather(self.embed(passes)?, share)?;
         Ok(self.loss(&all, share.players)?.figures)
+    }
+
+    fn exhibits(&self, shards: &[Windows], staged: &Staged) -> Result<BTreeMap<String, Array>> {
+        let mut arrays = BTreeMap::from([("embeddings".into(), to_array(&self.embed(&staged.passes)?)?)]);
+        let vector = |values: Vec<f32>| Array { shape: vec![values.len()], values };
+        for (shard, windows) in shards.iter().enumerate() {
+            let parts = [
+                ("inputs", self.model.network.inputs(windows)?),
+                ("numbers", vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
+                ("lengths", vector(windows.lengths().iter().map(|&length| length as f32).collect())),
+            ];
+            arrays.extend(parts.map(|(part, array)| (format!("shard.{shard}.{part}"), array)));
+        }
+        Ok(arrays)
     }
 
     fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {

@@ -3,10 +3,10 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, Forward, Gradients, Parameters};
+use chessprint_models::{Backend, Forward, Gradients, Parameters, outcome::Vocabulary};
 use chessprint_store::{Array, Asset, Seed, Settings, settings};
 
-use crate::{exchange::Exchange, moves::Moves, style::Style, supervised};
+use crate::{exchange::Exchange, moves::Moves, outcome::Outcome, style::Style, supervised};
 
 /// One worker's games of a step, or one part of the finish.
 pub struct Batch {
@@ -77,6 +77,11 @@ pub trait Task: Send + Sync {
         supervised::assess(self.parameters(), staged, exchange)
     }
 
+    /// The inputs and outputs of a batch that another implementation needs, to check itself against this one.
+    fn exhibits(&self, _shards: &[Windows], _staged: &Staged) -> Result<BTreeMap<String, Array>> {
+        Ok(BTreeMap::new())
+    }
+
     /// Fits what comes after training, and returns the tensors of the finished model.
     fn finish(&self, _batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {
         self.parameters().save()
@@ -86,9 +91,10 @@ pub trait Task: Send + Sync {
 /// Fetches one of the run's assets.
 pub type Assets<'a> = &'a dyn Fn(Asset) -> Result<Vec<u8>>;
 
-/// For a task that needs none.
-pub fn no_assets(asset: Asset) -> Result<Vec<u8>> {
-    anyhow::bail!("{} is not at hand", asset.name())
+/// For a network that belongs to no run, and so knows no names.
+pub fn blank_assets(asset: Asset) -> Result<Vec<u8>> {
+    anyhow::ensure!(asset == Asset::Vocabulary, "{} is not at hand", asset.name());
+    Vocabulary::default().encode()
 }
 
 /// The task that the settings name, with its first weights.
@@ -96,7 +102,7 @@ pub fn open(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result
     Ok(match settings.task {
         settings::Task::Style => Arc::new(Style::new(settings, backend)?),
         settings::Task::Moves => Arc::new(Moves::new(settings, assets, backend)?),
-        settings::Task::Outcome => anyhow::bail!("OUTCOME"),
+        settings::Task::Outcome => Arc::new(Outcome::new(settings, assets, backend)?),
     })
 }
 

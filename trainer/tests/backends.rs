@@ -11,7 +11,7 @@ use chessprint_dataset::{
 use chessprint_games::{Side, Span, Windows};
 use chessprint_models::{Backend, StyleModel, gpu::emulator::Emulator};
 use chessprint_store::{Seed, Settings, StepRecord, Usage};
-use chessprint_trainer::{Alone, Batch, Trainer, no_assets};
+use chessprint_trainer::{Alone, Batch, Trainer, blank_assets};
 
 const COMPACT: &str = "schedule.warmup = 0\n[model]\nembedding = 16\ncompact = { width = 16, hidden = 20 }";
 const THESIS: &str = "schedule.warmup = 0\noptimiser = { kind = 'sgd', learning_rate = 0.01 }\n\
@@ -47,7 +47,7 @@ fn batch(step: u64) -> Batch {
 }
 
 fn trainer(settings: &str, backend: Backend) -> Trainer {
-    Trainer::new(&Settings::from_toml(settings).unwrap(), &no_assets, backend).unwrap()
+    Trainer::new(&Settings::from_toml(settings).unwrap(), &blank_assets, backend).unwrap()
 }
 
 fn step(trainer: &mut Trainer, step: u64) -> anyhow::Result<StepRecord> {

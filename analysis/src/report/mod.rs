@@ -1,6 +1,7 @@
 //! Pages that need nothing but themselves: each task's `report.html`, and the chart of a game.
 
 mod chart;
+mod curve;
 mod identification;
 mod tables;
 
@@ -9,7 +10,11 @@ use chessprint_telemetry::counted;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::chart::{Scale, Series};
-pub use self::{identification::identification, tables::findings};
+pub use self::{
+    curve::{curves_as_page, curves_as_svg},
+    identification::identification,
+    tables::findings,
+};
 
 const STYLE: PreEscaped<&str> = PreEscaped(include_str!("style.css"));
 /// A training curve is averaged down to about this many points.

@@ -38,7 +38,7 @@ fn section(table: &Table) -> Markup {
 }
 
 fn plot(Plot { title, across, is_square, series }: &Plot) -> Markup {
-    let classes = ["model", "second", "baseline"].into_iter().cycle();
+    let classes = ["model", "second", "third"].into_iter().cycle();
     let series = series
         .iter()
         .zip(classes)

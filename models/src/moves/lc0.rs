@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io::Read};
 use anyhow::{Context, Result, bail, ensure};
 use chessprint_games::policy;
 use chessprint_store::{
-    Array, file,
+    file,
     settings::{self, MovesNetwork},
 };
 use flate2::read::MultiGzDecoder;
@@ -184,14 +184,7 @@ impl Lc0 {
     }
 
     /// Overwrites the parameters that it has, in a network of its [shape](Self::shaping).
-    pub(super) fn load(&self, parameters: &Parameters) -> Result<()> {
-        let mut arrays = parameters.save()?;
-        for (name, values) in &self.arrays {
-            let found = arrays.get_mut(name).filter(|array| array.values.len() == values.len());
-            let Array { values: own, .. } =
-                found.with_context(|| format!("{name} does not fit its other layers"))?;
-            own.clone_from(values);
-        }
-        parameters.load(&mut arrays)
+    pub(super) fn load(&self, parameters: &mut Parameters) -> Result<()> {
+        self.arrays.iter().try_for_each(|(name, values)| parameters.inherit(name, values))
     }
 }

@@ -36,8 +36,8 @@ pub struct MoveModel {
 impl MoveModel {
     /// Untrained; or with a `base`, which must have shaped `settings`, predicting just as that does.
     pub fn new(settings: &settings::Model, base: Option<&Lc0>, seed: Seed, backend: Backend) -> Result<Self> {
-        let model = Self::build(settings, false, seed, backend)?;
-        base.map_or(Ok(()), |base| base.load(&model.parameters))?;
+        let mut model = Self::build(settings, false, seed, backend)?;
+        base.map_or(Ok(()), |base| base.load(&mut model.parameters))?;
         Ok(model)
     }
 
@@ -52,9 +52,9 @@ impl MoveModel {
         if Lc0::may_be(bytes) && TensorFile::<ModelInfo>::verify(bytes, name).is_err() {
             let base = Lc0::decode(bytes, name)?;
             let load = || {
-                let model =
+                let mut model =
                     Self::build(&base.shaping(&Settings::from_toml("")?.model)?, true, Seed(0), backend)?;
-                base.load(&model.parameters).map(|()| model)
+                base.load(&mut model.parameters).map(|()| model)
             };
             return load().with_context(|| format!("{name} is not a network like Maia's"));
         }

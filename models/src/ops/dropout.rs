@@ -1,7 +1,9 @@
 use candle_core::{Result, Tensor};
+use chessprint_store::Seed;
 
 use super::Words;
 use crate::{
+    Backend,
     host::View,
     tape::{Backward, Operation},
     vectorised,
@@ -15,6 +17,14 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    /// For one layer, with a seed for each row. `None` outside training, where there are no seeds.
+    pub fn of(layer: usize, seeds: Option<&[Seed]>, share: f64, backend: Backend) -> Result<Option<Self>> {
+        let keys = |seeds: &[Seed]| {
+            Words::new(seeds.iter().map(|seed| seed.at(layer as u64).0 as u32).collect(), backend)
+        };
+        seeds.filter(|_| share > 0.0).map(|seeds| Ok(Self { keys: keys(seeds)?, share })).transpose()
+    }
+
     pub fn threshold(&self) -> u32 {
         (self.share * f64::from(u32::MAX)) as u32
     }

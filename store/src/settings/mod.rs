@@ -106,6 +106,7 @@ sections! {
     pub struct Optimiser {
         pub kind: OptimiserKind,
         pub learning_rate: f64,
+        pub base_rate: f64,
         pub momentum: f64,
         pub beta2: f64,
         pub epsilon: f64,

@@ -88,6 +88,7 @@ super::sections! {
         pub cells: Vec<usize>,
         pub width: usize,
         pub dropout: f64,
+        pub piece_dropout: f64,
         pub rating_dropout: f64,
     }
 

@@ -1,0 +1,181 @@
+//! Forecasting how a game will end.
+
+mod compact;
+mod features;
+mod paper;
+mod vocabulary;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use chessprint_games::{Header, Side, Turn};
+use chessprint_store::{
+    Array, ModelInfo, Seed, TensorFile,
+    settings::{self, OutcomeNetwork, Task},
+};
+use shakmaty::Position;
+
+pub use self::vocabulary::Vocabulary;
+use self::{compact::Compact, paper::Paper};
+use crate::{
+    Backend, Forward, Parameters,
+    ops::{Choice, Runs, Words},
+    simd::softmax,
+};
+
+const SHARPNESS: &str = "calibration.sharpness";
+
+/// The chances that White wins, of a draw, and that Black wins.
+pub type Chances = [f32; 3];
+
+/// A game, and where it is to be forecast.
+#[derive(Clone)]
+pub struct Case<'a> {
+    /// Both sides' plies from the start.
+    pub plies: &'a [Turn],
+    /// Numbers of plies played, each below the length of `plies`. A forecast looks at nothing after its cut.
+    pub cuts: Vec<usize>,
+    /// For the ratings, and in training the result.
+    pub header: Header,
+    /// From the model's [`Vocabulary`].
+    pub context: [f32; 4],
+    /// In training, seeds the dropout.
+    pub noise: Option<Seed>,
+}
+
+trait Network: Send + Sync {
+    /// Readies a pass that gives three logits for each cut of each case.
+    fn stage(self: Arc<Self>, cases: &[Case<'_>]) -> Result<Forward>;
+}
+
+/// A network from the start of a game to the chances of each result.
+pub struct OutcomeModel {
+    /// The network's.
+    pub parameters: Parameters,
+    /// The steps that its file says it was trained for.
+    pub step: u64,
+    /// Empty unless the network is the paper's fusion.
+    pub vocabulary: Vocabulary,
+    network: Arc<dyn Network>,
+    /// The factor of the logits that calibrates them.
+    sharpness: f32,
+    settings: settings::Outcome,
+}
+
+impl OutcomeModel {
+    /// Untrained.
+    pub fn new(
+        model: &settings::Model,
+        vocabulary: Vocabulary,
+        seed: Seed,
+        backend: Backend,
+    ) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, backend);
+        let network: Arc<dyn Network> = match model.outcome.network {
+            OutcomeNetwork::Compact => Arc::new(Compact::new(&mut parameters, model)?),
+            _ => Arc::new(Paper::new(&mut parameters, &model.outcome)?),
+        };
+        Ok(Self { parameters, step: 0, vocabulary, network, sharpness: 1.0, settings: model.outcome.clone() })
+    }
+
+    /// From the bytes of a model file, which messages call `name`. A checkpoint is not calibrated, and has no vocabulary.
+    pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
+        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
+        info.expect(Task::Outcome, name)?;
+        let model =
+            Self::new(&info.model, Vocabulary::load(&mut arrays).unwrap_or_default(), Seed(0), backend)?;
+        model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
+        let sharpness = arrays.get(SHARPNESS).and_then(|array| array.values.first().copied());
+        Ok(Self { step: info.step, sharpness: sharpness.unwrap_or(1.0), ..model })
+    }
+
+    /// The plies that the paper's networks cut or pad every game to.
+    pub fn fixed_plies(&self) -> Option<usize> {
+        (self.settings.network != OutcomeNetwork::Compact).then_some(self.settings.plies)
+    }
+
+    /// Readies a pass that gives the [sums](Forward) of the results, with each cut's loss at `weight`.
+    pub fn stage(&self, cases: &[Case<'_>], weight: f32) -> Result<Forward> {
+        let (logits, backend, targets) =
+            (self.network.clone().stage(cases)?, self.parameters.backend(), targets(cases));
+        let options = Runs::new(targets.iter().map(|_| 3), backend)?;
+        let loss = Choice { options, targets: Words::new(targets, backend)?, weight, is_counted: true };
+        Ok(Box::new(move |tape| {
+            let logits = logits(tape)?;
+            Ok(tape.apply(loss.clone(), [&logits])?)
+        }))
+    }
+
+    /// For each cut of each case, before calibration. After this the weights must not change.
+    pub fn logits(&self, cases: &[Case<'_>]) -> Result<Vec<[f32; 3]>> {
+        // The paper's networks take much memory for each cut, and ours gains by having a game's cuts together.
+        let most = if self.fixed_plies().is_some() { 1 } else { usize::MAX };
+        let pieces = cases
+            .iter()
+            .flat_map(|case| case.cuts.chunks(most).map(|cuts| Case { cuts: cuts.into(), ..*case }));
+        let backend = self.parameters.backend();
+        backend.in_batches(&pieces.collect::<Vec<_>>(), [32, 512], |cases| {
+            Ok(backend.infer(self.network.clone().stage(cases)?)?.as_chunks().0.into())
+        })
+    }
+
+    /// For each cut of each case. Our own network leaves mate and stalemate to the rules.
+    pub fn forecast(&self, cases: &[Case<'_>]) -> Result<Vec<Chances>> {
+        let turns = cases.iter().flat_map(|case| case.cuts.iter().map(|&cut| &case.plies[cut]));
+        let chances = |(logits, turn): ([f32; 3], &Turn)| {
+            let mut chances = logits.map(|logit| self.sharpness * logit);
+            softmax(&mut chances);
+            match (turn.legal_moves == 0 && self.fixed_plies().is_none()).then(|| turn.to_chess()).flatten() {
+                Some(position) if !position.is_check() => [0.0, 1.0, 0.0],
+                Some(_) if turn.side() == Side::White => [0.0, 0.0, 1.0],
+                Some(_) => [1.0, 0.0, 0.0],
+                None => chances,
+            }
+        };
+        Ok(self.logits(cases)?.into_iter().zip(turns).map(chances).collect())
+    }
+
+    /// The finished model's tensors, calibrated on some held-out logits with their [`targets`].
+    pub fn finished(&self, held_out: &[([f32; 3], u32)]) -> Result<BTreeMap<String, Array>> {
+        let mut arrays = self.parameters.save()?;
+        arrays.insert(SHARPNESS.into(), Array { shape: vec![1], values: vec![best_sharpness(held_out)] });
+        arrays.extend(
+            self.vocabulary.save().into_iter().filter(|_| self.settings.network == OutcomeNetwork::Fusion),
+        );
+        Ok(arrays)
+    }
+}
+
+/// For each cut of each case: 0 if White won, 1 for a draw, and 2 if Black won.
+pub fn targets(cases: &[Case<'_>]) -> Vec<u32> {
+    cases
+        .iter()
+        .flat_map(|case| vec![case.header.class_for(Side::White).unwrap_or(Header::NONE); case.cuts.len()])
+        .collect()
+}
+
+/// The factor of the logits, from a half to two, with the least log loss. That loss is convex, so its slope is bisected.
+fn best_sharpness(examples: &[([f32; 3], u32)]) -> f32 {
+    let slope = |sharpness: f32| {
+        let of_example = |(logits, target): &([f32; 3], u32)| {
+            let mut chances = logits.map(|logit| sharpness * logit);
+            softmax(&mut chances);
+            Some(f64::from(crate::simd::dot(&chances, logits) - logits.get(*target as usize)?))
+        };
+        examples.iter().filter_map(of_example).sum::<f64>()
+    };
+    let halve = |[low, high]: [f32; 2], _| {
+        if slope(low.midpoint(high)) > 0.0 { [low, low.midpoint(high)] } else { [low.midpoint(high), high] }
+    };
+    if examples.is_empty() { 1.0 } else { (0..12).fold([0.5, 2.0], halve)[0] }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn logits_that_are_too_sure_are_softened() {
+        // Right twice as often as either wrong answer, which is what a lead of ln 2 says.
+        let examples = [0, 0, 1, 2].map(|target| ([1.0, 0.0, 0.0], target));
+        assert!((super::best_sharpness(&examples) - 2_f32.ln()).abs() < 1e-3);
+    }
+}

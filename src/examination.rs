@@ -1,0 +1,139 @@
+//! Measuring a run of any task, and writing its report.
+
+use std::{collections::HashSet, path::Path};
+
+use anyhow::{Context, Result};
+use chessprint_analysis::{
+    ModelFile,
+    evaluation::{Evaluator, Group},
+    findings::Findings,
+    moves, outcome, report,
+};
+use chessprint_dataset::Dataset;
+use chessprint_games::PlayerId;
+use chessprint_models::{
+    Backend,
+    moves::MoveModel,
+    outcome::{OutcomeModel, Vocabulary},
+};
+use chessprint_store::{Asset, MetricsLog, Place, Run, RunInfo, Settings, StepRecord, file};
+use serde::Serialize;
+
+use crate::{output::Output, tables};
+
+/// The folder in a run that holds an unfinished evaluation's vectors.
+pub const WORKPLACE: &str = "evaluation";
+
+/// A run that is measured on a dataset. Each method prints the figures, and writes the report.
+pub struct Examination<'a> {
+    pub run: &'a Run,
+    pub info: RunInfo,
+    pub dataset: &'a Dataset,
+    /// With the run's own split.
+    pub settings: Settings,
+    /// The step that is measured in place of the finished model.
+    pub checkpoint: Option<u64>,
+    pub output: Output,
+}
+
+impl<'a> Examination<'a> {
+    pub fn new(run: &'a Run, dataset: &'a Dataset, settings: &Settings, output: Output) -> Result<Self> {
+        let settings = Settings { train: run.settings()?.train, ..settings.clone() };
+        Ok(Self { run, info: run.info()?, dataset, settings, checkpoint: None, output })
+    }
+
+    /// Where the figures or the page go.
+    pub fn report(&self, extension: &str) -> Place {
+        let step = self.checkpoint.map(|step| format!("-step-{step}")).unwrap_or_default();
+        let other =
+            Some(self.dataset.fingerprint()).filter(|&fingerprint| fingerprint != self.info.fingerprint);
+        let on = other.map(|other| format!("-on-{}", other.replace(|c: char| !c.is_ascii_hexdigit(), "")));
+        self.run.folder().join(&format!("{}{step}{}.{extension}", Run::REPORT, on.unwrap_or_default()))
+    }
+
+    pub fn style(&self, file: &ModelFile) -> Result<()> {
+        let groups = groups(&self.info, self.dataset)?;
+        let evaluator =
+            Evaluator::new(file, self.dataset, &self.settings, &self.run.folder().join(WORKPLACE))?;
+        let evaluation = evaluator.run(&|player| groups[player])?;
+        self.publish(&evaluation, report::identification, |found, output| {
+            evaluator.clear().and_then(|()| tables::print(found, output))
+        })
+    }
+
+    pub fn moves(&self, model: &Place, backend: Backend) -> Result<()> {
+        let read = |place: &Place| MoveModel::decode(&place.read()?, &place.to_string(), backend);
+        let asset = |asset: Asset| self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset));
+        let (model, base) = (read(model)?, asset(Asset::Base).as_ref().map(read).transpose()?);
+        let style = asset(Asset::Style).map(|place| ModelFile::read(&place, backend)).transpose()?;
+        let (base, style) = (base.as_ref(), style.as_ref().map(|file| &file.model));
+        let evaluator =
+            moves::Evaluator { model: &model, base, style, dataset: self.dataset, settings: &self.settings };
+        self.publish(
+            &evaluator.run(&groups(&self.info, self.dataset)?)?,
+            report::findings,
+            tables::print_findings,
+        )
+    }
+
+    pub fn outcome(&self, model: &Place, backend: Backend) -> Result<Findings> {
+        let mut model = OutcomeModel::decode(&model.read()?, &model.to_string(), backend)?;
+        if self.info.assets.contains_key(Asset::Vocabulary.name()) {
+            model.vocabulary = Vocabulary::decode(&self.run.asset(Asset::Vocabulary).read()?)?;
+        }
+        let other = (self.dataset.fingerprint() != self.info.fingerprint)
+            .then(|| own_dataset(&self.info, Dataset::open))
+            .transpose()?;
+        let own = other.as_ref().unwrap_or(self.dataset);
+        let findings =
+            outcome::Evaluator { model: &model, own, dataset: self.dataset, settings: &self.settings }
+                .run()?;
+        self.publish(&findings, report::findings, tables::print_findings).map(|()| findings)
+    }
+
+    fn publish<T: Serialize>(
+        &self,
+        found: &T,
+        render: fn(&T, &[StepRecord]) -> String,
+        print: impl FnOnce(&T, Output) -> Result<()>,
+    ) -> Result<()> {
+        let [figures, page] = ["json", "html"].map(|kind| self.report(kind));
+        figures.write(file::to_json(found)?.as_bytes())?;
+        page.write(render(found, &MetricsLog::read(&self.run.metrics())?).as_bytes())?;
+        print(found, self.output)?;
+        self.output.say(&format!("The report is {page}"))
+    }
+}
+
+/// The dataset that a run was trained on.
+pub fn own_dataset(info: &RunInfo, open: fn(&Path) -> Result<Dataset>) -> Result<Dataset> {
+    let found = open(&info.data).ok().filter(|dataset| dataset.fingerprint() == info.fingerprint);
+    found.with_context(|| format!("the run's own dataset is no longer at {}", info.data.display()))
+}
+
+/// Whether each player was trained on. In another dataset that goes by their names.
+fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
+    let is_trained = |player: &usize| info.held_out.binary_search(&(*player as u32)).is_err();
+    let (players, group) =
+        (0..dataset.counts().len(), |is_seen| if is_seen { Group::Seen } else { Group::Unseen });
+    if dataset.fingerprint() == info.fingerprint {
+        return Ok(players.map(|player| group(is_trained(&player))).collect());
+    }
+    let warn =
+        |error: &anyhow::Error| tracing::warn!("{error}, so held-out players cannot be told from the rest");
+    let Ok(own) = own_dataset(info, Dataset::open_players).inspect_err(warn) else {
+        return Ok(vec![Group::All; players.len()]);
+    };
+    let id = |dataset: &Dataset, player| dataset.player(player).map(|player| PlayerId::new(player.name));
+    let trained = (0..own.counts().len()).filter(is_trained).map(|player| id(&own, player));
+    let trained = trained.collect::<Result<HashSet<_>>>()?;
+    let groups = players.map(|player| Ok(group(trained.contains(&id(dataset, player)?))));
+    let groups = groups.collect::<Result<Vec<_>>>()?;
+    if groups.contains(&Group::Seen) {
+        return Ok(groups);
+    }
+    tracing::warn!(
+        "no name here was trained on: these players are new, unless pseudonyms hide that they are not"
+    );
+    Ok(vec![Group::All; groups.len()])
+}
