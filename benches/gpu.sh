@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Everything that needs a GPU, in under eight minutes: doctor, parity with PyTorch, a short training run, and the
-# step's time beside PyTorch's. The machine with the GPU needs no toolkit, only benches/requirements.txt.
+# Everything that needs a GPU: doctor, parity with PyTorch, a short training run, and times beside PyTorch's. GAMES,
+# uncompressed PGN with 64 games, adds the LSTM, and MAIA, an lc0 network, adds that.
+# The machine with the GPU needs no toolkit, only benches/requirements.txt.
 #
 #     benches/gpu.sh pack DIR           builds DIR/chessprint.xz, anywhere
 #     benches/gpu.sh run DIR [SOURCE]   runs it on the GPU; without a SOURCE it trains on simulated players
@@ -26,6 +27,8 @@ chmod +x "$work/chessprint"
 libraries="$("$python" -c 'import glob, nvidia; print(":".join(d for p in nvidia.__path__ for d in glob.glob(p + "/*/lib")))')"
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"
 
+export PYTHONPATH="$root/examples/pytorch${PYTHONPATH:+:$PYTHONPATH}"
+
 "$work/chessprint" --version
 
 # A part that fails or overruns does not cost the others their turn.
@@ -35,10 +38,13 @@ part() {
   timeout "$@" || { echo "== failed with status $?"; status=1; }
 }
 device="${DEVICE:-cuda:0}"
-networks=("$python" "$root/benches/networks.py" --binary "$work/chessprint" --device "$device")
+subject=(--binary "$work/chessprint" --device "$device")
+networks=("$python" "$root/benches/networks.py" "${subject[@]}")
 part 50 "$work/chessprint" doctor --device "$device"
 part 20 "$work/chessprint" doctor --device "$device" --set runtime.precision=f32
 part 100 "${networks[@]}" --only parity
 part 70 "$work/chessprint" run "${@:3}" --preset thesis-small --steps 1000 --device "$device" --out "$work/run"
 part 230 "${networks[@]}" --only speed
+[ -z "${GAMES:-}" ] || part 60 "$python" "$root/benches/lstm.py" --games "$GAMES" "${subject[@]}"
+[ -z "${MAIA:-}" ] || part 60 "$python" "$root/benches/maia.py" "$MAIA" "${subject[@]}"
 exit "$status"

@@ -22,12 +22,14 @@ use crate::{
     platform::RUN_AGAIN,
 };
 
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("BUILT_FROM"), ")");
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Learns from chess games who is playing, what they will play, and how a game will end.
 #[derive(Parser)]
-#[command(version, after_help = "To see it all work on simulated players: chessprint run")]
+#[command(version = VERSION, after_help = "To see it all work on simulated players: chessprint run")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -40,7 +42,7 @@ fn main() -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
     chessprint_store::s3::prepare_tls();
     let telemetry = chessprint_telemetry::init(command.service_name());
-    let Err(error) = command.execute(&common) else { return ExitCode::SUCCESS };
+    let Err(error) = command.execute(&common.with_every_set()) else { return ExitCode::SUCCESS };
     // Whoever read the output, such as `head`, has seen enough.
     if error.is::<output::Closed>() {
         return ExitCode::SUCCESS;

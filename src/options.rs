@@ -176,6 +176,17 @@ pub struct Common {
 }
 
 impl Common {
+    /// Of the `--set`s before a command's name and those after it, clap keeps only the latter. It has checked the
+    /// line, and lets no other flag's value begin with a dash.
+    pub fn with_every_set(mut self) -> Self {
+        let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+        self.set.clear();
+        while let Some(word) = words.next().filter(|word| word != "--") {
+            self.set.extend(if word == "--set" { words.next() } else { word.strip_prefix("--set=").map(Into::into) });
+        }
+        self
+    }
+
     pub fn output(&self) -> Output {
         if self.json { Output::Json } else { Output::Words }
     }

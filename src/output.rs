@@ -41,6 +41,11 @@ impl Output {
         self.write(&self.format(row, words)?)
     }
 
+    /// Prints a file of our own making, which as JSON is one line's `text`.
+    pub fn document(self, text: &str) -> Result<()> {
+        if self == Self::Json { self.result(&serde_json::json!({"text": text}), || []) } else { self.write(text) }
+    }
+
     /// Prints a line that is only for people.
     pub fn say(self, line: &str) -> Result<()> {
         if self == Self::Json { Ok(()) } else { self.write(&format!("{}\n", printable(line))) }

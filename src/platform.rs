@@ -3,7 +3,7 @@
 use std::{
     fs::OpenOptions,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use tokio::process::Command;
@@ -80,6 +80,21 @@ pub fn write_private(path: &Path, text: &str) -> io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())
+}
+
+/// Writes a script that starts this program as an engine, for chess programs that cannot give one arguments.
+pub fn write_engine_script(run: &Path) -> anyhow::Result<PathBuf> {
+    let (program, run) = (quoted(&std::env::current_exe()?), std::path::absolute(run)?);
+    let (script, text) = if cfg!(windows) {
+        ("engine.bat", format!("@{} uci --sample --model \"%~dp0.\" %*\r\n", program.replace('%', "%%")))
+    } else {
+        ("engine", format!("#!/bin/sh\nexec {program} uci --sample --model \"$(dirname -- \"$0\")\" \"$@\"\n"))
+    };
+    let script = run.join(script);
+    chessprint_store::file::write(&script, text.as_bytes())?;
+    #[cfg(unix)]
+    std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    Ok(script)
 }
 
 /// A path as one word of a command that the user can paste.

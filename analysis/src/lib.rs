@@ -1,6 +1,7 @@
 //! What is done with a trained model: galleries, identification, prediction, evaluation and its report.
 
 mod belief;
+pub mod encoding;
 mod enrolment;
 pub mod evaluation;
 pub mod export;

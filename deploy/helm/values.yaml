@@ -25,6 +25,9 @@ ingest:
   parts: 1         # pods in the census and in the extraction
 training:
   enabled: true    # false only ingests, and holds no GPU meanwhile
+  task: style      # or moves or outcome
+  style: ""        # for moves: a style model's RUN,
+  base: ""         # and an lc0 network to start from, both in the storage
 coordinator: {}
 ingestServices:
   count: 1

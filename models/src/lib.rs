@@ -3,6 +3,7 @@
 pub mod backend;
 pub mod check;
 mod compact;
+mod crossing;
 pub mod ge2e;
 pub mod gpu;
 pub mod host;

@@ -3,7 +3,7 @@ use std::{slice, sync::Arc};
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_store::{ModelInfo, Seed, TensorFile, settings};
+use chessprint_store::{Array, ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
     Backend, Evidence, Impression, Likeness, Network, Odds, Opening, Parameters, Value, compact::Compact,
@@ -79,6 +79,15 @@ impl StyleModel {
     /// GE2E's `w`.
     pub fn scale(&self) -> Result<Tensor> {
         Ok(self.scale.read()?)
+    }
+
+    /// What a twin of the network needs: each move's inputs and number, and each window's length.
+    pub fn inputs(&self, windows: &Windows) -> Result<[(&'static str, Array); 3]> {
+        Ok([
+            ("inputs", self.network.inputs(windows)?),
+            ("numbers", Array::vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
+            ("lengths", Array::vector(windows.lengths().iter().map(|&length| length as f32).collect())),
+        ])
     }
 
     /// A unit vector for each window, back to back. After this the weights must not change.

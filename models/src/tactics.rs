@@ -88,11 +88,6 @@ fn search(position: &Chess, [mut alpha, beta]: [i32; 2], depth: u32) -> (i32, Ch
     best
 }
 
-/// How many of the rising `edges` a value has reached, counting from 1. It is 0 for NaN.
-pub fn bucket(value: f32, edges: &[f32]) -> usize {
-    if value.is_nan() { 0 } else { 1 + edges.partition_point(|&edge| edge <= value) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

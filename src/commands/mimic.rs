@@ -17,7 +17,7 @@ use super::train;
 use crate::{
     examination::Examination,
     options::{Common, Computing, Sources, Task, Training, adopt},
-    platform::quoted,
+    platform,
     recipe::Recipe,
     services::network,
 };
@@ -83,9 +83,9 @@ impl Arguments {
         player.write(&run)?;
         Examination::new(&run, &dataset, settings, output)?
             .moves(&run.finished_model()?, Backend::open(&settings.runtime)?)?;
-        let next = format!("chessprint uci --sample --model {}", quoted(&std::path::absolute(&self.out)?));
-        output.result(&json!({"player": player.name, "games": games, "next": next}), || {
-            [String::new(), "Give this to a chess program as an engine:".into(), format!("  {next}")]
+        let engine = platform::write_engine_script(&self.out)?;
+        output.result(&json!({"player": player.name, "games": games, "engine": engine.to_string_lossy()}), || {
+            [String::new(), "Give this file to a chess program as a UCI engine:".into(), format!("  {}", engine.display())]
         })
     }
 }

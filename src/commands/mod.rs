@@ -2,8 +2,10 @@
 
 mod bench;
 mod compare;
+mod completions;
 mod config;
 mod doctor;
+mod encode;
 mod enroll;
 mod evaluate;
 mod export;
@@ -11,6 +13,7 @@ mod fetch;
 mod games;
 mod identify;
 mod ingest;
+mod manual;
 mod mimic;
 mod players;
 mod predict_moves;
@@ -69,6 +72,8 @@ pub enum Command {
     Uci(uci::Arguments),
     /// Write a gallery's vectors as Arrow or CSV
     Export(export::Arguments),
+    /// Write a player's games as a style network's inputs, for use in Python
+    Encode(encode::Arguments),
     /// Time a training step of a network
     Bench(bench::Arguments),
     /// Show the device and its libraries, and check each operation on it
@@ -82,6 +87,10 @@ pub enum Command {
     Status(status::Arguments),
     /// Return once another job has finished a dataset or a model
     Wait(wait::Arguments),
+    /// Print the script with which a shell completes these commands
+    Completions(completions::Arguments),
+    /// Print the manual page, in roff
+    Manual,
 }
 
 #[derive(Subcommand)]
@@ -123,12 +132,15 @@ impl Command {
             Self::Mimic(arguments) => arguments.execute(common),
             Self::Uci(arguments) => arguments.execute(common),
             Self::Export(arguments) => arguments.execute(common),
+            Self::Encode(arguments) => arguments.execute(common),
             Self::Bench(arguments) => arguments.execute(common),
             Self::Doctor(arguments) => arguments.execute(common),
             Self::Config(arguments) => arguments.execute(common),
             Self::Serve(service) => service.execute(common),
             Self::Status(arguments) => arguments.execute(common),
             Self::Wait(arguments) => arguments.execute(common),
+            Self::Completions(arguments) => arguments.execute(common),
+            Self::Manual => manual::execute(common),
         }
     }
 }

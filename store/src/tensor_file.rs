@@ -19,6 +19,13 @@ pub struct Array {
     pub values: Vec<f32>,
 }
 
+impl Array {
+    /// With one dimension.
+    pub fn vector(values: Vec<f32>) -> Self {
+        Self { shape: vec![values.len()], values }
+    }
+}
+
 /// A safetensors file with a format version, a checksum, and a struct that says what it holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TensorFile<Info> {

@@ -11,9 +11,12 @@ mod failures;
 mod faults;
 mod galleries;
 mod identification;
+mod lc0;
+mod moves;
 mod networks;
 #[cfg(unix)]
 mod observing;
+mod outcome;
 mod reading;
 mod remote;
 #[cfg(unix)]
@@ -22,6 +25,10 @@ mod selection;
 mod server;
 #[cfg(unix)]
 mod services;
+mod snapshots;
 mod stages;
+mod stored;
 mod support;
 mod training;
+#[cfg(unix)]
+mod walks;

@@ -40,28 +40,27 @@ fn planes_match_those_of_python_chess() {
     }
 }
 
+/// Holds an exported step to a file in `tests/recorded`, which must have every learnt parameter's gradient.
+#[track_caller]
+pub fn assert_as_recorded(arrays: &BTreeMap<String, Array>, file: &str) {
+    let recorded = fs::read(fixture(&format!("recorded/{file}.safetensors"))).unwrap();
+    let recorded = SafeTensors::deserialize(&recorded).unwrap();
+    let mut learned = arrays.keys().filter(|name| name.starts_with("gradient.") && !name.contains("running"));
+    assert!(learned.all(|name| recorded.tensor(name).is_ok()));
+    for (name, view) in recorded.tensors() {
+        let expected: Vec<_> = view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        let allowed = if name.starts_with("gradient.") { 1e-3 * largest } else { 1e-5 };
+        assert_eq!(arrays[&name].shape, view.shape(), "{name}");
+        let error = arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+        assert!(error.clone().all(|error| error <= allowed), "{name}: {:?}", error.reduce(f32::max));
+    }
+}
+
 #[test]
 fn embeddings_loss_and_gradients_match_those_of_pytorch() {
-    let recorded = fs::read(fixture("recorded/pytorch.safetensors")).unwrap();
-    let recorded = SafeTensors::deserialize(&recorded).unwrap();
     for flags in ["", "--plain", "--set runtime.memory_gib=0"] {
-        let arrays = exported(flags);
-        let learned = arrays.keys().filter(|name| name.starts_with("gradient.") && !name.contains("running"));
-        assert_eq!(learned.count() + 2, recorded.len());
-        for (name, view) in recorded.tensors() {
-            let expected: Vec<_> =
-                view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
-            let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-            let allowed = if name.starts_with("gradient.") { 1e-3 * largest } else { 1e-5 };
-            assert_eq!(arrays[&name].shape, view.shape(), "{name}");
-            let error =
-                arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
-            assert!(
-                error.clone().all(|error| error <= allowed),
-                "{name} {flags}: {:?}",
-                error.reduce(f32::max)
-            );
-        }
+        assert_as_recorded(&exported(flags), "pytorch");
     }
 }
 

@@ -1,7 +1,6 @@
 //! Sources on servers, and `fetch`.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::{
     server::{Fault, Server},
@@ -19,19 +18,7 @@ struct Mirror {
 impl Mirror {
     fn new() -> Self {
         let (sandbox, server) = (Sandbox::with_dataset(), Server::start());
-        let (mut sums, mut counts) = (String::new(), String::new());
-        for name in sandbox.list("dumps") {
-            let (bytes, name) = (
-                sandbox.read(&format!("dumps/{name}")),
-                name.replace("simulated", "lichess_db_standard_rated"),
-            );
-            let digest: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-            sums += &format!("{digest}  {name}\n");
-            counts += &format!("{name} 150\n");
-            server.put(&format!("/dumps/{name}"), bytes);
-        }
-        server.put("/dumps/sha256sums.txt", sums);
-        server.put("/dumps/counts.txt", counts);
+        server.mirror(&sandbox, "2022");
         let url = &server.url;
         let settings = format!(
             "lichess_dumps = '{url}/dumps/'\nlichess_api = '{url}'\nretry_seconds = 0.001\nthrottled_seconds = 0.1\nretries = 3"

@@ -8,6 +8,10 @@ use std::{
     thread,
 };
 
+use sha2::{Digest, Sha256};
+
+use crate::support::Sandbox;
+
 /// What happens to one request for the file that is being misserved.
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -57,6 +61,21 @@ impl Server {
 
     pub fn put(&self, path: &str, bytes: impl Into<Vec<u8>>) {
         self.state().files.insert(path.into(), bytes.into());
+    }
+
+    /// Serves the sandbox's simulated dumps under /dumps as Lichess serves its own, as those of this year.
+    pub fn mirror(&self, sandbox: &Sandbox, year: &str) {
+        let (mut sums, mut counts) = (String::new(), String::new());
+        for name in sandbox.list("dumps") {
+            let bytes = sandbox.read(&format!("dumps/{name}"));
+            let name = name.replace("simulated_2022", &format!("lichess_db_standard_rated_{year}"));
+            let digest: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+            sums += &format!("{digest}  {name}\n");
+            counts += &format!("{name} 150\n");
+            self.put(&format!("/dumps/{name}"), bytes);
+        }
+        self.put("/dumps/sha256sums.txt", sums);
+        self.put("/dumps/counts.txt", counts);
     }
 
     /// Sets the faults to come, and forgets the requests so far.

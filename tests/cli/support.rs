@@ -100,6 +100,14 @@ impl Sandbox {
         assert!(parts.iter().all(|part| error.contains(part)), "{words}: {error}");
     }
 
+    /// What an engine answers to some lines, but for its remarks on the moves.
+    pub fn uci(&self, flags: &str, lines: &str) -> Vec<String> {
+        self.write("lines", lines);
+        let output = self.command(&format!("uci {flags}")).stdin(fs::File::open(self.path("lines")).unwrap()).output();
+        let answers = succeeded(output.unwrap()).0;
+        answers.lines().filter(|line| !line.starts_with("info depth") && !line.contains("the chance")).map(String::from).collect()
+    }
+
     /// The steps in a run's log, which may be half written.
     pub fn steps(&self, run: &str) -> Vec<u64> {
         let records = chessprint_store::MetricsLog::read(&self.place(run).join("metrics.jsonl")).unwrap();

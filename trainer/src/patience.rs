@@ -43,7 +43,7 @@ impl Patience {
     }
 
     pub fn save(&self) -> impl Iterator<Item = (String, Array)> {
-        let standing = Array { shape: vec![2], values: vec![self.best_loss, self.worse as f32] };
+        let standing = Array::vector(vec![self.best_loss, self.worse as f32]);
         let best = self.best.iter().map(|(name, array)| (format!("{BEST}{name}"), array.clone()));
         best.chain((self.limit > 0).then(|| (STANDING.into(), standing)))
     }

@@ -113,13 +113,8 @@ impl Task for Style {
 
     fn exhibits(&self, shards: &[Windows], staged: &Staged) -> Result<BTreeMap<String, Array>> {
         let mut arrays = BTreeMap::from([("embeddings".into(), to_array(&self.embed(&staged.passes)?)?)]);
-        let vector = |values: Vec<f32>| Array { shape: vec![values.len()], values };
         for (shard, windows) in shards.iter().enumerate() {
-            let parts = [
-                ("inputs", self.model.network.inputs(windows)?),
-                ("numbers", vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
-                ("lengths", vector(windows.lengths().iter().map(|&length| length as f32).collect())),
-            ];
+            let parts = self.model.inputs(windows)?;
             arrays.extend(parts.map(|(part, array)| (format!("shard.{shard}.{part}"), array)));
         }
         Ok(arrays)

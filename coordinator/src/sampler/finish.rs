@@ -1,15 +1,11 @@
 //! Which games the finish is fitted on: first the whitening and the book, then the calibration.
 
 use chessprint_proto::v1::{Clocks, Pick, Plan, Shard};
-use chessprint_store::{Seed, Settings};
+use chessprint_store::{Seed, Settings, settings::Calibration};
 use rand::seq::{IndexedRandom, SliceRandom, index};
 
 /// Players in one plan. Each has their own shards, so that the worker sees their games together.
 const PLAN_PLAYERS: usize = 8;
-/// A worker fits no calibration on fewer, so their games are better trained on.
-const FEWEST_PLAYERS: usize = 10;
-/// The most games before the reserved ones that the calibration uses.
-const REFERENCE_GAMES: usize = 64;
 
 /// The players whose latest `calibration.games` games are kept out of training, sorted. Each keeps at least as many
 /// to be trained on, and enough for a batch.
@@ -20,7 +16,7 @@ pub fn reserved(counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<u3
     let mut players: Vec<_> = (0..counts.len() as u32).filter(is_fit).collect();
     players.shuffle(&mut Seed(settings.train.split_seed).of("calibration").rng());
     players.truncate(settings.calibration.players);
-    if players.len() < FEWEST_PLAYERS {
+    if players.len() < Calibration::FEWEST_PLAYERS {
         players.clear();
     }
     players.sort_unstable();
@@ -43,7 +39,7 @@ pub fn finish_plans(counts: &[u32], held_out: &[u32], settings: &Settings) -> Ve
         shards(player, ordinals.into_iter())
     };
     let latest_games = |player: u32| {
-        let first = (trained[player as usize] as usize).saturating_sub(REFERENCE_GAMES);
+        let first = (trained[player as usize] as usize).saturating_sub(Calibration::REFERENCE_GAMES);
         shards(player, first..counts[player as usize] as usize)
     };
     let whitening: Vec<_> = chosen.into_iter().map(some_games).collect();

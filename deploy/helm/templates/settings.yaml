@@ -13,6 +13,7 @@ metadata:
   name: {{ .Release.Name }}-variables
   labels: {{- include "chessprint.labels" . | nindent 4 }}
 data:
+  CHESSPRINT_TASK: {{ .Values.training.task }}
   CHESSPRINT_RUNTIME_WORKERS: {{ max 1 .Values.workers.count | quote }}
   CHESSPRINT_SERVICES_LINGER_SECONDS: "45"
   CHESSPRINT_LOG_FORMAT: json

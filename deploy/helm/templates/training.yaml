@@ -5,7 +5,9 @@
 {{- $service := dict "top" . "serves" "grpc" "wait" (list "--data" $data) }}
 {{- $meet := list "--coordinator" (printf "%s-coordinator:7411" .Release.Name) }}
 
-{{- $args := list "serve" "coordinator" "style" "--data" $data "--out" $run }}
+{{- $args := list "serve" "coordinator" .Values.training.task "--data" $data "--out" $run }}
+{{- with .Values.training.style }}{{ $args = concat $args (list "--style" .) }}{{ end }}
+{{- with .Values.training.base }}{{ $args = concat $args (list "--base" .) }}{{ end }}
 {{- include "chessprint.job" (merge (dict "name" "coordinator" "pod" .Values.coordinator "args" $args) $service) }}
 
 {{- $args = concat (list "serve" "ingest" "--data" $data) $meet }}

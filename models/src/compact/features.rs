@@ -6,8 +6,12 @@
 use chessprint_games::{Hidden, Timing, Turn};
 use shakmaty::{Bitboard, Color, Role, Square, attacks};
 
+use crate::crossing::{bucket, crossed};
+
 /// The entry that dropout puts in a feature's place.
 pub const DROPPED: u32 = 0;
+/// Rows of the table, with that one.
+pub const ENTRIES: usize = 1 + ROWS;
 
 const SPENT: [f32; 23] = [
     0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 1.05, 1.3, 1.6, 2.05, 2.6, 3.3, 4.2, 5.5, 7.0, 9.0, 12.0,
@@ -29,22 +33,13 @@ const PRIZES: [(Role, usize); 4] = [(Role::Queen, 3), (Role::Rook, 2), (Role::Bi
 /// cannot do without.
 macro_rules! features {
     (|$facts:ident| $($($input:ident)|+ => [$($value:expr; $size:expr),+]),+ $(,)?) => {
-        /// Entries for each move.
-        pub const FEATURES: usize = [$(1 $(* $size)+),+].len();
-        /// Rows of the table.
-        pub const ENTRIES: usize = 1 $(+ 1 $(* $size)+)+;
+        crossed! { FEATURES, ROWS, fn rows($facts: Facts) { $([$($value; $size),+]),+ } }
 
-        /// The table's entries for a move, and the seconds spent on the player's move before it. They are in range
-        /// whatever bytes the turn holds.
+        /// The table's entries for a move, and the seconds spent on the player's move before it.
         pub fn entries(turn: &Turn, timing: Timing, last_spent: f32) -> [u32; FEATURES] {
-            let $facts = Facts::new(turn, timing, last_spent);
-            let mut end = 1;
-            [$({
-                let (start, mut index) = (end, 0);
-                $(index = index * $size + usize::from($value).min($size - 1);)+
-                end = start + 1 $(* $size)+;
-                if turn.hidden.meets($(Hidden::$input)|+) { DROPPED } else { (start + index).min(end) as u32 }
-            }),+]
+            let rows = rows(Facts::new(turn, timing, last_spent));
+            let needs = [$($(Hidden::$input)|+),+];
+            std::array::from_fn(|at| if turn.hidden.meets(needs[at]) { DROPPED } else { 1 + rows[at] })
         }
     };
 }
@@ -197,12 +192,6 @@ impl Facts {
             lead_share: bucket((timing.after - timing.opponent) / timing.allowance, &LEAD_SHARE),
         }
     }
-}
-
-/// How many of the bounds `value` has reached. An unknown value has a bucket of its own, after the last.
-#[inline(always)]
-fn bucket(value: f32, bounds: &[f32]) -> usize {
-    if value.is_nan() { bounds.len() + 1 } else { bounds.iter().filter(|&&bound| value >= bound).count() }
 }
 
 /// Whether a piece of `colour` attacks `square`.

@@ -4,25 +4,10 @@ use chessprint_games::{PackedMove, Timing, Turn, planes::Plane, policy};
 use chessprint_store::settings::MovesNetwork;
 use shakmaty::{Bitboard, Chess, Color, Move, Position, Role, Square, attacks};
 
-use crate::tactics::{attacked_by, bucket, gain, perils};
-
-/// Declares a function from facts to one table entry for each product of `value; number of values`.
-macro_rules! crossed {
-    ($count:ident, $entries:ident, fn $name:ident($it:ident: $facts:ty) { $([$($value:expr; $size:expr),+]),+ $(,)? }) => {
-        pub const $count: usize = [$(1 $(* $size)+),+].len();
-        pub const $entries: usize = 0 $(+ 1 $(* $size)+)+;
-
-        fn $name($it: $facts) -> [u32; $count] {
-            let mut end = 0;
-            [$({
-                let (start, mut index) = (end, 0);
-                $(index = index * $size + usize::from($value).min($size - 1);)+
-                end = start + 1 $(* $size)+;
-                (start + index).min(end) as u32
-            }),+]
-        }
-    };
-}
+use crate::{
+    crossing::{bucket, crossed},
+    tactics::{attacked_by, gain, perils},
+};
 
 const CLOCK: [f32; 11] = [3.0, 6.0, 10.0, 15.0, 25.0, 40.0, 70.0, 120.0, 200.0, 400.0, 900.0];
 const SPENT: [f32; 6] = [0.5, 1.2, 2.5, 5.0, 10.0, 25.0];
@@ -184,7 +169,7 @@ crossed! { GLANCE, GLANCE_ENTRIES, fn glance_entries(it: Glance) {
 /// The table entries of each legal move.
 pub fn glances(turn: &Turn, position: &Chess, legal: &[Move]) -> Vec<u32> {
     let (board, stake) =
-        (position.board(), |peril: Option<i32>| bucket(peril.unwrap_or(0) as f32, &STAKE) - 1);
+        (position.board(), |peril: Option<i32>| bucket(peril.unwrap_or(0) as f32, &STAKE));
     let own: Vec<_> = perils(board, Color::White).collect();
     let [own_stake, their_stake] =
         [Color::White, Color::Black].map(|side| stake(perils(board, side).map(|(_, peril)| peril).max()));
@@ -199,7 +184,7 @@ pub fn glances(turn: &Turn, position: &Chess, legal: &[Move]) -> Vec<u32> {
             to,
             taken: played.capture().map_or(0, |role| role as usize),
             special: played.promotion().map_or(played.is_castle().into(), |role| role as usize),
-            gain: bucket(gain(played, after.board()) as f32, &GAIN) - 1,
+            gain: bucket(gain(played, after.board()) as f32, &GAIN),
             check: if after.is_check() { 1 + usize::from(after.is_checkmate()) } else { 0 },
             fled: stake(own.iter().find(|at| at.0 == from).map(|at| at.1)),
             own_stake: [own_stake, left(Color::White)],

@@ -63,19 +63,32 @@ impl Sizes {
         [self.channels, self.outputs].map(|channels| Layout::new(BLOCK, channels))
     }
 
-    /// For each weight in its own order, its place in (9, channels, outputs), or transposed in (9, outputs, channels).
-    fn places(self, is_transposed: bool) -> impl Iterator<Item = usize> {
+    /// The filters at every point, as (channels, outputs) or transposed. Each product has them laid out its own way,
+    /// which spares it a copy.
+    fn filters(self, weight: &[f32], is_transposed: bool) -> Vec<f32> {
         let [by_input, by_output] = if is_transposed { [1, self.channels] } else { [self.outputs, 1] };
-        let pairs = (0..self.outputs)
-            .flat_map(move |output| (0..self.inputs).map(move |input| input * by_input + output * by_output));
-        pairs.flat_map(move |pair| (0..9).map(move |tap| tap * self.channels * self.outputs + pair))
+        let mut taps = vec![0.0; 9 * self.channels * self.outputs];
+        for (tap, plane) in taps.chunks_exact_mut(self.channels * self.outputs).enumerate() {
+            for (output, kernels) in weight.as_chunks::<9>().0.chunks_exact(self.inputs).enumerate() {
+                for (input, kernel) in kernels.iter().enumerate() {
+                    plane[input * by_input + output * by_output] = kernel[tap];
+                }
+            }
+        }
+        self.transform_filters(Transform::Filters, &taps, POINTS)
     }
 
-    /// The filters at every point. Each product has them laid out its own way, which spares it a copy.
-    fn filters(self, weight: &[f32], is_transposed: bool) -> Vec<f32> {
-        let mut taps = vec![0.0; 9 * self.channels * self.outputs];
-        self.places(is_transposed).enumerate().for_each(|(at, place)| taps[place] = weight[at]);
-        self.transform_filters(Transform::Filters, &taps, POINTS)
+    /// From (9, channels, outputs) to the order of the weights.
+    fn kernels(self, taps: &[f32]) -> Vec<f32> {
+        let mut kernels = vec![[0.0; 9]; self.outputs * self.inputs];
+        for (tap, plane) in taps.chunks_exact(self.channels * self.outputs).enumerate() {
+            for (output, kernels) in kernels.chunks_exact_mut(self.inputs).enumerate() {
+                for (input, kernel) in kernels.iter_mut().enumerate() {
+                    kernel[tap] = plane[input * self.outputs + output];
+                }
+            }
+        }
+        kernels.into_flattened()
     }
 
     /// To (`rows`, channels, outputs).
@@ -154,7 +167,7 @@ impl Operation<2> for Convolution {
             sizes.transform_filters(Transform::FilterGradients, &of_filters, 9)
         });
         let of_taps = total(of_taps.collect(), 9 * channels * outputs);
-        [of_x, sizes.places(false).map(|place| of_taps[place]).collect()]
+        [of_x, sizes.kernels(&of_taps)]
     }
 
     /// As a product with each square's neighbours, since candle's own convolution goes backward very slowly.

@@ -23,8 +23,11 @@ impl Packed {
         let mut lines = vec![Line([0.0; PANEL]); columns.div_ceil(PANEL) * depth];
         for (first, panel) in (0..columns).step_by(PANEL).zip(lines.chunks_exact_mut(depth)) {
             for (row, Line(line)) in panel.iter_mut().enumerate() {
-                for (column, value) in (first..columns).zip(line) {
-                    *value = values[row * strides[0] + column * strides[1]];
+                let row = &values[row * strides[0]..];
+                if strides[1] == 1 && first + PANEL <= columns {
+                    line.copy_from_slice(&row[first..][..PANEL]);
+                } else {
+                    (first..columns).zip(line).for_each(|(column, value)| *value = row[column * strides[1]]);
                 }
             }
         }

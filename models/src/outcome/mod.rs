@@ -138,7 +138,7 @@ impl OutcomeModel {
     /// The finished model's tensors, calibrated on some held-out logits with their [`targets`].
     pub fn finished(&self, held_out: &[([f32; 3], u32)]) -> Result<BTreeMap<String, Array>> {
         let mut arrays = self.parameters.save()?;
-        arrays.insert(SHARPNESS.into(), Array { shape: vec![1], values: vec![best_sharpness(held_out)] });
+        arrays.insert(SHARPNESS.into(), Array::vector(vec![best_sharpness(held_out)]));
         arrays.extend(
             self.vocabulary.save().into_iter().filter(|_| self.settings.network == OutcomeNetwork::Fusion),
         );

@@ -76,7 +76,7 @@ impl Vocabulary {
             self.names.iter().flat_map(|hash| [hash >> BITS, hash % (1 << BITS)].map(|half| half as f32));
         [
             (NAMES.into(), Array { shape: vec![self.names.len(), 2], values: halves.collect() }),
-            (RATINGS.into(), Array { shape: vec![2], values: self.ratings.into() }),
+            (RATINGS.into(), Array::vector(self.ratings.into())),
         ]
     }
 
@@ -97,7 +97,7 @@ impl Vocabulary {
 
     /// As a run's asset.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let players = Array { shape: vec![self.players.len()], values: self.players.clone() };
+        let players = Array::vector(self.players.clone());
         TensorFile { info: (), arrays: self.save().into_iter().chain([(PLAYERS.into(), players)]).collect() }
             .encode()
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use chessprint_games::ClockDetail;
-use chessprint_store::Array;
+use chessprint_store::{Array, settings};
 use rayon::prelude::*;
 
 use super::{Evidence, Opening, regression, view};
@@ -15,11 +15,9 @@ use crate::Matrix;
 
 const LINES: &str = "calibration.lines";
 /// The numbers of games for which lines are fitted. Each is four times the last.
-pub(super) const SIZES: [usize; 4] = [1, 4, 16, 64];
+pub(super) const SIZES: [usize; 4] = [1, 4, 16, settings::Calibration::REFERENCE_GAMES];
 /// Opening, the clocks of the side with fewer games and of the other, their sizes, and slope and offset.
 const SHAPE: [usize; 6] = [2, 3, 3, SIZES.len(), SIZES.len(), 2];
-/// With fewer players the lines would be noise.
-pub(super) const FEWEST_PLAYERS: usize = 10;
 
 /// The same players' vectors twice over, for each view and size, back to back.
 pub(super) struct Trials {

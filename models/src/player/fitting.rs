@@ -2,13 +2,13 @@ use std::{collections::BTreeMap, mem};
 
 use anyhow::{Result, ensure};
 use chessprint_games::{ClockDetail, Windows};
-use chessprint_store::{Array, Settings};
+use chessprint_store::{Array, Settings, settings};
 use rayon::prelude::*;
 
 use super::{
     Calibration, Finish, Impression, Opening, PARTS, VIEWS,
     book::{Scope, Tally},
-    calibration::{FEWEST_PLAYERS, SIZES, Trials},
+    calibration::{SIZES, Trials},
     regression,
     whitening::Scatter,
 };
@@ -78,7 +78,7 @@ impl<'a> Fitting<'a> {
     /// The tensors of the finished model.
     pub fn tensors(mut self) -> Result<BTreeMap<String, Array>> {
         self.fit_vectors();
-        if self.trials.players >= FEWEST_PLAYERS {
+        if self.trials.players >= settings::Calibration::FEWEST_PLAYERS {
             (0..VIEWS).for_each(|view| self.fit_weights(view));
             self.finish.calibration = Some(Calibration::fit(&self.trials));
         }

@@ -227,6 +227,13 @@ impl Task {
     }
 }
 
+impl Calibration {
+    /// With fewer players the fit would be noise, so there is none and their games are trained on.
+    pub const FEWEST_PLAYERS: usize = 10;
+    /// The most games on the larger side of a comparison.
+    pub const REFERENCE_GAMES: usize = 64;
+}
+
 impl Train {
     /// How many of a player's games, from their first on, a move model may be trained on.
     pub fn unreserved(&self, games: u32) -> u32 {

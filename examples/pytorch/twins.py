@@ -1,10 +1,14 @@
 """PyTorch twins of the style networks and their loss. They load chessprint's safetensors by name."""
 
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -145,3 +149,30 @@ def load(model: Settings, tensors: dict[str, Tensor]) -> Thesis | Compact:
     twin = Thesis(model) if model["network"] == "thesis" else Compact(model, len(tensors["features.weight"]))
     fill(twin, tensors)
     return twin
+
+
+class Run:
+    """The finished model in a folder that `chessprint train style` wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        with safe_open(folder / "model.safetensors", "pt") as file:
+            info = json.loads(file.metadata()["chessprint"])["info"]
+        if info["task"] != "style":
+            raise ValueError(f"{folder} is a run of {info['task']}, and not of style")
+        self.tensors = load_file(folder / "model.safetensors")
+        self.network = load(info["model"], self.tensors).eval()
+
+    def game_vectors(self, encoded: dict[str, Tensor]) -> Tensor:
+        """(games, embedding) at unit length, from a file that `chessprint encode` wrote."""
+        games = Shard(encoded["inputs"], encoded["numbers"].long(), encoded["lengths"].long())
+        return functional.normalize(self.network([games]))
+
+    def player_vector(self, encoded: dict[str, Tensor]) -> Tensor:
+        """The network's part of the player's vector, at unit length. Each kind of clocks has its own whitening."""
+        games, total = self.game_vectors(encoded), torch.zeros(())
+        for clocks in range(3):
+            vectors = games[(encoded["clocks"] == clocks) & (encoded["lengths"] > 0)]
+            if "whitening.mean" in self.tensors:
+                vectors = (vectors - self.tensors["whitening.mean"][clocks]) @ self.tensors["whitening.matrix"][clocks].T
+            total = total + vectors.sum(0)
+        return functional.normalize(total, dim=0)
