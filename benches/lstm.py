@@ -12,12 +12,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-import twins
 from cargo import build
 from networks import RECORDED, Chessprint, Step, fastest, gradient_error, read_games
 
 CLASSES = {"1-0": 0, "1/2-1/2": 1, "0-1": 2}
 WORTH = [1, 3, 3, 5, 9, 10]
+PARITY = ["model.outcome.dropout=0", "batch.examples=10", "runtime.precision=f32"]
 TINY = ["--preset=fusion", "--set=model.outcome.cells=8,4", "--set=model.outcome.plies=12", "--set=batch.examples=3"]
 
 
@@ -32,7 +32,11 @@ class Paper(nn.Module):
         shapes = {name: tensors[f"{name}.weight"].shape[::-1] for name in dense}
         self.dense = nn.ModuleDict({name.replace(".", "_"): nn.Linear(*shape) for name, shape in shapes.items()})
         # The parameter that each of chessprint's is. Its first layer has one bias, and its weights as a table.
-        self.ours = {f"{name}.{part}": getattr(self.dense[name.replace(".", "_")], part) for name in dense for part in ("weight", "bias")}
+        self.ours = {
+            f"{name}.{part}": getattr(self.dense[name.replace(".", "_")], part)
+            for name in dense
+            for part in ("weight", "bias")
+        }
         for index, layer in enumerate(self.layers):
             self.ours |= {f"layers.{index}.weight": layer.weight_hh_l0, f"layers.{index}.bias": layer.bias_hh_l0}
             if index > 0:
@@ -83,10 +87,11 @@ def check(chessprint: Chessprint, path: Path) -> bool:
     print("| Preset | Board | Logits | Gradients |\n|---|---|---|---|")
     holds = True
     for preset, board in (("content", "bitmap"), ("fusion", "algebraic")):
-        settings = (f"model.outcome.board={board}", "model.outcome.dropout=0", "batch.examples=10", "runtime.precision=f32")
+        settings = (f"model.outcome.board={board}", *PARITY)
         step = chessprint.step([f"--preset={preset}", *(f"--set={one}" for one in settings)], path, task="outcome")
         exact = by_pytorch(step, path)
-        logits, gradients = float((step.tensors["logits"] - exact["logits"]).abs().max()), gradient_error(step.tensors, exact)
+        logits = float((step.tensors["logits"] - exact["logits"]).abs().max())
+        gradients = gradient_error(step.tensors, exact)
         print(f"| `{preset}` | {board} | {logits:.1e} | {gradients:.1e} |", flush=True)
         holds &= logits < 1e-4 and gradients < 1e-3
     return holds
@@ -109,7 +114,7 @@ def time_pytorch(step: Step, batch: tuple[Tensor, ...], device: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=Path, help="uncompressed PGN with 64 games; without it, rewrites tests/recorded")
+    parser.add_argument("--games", type=Path, help="plain PGN with 64 games; without it, rewrites tests/recorded")
     parser.add_argument("--binary", help="a chessprint to run in place of building one")
     parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     args = parser.parse_args()

@@ -1,16 +1,14 @@
 //! Measuring a run of any task, and writing its report.
 
-use std::{collections::HashSet, path::Path};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chessprint_analysis::{
     ModelFile,
-    evaluation::{Evaluator, Group},
+    evaluation::Evaluator,
+    exposure::{games_trained_on, groups, own_dataset},
     findings::Findings,
     moves, outcome, report,
 };
 use chessprint_dataset::Dataset;
-use chessprint_games::PlayerId;
 use chessprint_models::{
     Backend,
     moves::MoveModel,
@@ -67,8 +65,15 @@ impl<'a> Examination<'a> {
         let (model, base) = (read(model)?, asset(Asset::Base).as_ref().map(read).transpose()?);
         let style = asset(Asset::Style).map(|place| ModelFile::read(&place, backend)).transpose()?;
         let (base, style) = (base.as_ref(), style.as_ref().map(|file| &file.model));
-        let evaluator =
-            moves::Evaluator { model: &model, base, style, dataset: self.dataset, settings: &self.settings };
+        let barred = &games_trained_on(&self.info, self.dataset, &self.settings.train)?;
+        let evaluator = moves::Evaluator {
+            model: &model,
+            base,
+            style,
+            barred,
+            dataset: self.dataset,
+            settings: &self.settings,
+        };
         self.publish(
             &evaluator.run(&groups(&self.info, self.dataset)?)?,
             report::findings,
@@ -103,37 +108,4 @@ impl<'a> Examination<'a> {
         print(found, self.output)?;
         self.output.say(&format!("The report is {page}"))
     }
-}
-
-/// The dataset that a run was trained on.
-pub fn own_dataset(info: &RunInfo, open: fn(&Path) -> Result<Dataset>) -> Result<Dataset> {
-    let found = open(&info.data).ok().filter(|dataset| dataset.fingerprint() == info.fingerprint);
-    found.with_context(|| format!("the run's own dataset is no longer at {}", info.data.display()))
-}
-
-/// Whether each player was trained on. In another dataset that goes by their names.
-fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
-    let is_trained = |player: &usize| info.held_out.binary_search(&(*player as u32)).is_err();
-    let (players, group) =
-        (0..dataset.counts().len(), |is_seen| if is_seen { Group::Seen } else { Group::Unseen });
-    if dataset.fingerprint() == info.fingerprint {
-        return Ok(players.map(|player| group(is_trained(&player))).collect());
-    }
-    let warn =
-        |error: &anyhow::Error| tracing::warn!("{error}, so held-out players cannot be told from the rest");
-    let Ok(own) = own_dataset(info, Dataset::open_players).inspect_err(warn) else {
-        return Ok(vec![Group::All; players.len()]);
-    };
-    let id = |dataset: &Dataset, player| dataset.player(player).map(|player| PlayerId::new(player.name));
-    let trained = (0..own.counts().len()).filter(is_trained).map(|player| id(&own, player));
-    let trained = trained.collect::<Result<HashSet<_>>>()?;
-    let groups = players.map(|player| Ok(group(trained.contains(&id(dataset, player)?))));
-    let groups = groups.collect::<Result<Vec<_>>>()?;
-    if groups.contains(&Group::Seen) {
-        return Ok(groups);
-    }
-    tracing::warn!(
-        "no name here was trained on: these players are new, unless pseudonyms hide that they are not"
-    );
-    Ok(vec![Group::All; groups.len()])
 }

@@ -7,6 +7,7 @@ mod options;
 mod output;
 mod platform;
 mod recipe;
+mod run_arguments;
 mod services;
 mod tables;
 mod workers;

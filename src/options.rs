@@ -34,6 +34,11 @@ impl Task {
     }
 }
 
+/// For the flag of a group that one command has no use for.
+pub fn refused(flag: clap::Arg, reason: &'static str) -> clap::Arg {
+    flag.hide(true).value_parser(move |_: &str| Err::<String, _>(reason))
+}
+
 /// Declares a group of flags, each `name: "placeholder" => "key"`, or without a placeholder a switch.
 macro_rules! flags {
     ($group:ident, $heading:literal {
@@ -182,7 +187,11 @@ impl Common {
         let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
         self.set.clear();
         while let Some(word) = words.next().filter(|word| word != "--") {
-            self.set.extend(if word == "--set" { words.next() } else { word.strip_prefix("--set=").map(Into::into) });
+            self.set.extend(if word == "--set" {
+                words.next()
+            } else {
+                word.strip_prefix("--set=").map(Into::into)
+            });
         }
         self
     }

@@ -43,7 +43,11 @@ impl Output {
 
     /// Prints a file of our own making, which as JSON is one line's `text`.
     pub fn document(self, text: &str) -> Result<()> {
-        if self == Self::Json { self.result(&serde_json::json!({"text": text}), || []) } else { self.write(text) }
+        if self == Self::Json {
+            self.result(&serde_json::json!({"text": text}), || [])
+        } else {
+            self.write(text)
+        }
     }
 
     /// Prints a line that is only for people.

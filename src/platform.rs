@@ -4,9 +4,10 @@ use std::{
     fs::OpenOptions,
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
-use tokio::process::Command;
+use tokio::{process::Command, task::JoinHandle};
 
 /// `EX_TEMPFAIL`, the exit status which means that the same command should be given again.
 pub const RUN_AGAIN: u8 = 75;
@@ -21,7 +22,9 @@ pub fn prepare_process() {
 
 /// Starts listening for a request to stop, and returns a future that resolves at the first: Ctrl-C, SIGTERM or
 /// SIGUSR1. Another Ctrl-C ends the process at once. The others may come twice from a scheduler, and do not.
+/// A later call takes the place of an earlier one.
 pub fn stop_request() -> io::Result<impl Future<Output = ()> + use<>> {
+    static LISTENER: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
     #[cfg(unix)]
     let (mut interrupt, mut others) = {
         use tokio::signal::unix::{SignalKind, signal};
@@ -35,7 +38,7 @@ pub fn stop_request() -> io::Result<impl Future<Output = ()> + use<>> {
         (tokio::signal::windows::ctrl_c()?, [tokio::signal::windows::ctrl_break()?]);
 
     let (requested, request) = tokio::sync::oneshot::channel();
-    tokio::spawn(async move {
+    let listener = tokio::spawn(async move {
         let other = futures_util::future::select_all(others.iter_mut().map(|signal| Box::pin(signal.recv())));
         tokio::select! { _ = interrupt.recv() => {}, _ = other => {} }
         // If nobody waits any longer, training is over and there is nothing to save.
@@ -44,6 +47,9 @@ pub fn stop_request() -> io::Result<impl Future<Output = ()> + use<>> {
         }
         std::process::exit(130);
     });
+    if let Some(earlier) = LISTENER.lock().unwrap_or_else(PoisonError::into_inner).replace(listener) {
+        earlier.abort();
+    }
     Ok(async { request.await.unwrap_or(()) })
 }
 
@@ -88,7 +94,10 @@ pub fn write_engine_script(run: &Path) -> anyhow::Result<PathBuf> {
     let (script, text) = if cfg!(windows) {
         ("engine.bat", format!("@{} uci --sample --model \"%~dp0.\" %*\r\n", program.replace('%', "%%")))
     } else {
-        ("engine", format!("#!/bin/sh\nexec {program} uci --sample --model \"$(dirname -- \"$0\")\" \"$@\"\n"))
+        (
+            "engine",
+            format!("#!/bin/sh\nexec {program} uci --sample --model \"$(dirname -- \"$0\")\" \"$@\"\n"),
+        )
     };
     let script = run.join(script);
     chessprint_store::file::write(&script, text.as_bytes())?;

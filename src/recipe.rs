@@ -1,44 +1,22 @@
-//! What defines a run, from its flags to the coordinator's job.
+//! What a run is made from, and the coordinator's job that follows from it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use chessprint_analysis::{ModelFile, moves::player_vectors, outcome::Split};
 use chessprint_coordinator::{Job, Maker, Stock};
 use chessprint_dataset::Dataset;
-use chessprint_models::{Backend, moves::Lc0};
+use chessprint_models::{
+    Backend,
+    moves::{Lc0, MoveModel},
+};
 use chessprint_store::{
     Asset, ModelInfo, Place, Run, Settings, TensorFile, file, misuse,
-    settings::{self, Layers, MovesNetwork, OutcomeNetwork},
+    settings::{self, MovesNetwork, OutcomeNetwork},
 };
 
-use crate::options::{Common, Flags, Task, Team, Training, adopt};
-
-/// For `train` and `serve coordinator`.
-#[derive(clap::Args)]
-pub struct RunArguments {
-    /// What to learn
-    task: Task,
-    /// A folder or S3 URL that `ingest` wrote
-    #[arg(long, value_name = "DATA")]
-    pub data: PathBuf,
-    /// The run's folder or S3 URL; a run that is already there is resumed
-    #[arg(long, value_name = "RUN")]
-    pub out: PathBuf,
-    /// Start from this run's network and weights
-    #[arg(long, value_name = "RUN", help_heading = "Training")]
-    init: Option<PathBuf>,
-    /// For moves: the style model whose vectors tell the network who is to move
-    #[arg(long, value_name = "RUN", help_heading = "Training")]
-    style: Option<PathBuf>,
-    /// For moves: an lc0 network to start from, such as Maia; the preset is then `tune`
-    #[arg(long, value_name = "NET", help_heading = "Training")]
-    base: Option<PathBuf>,
-    #[command(flatten)]
-    training: Training,
-    #[command(flatten)]
-    team: Team,
-}
+/// The settings that decide what is kept out of training.
+const SPLIT: [&str; 4] = ["train.holdout", "train.split_seed", "train.test_since", "train.reserve"];
 
 /// All that a run is made from, but for its dataset.
 pub struct Recipe {
@@ -48,41 +26,6 @@ pub struct Recipe {
     /// The files of the style model and the base.
     style: Option<Vec<u8>>,
     base: Option<Vec<u8>>,
-}
-
-impl RunArguments {
-    pub fn recipe(&self, common: &Common, more: &dyn Flags) -> Result<Recipe> {
-        if self.task != Task::Moves && (self.style.is_some() || self.base.is_some()) {
-            misuse!("--style and --base are for `train moves`");
-        }
-        let (earlier, mut layers) = (self.init.as_deref().map(Run::open).transpose()?, Layers::default());
-        // What the earlier run was given, this one is given too.
-        let inherited = |asset| {
-            earlier.as_ref().map(|run| run.asset(asset)).filter(|place| place.exists().unwrap_or(true))
-        };
-        let style = self
-            .style
-            .as_deref()
-            .map(|run| Run::open(run)?.finished_model())
-            .transpose()?
-            .or(inherited(Asset::Style));
-        let base = self.base.as_deref().map(Place::parse).transpose()?.or(inherited(Asset::Base));
-        base.iter().for_each(|_| layers.set("preset", "tune", "--base"));
-        if let Some(earlier) = &earlier {
-            layers.inherit(&earlier.settings()?, "model.")?;
-        }
-        let layers = layers.under(common.layers(&[&self.training, &self.team, more])?);
-        let mut recipe = Recipe::new(adopt(&self.task.over(layers))?, style.as_ref(), base.as_ref())?;
-        if let Some(earlier) = earlier {
-            recipe.init = Some(recipe.check_start(&earlier)?);
-        }
-        if self.task == Task::Moves && style.is_none() {
-            tracing::warn!(
-                "without --style the network is the same for every player, and only their repertoires differ"
-            );
-        }
-        Ok(recipe)
-    }
 }
 
 impl Recipe {
@@ -106,6 +49,8 @@ impl Recipe {
                 *model = Lc0::decode(bytes, name)?
                     .shaping(model)
                     .with_context(|| format!("{name} is not a network like Maia's"))?;
+                // Layers that do not fit each other are found now, and not by a worker.
+                MoveModel::decode(bytes, name, Backend::Fused)?;
             }
             (None, MovesNetwork::Lc0) => misuse!("model.moves.network is lc0, which needs --base"),
             (None, _) => {}
@@ -113,8 +58,8 @@ impl Recipe {
         Ok(Self { settings, init: None, style: style.map(|file| file.0), base: base.map(|file| file.0) })
     }
 
-    /// The model of a run whose network is this one's.
-    fn check_start(&self, earlier: &Run) -> Result<Place> {
+    /// Takes the first weights from a run whose network is this one's.
+    pub fn start_from(&mut self, earlier: &Run) -> Result<()> {
         let model = earlier.finished_model()?;
         let info = TensorFile::<ModelInfo>::read(&model)?.info;
         info.expect(self.settings.task, &model.to_string())?;
@@ -126,7 +71,15 @@ impl Recipe {
                 earlier.folder()
             );
         }
-        Ok(model)
+        let changes = self.settings.differences(&earlier.settings()?)?;
+        if let Some((key, was, now)) = changes.into_iter().find(|(key, ..)| SPLIT.contains(&key.as_str())) {
+            tracing::warn!(
+                "{key} is {was} in {} and {now} here, so it may have been trained on what is now held out",
+                earlier.folder()
+            );
+        }
+        self.init = Some(model);
+        Ok(())
     }
 
     /// Whether planning needs more of the dataset than its players.

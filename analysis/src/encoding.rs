@@ -32,5 +32,9 @@ fn find(dataset: &Dataset, name: &str) -> Result<usize> {
         }
         near.consider(other);
     }
-    bail!("{name:?} is not in {}: {}", dataset.folder(), near.question().unwrap_or("`players` lists who is".into()))
+    bail!(
+        "{name:?} is not in {}: {}",
+        dataset.folder(),
+        near.question().unwrap_or("`players` lists who is".into())
+    )
 }

@@ -5,6 +5,7 @@ pub mod encoding;
 mod enrolment;
 pub mod evaluation;
 pub mod export;
+pub mod exposure;
 pub mod findings;
 mod gallery;
 pub mod moves;

@@ -71,6 +71,13 @@ pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Resul
         let excuse = match key.as_str() {
             "train.steps" if settings.train.steps < step => format!(", with {step} steps already taken"),
             "train.steps"
+                if step == old.train.steps
+                    && old.validate.patience > 0
+                    && !step.is_multiple_of(old.validate.every) =>
+            {
+                ", and the validation at the old last step has counted toward early stopping".into()
+            }
+            "train.steps"
                 if (1..=step).all(|step| settings.learning_rate(step) == old.learning_rate(step)) =>
             {
                 continue;

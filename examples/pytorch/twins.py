@@ -173,6 +173,7 @@ class Run:
         for clocks in range(3):
             vectors = games[(encoded["clocks"] == clocks) & (encoded["lengths"] > 0)]
             if "whitening.mean" in self.tensors:
-                vectors = (vectors - self.tensors["whitening.mean"][clocks]) @ self.tensors["whitening.matrix"][clocks].T
+                mean, matrix = (self.tensors[f"whitening.{part}"][clocks] for part in ("mean", "matrix"))
+                vectors = (vectors - mean) @ matrix.T
             total = total + vectors.sum(0)
         return functional.normalize(total, dim=0)

@@ -52,8 +52,10 @@ impl Replay {
     /// The same from a FEN, or what is wrong with that.
     pub fn from_fen(text: &str) -> Result<Self, String> {
         let fen: Fen = text.trim().parse().map_err(|error| format!("{error}"))?;
-        let position =
-            fen.into_position(CastlingMode::Standard).or_else(PositionError::ignore_invalid_ep_square);
+        let position = fen
+            .into_position(CastlingMode::Standard)
+            .or_else(PositionError::ignore_invalid_ep_square)
+            .or_else(PositionError::ignore_invalid_castling_rights);
         position.map(Self::at).map_err(|error| error.to_string())
     }
 

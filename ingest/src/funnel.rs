@@ -102,6 +102,14 @@ impl Funnel {
         let Some((last, _)) = self.removed.last_key_value() else {
             return "no player is left: no readable game that passes the filters names one".into();
         };
+        if !select.players.is_empty() && self.removed.len() == 1 && *last == Removal::Name {
+            let names: Vec<_> = select.players.iter().map(|name| format!("{name:?}")).collect();
+            return format!(
+                "no player is left: {} is not among the {} seen, or is excluded. `chessprint games` shows how names are spelled",
+                names.join(" or "),
+                self.seen
+            );
+        }
         let removals: Vec<_> = self
             .removed
             .iter()

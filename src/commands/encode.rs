@@ -31,7 +31,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         common.settings(&[])?;
-        let (file, dataset) = (ModelFile::of(&Run::open(&self.model)?, Backend::Fused)?, Dataset::open(&self.data)?);
+        let (file, dataset) =
+            (ModelFile::of(&Run::open(&self.model)?, Backend::Fused)?, Dataset::open(&self.data)?);
         let (games, bytes) = encoding::of_player(&file.model, &dataset, &self.player, self.latest)?;
         file::write(&self.out, &bytes)?;
         common.output().result(&json!({"file": self.out.to_string_lossy(), "games": games}), || {

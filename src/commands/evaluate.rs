@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use chessprint_analysis::{ModelFile, evaluation::Evaluator};
+use chessprint_analysis::{ModelFile, evaluation::Evaluator, exposure::own_dataset};
 use chessprint_dataset::Dataset;
 use chessprint_models::{Backend, Fitting};
 use chessprint_store::{ModelInfo, Run, Share, TensorFile, misuse, settings::Task};
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
-    examination::{Examination, WORKPLACE, own_dataset},
+    examination::{Examination, WORKPLACE},
     options::{Common, Computing, Prior},
 };
 

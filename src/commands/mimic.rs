@@ -16,7 +16,7 @@ use serde_json::json;
 use super::train;
 use crate::{
     examination::Examination,
-    options::{Common, Computing, Sources, Task, Training, adopt},
+    options::{Common, Computing, Sources, Task, Training, adopt, refused},
     platform,
     recipe::Recipe,
     services::network,
@@ -26,6 +26,7 @@ use crate::{
 const FEWEST_GAMES: u32 = 10;
 
 #[derive(clap::Args)]
+#[command(mut_arg("holdout", |flag| refused(flag, "train.reserve is the share of games that mimic holds out")))]
 pub struct Arguments {
     #[command(flatten)]
     sources: Sources,
@@ -81,11 +82,18 @@ impl Arguments {
         let network = network()?;
         train::train(&network, &data, &self.out, &recipe, output)?;
         player.write(&run)?;
+        let engine = platform::write_engine_script(&self.out)?;
         Examination::new(&run, &dataset, settings, output)?
             .moves(&run.finished_model()?, Backend::open(&settings.runtime)?)?;
-        let engine = platform::write_engine_script(&self.out)?;
-        output.result(&json!({"player": player.name, "games": games, "engine": engine.to_string_lossy()}), || {
-            [String::new(), "Give this file to a chess program as a UCI engine:".into(), format!("  {}", engine.display())]
-        })
+        output.result(
+            &json!({"player": player.name, "games": games, "engine": engine.to_string_lossy()}),
+            || {
+                [
+                    String::new(),
+                    "Give this file to a chess program as a UCI engine:".into(),
+                    format!("  {}", engine.display()),
+                ]
+            },
+        )
     }
 }

@@ -12,6 +12,7 @@ use chessprint_dataset::{
 use chessprint_games::{PackedMove, Replay, Side, Timing, Turn, Windows};
 use chessprint_models::{Backend, moves::MoveModel};
 use chessprint_store::{Place, Run, Settings, Usage, misuse};
+use chessprint_telemetry::counted;
 use serde_json::json;
 
 use crate::{
@@ -58,7 +59,8 @@ pub struct Mover {
 
 impl Mover {
     pub fn open(&self, common: &Common, more: &[&dyn Flags]) -> Result<(Settings, Predictor, Cast)> {
-        let is_network = self.model.is_file() || (!self.model.exists() && self.model.extension().is_some());
+        let looks_like_a_file = !self.model.is_dir() && self.model.extension().is_some();
+        let is_network = self.model.is_file() || (looks_like_a_file && Run::open(&self.model).is_err());
         let run = (!is_network).then(|| Run::open(&self.model)).transpose()?;
         let flags = [more, &[&self.computing]].concat();
         let settings =
@@ -116,16 +118,29 @@ impl Arguments {
                 .iter()
                 .zip(predictor.predict(&questions)?)
                 .map(|(question, choices)| self.line(question, choices, output));
-            Ok((lines.collect::<Result<_>>()?, ()))
+            let knows = |side: Side| {
+                personas[side as usize].as_ref().is_some_and(|one| one.is_made_from(&played.game, side))
+            };
+            Ok((lines.collect::<Result<_>>()?, Side::BOTH.into_iter().any(knows)))
         };
+        let mut known = 0_u64;
         each_game(
             "predict",
             &Source::resolve(&self.sources, &settings.sources)?,
             &settings,
             output,
             describe,
-            Ok,
+            |is_known| {
+                known += u64::from(is_known);
+                Ok(())
+            },
         )?;
+        if known > 0 {
+            tracing::warn!(
+                "in {} the opening is just that of a reference game: a game that was learnt from is predicted too well",
+                counted(known, "game")
+            );
+        }
         cast.warn_of_strangers();
         Ok(())
     }

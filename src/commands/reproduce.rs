@@ -16,7 +16,7 @@ use serde_json::json;
 use super::train;
 use crate::{
     examination::Examination,
-    options::{Common, Computing, Task, Team, Training, adopt},
+    options::{Common, Computing, Task, Team, Training, adopt, refused},
     output::Output,
     recipe::Recipe,
     services::network,
@@ -35,7 +35,7 @@ const PAPER: [(&str, usize, [f64; 2]); 6] = [
 ];
 
 #[derive(clap::Args)]
-#[command(mut_arg("preset", |preset| preset.hide(true)))]
+#[command(mut_arg("preset", |flag| refused(flag, "each cell has its own")))]
 pub struct Arguments {
     /// A folder that `ingest` wrote
     #[arg(long, value_name = "DATA")]
@@ -80,6 +80,7 @@ impl Arguments {
                 let (mut layers, name) = (given.clone(), format!("{preset}-{plies}-{board}"));
                 for (key, value) in [
                     ("preset", preset),
+                    ("model.outcome.network", preset),
                     ("model.outcome.plies", &plies.to_string()),
                     ("model.outcome.board", board),
                 ] {
@@ -110,14 +111,10 @@ impl Arguments {
     }
 }
 
-/// What was found of a cell, now or before, and the seconds that it trained for.
+/// What is found of a cell, and the seconds that it trained for.
 fn measure(out: &Path, test: &Dataset, settings: &Settings, backend: Backend) -> Result<(Findings, f32)> {
     let run = Run::open(out)?;
-    let (steps, examination) =
-        (MetricsLog::read(&run.metrics())?, Examination::new(&run, test, settings, Output::Silent)?);
-    let earlier = file::read_json::<Findings>(&examination.report("json"))
-        .ok()
-        .filter(|found| found.step == steps.len() as u64);
-    let findings = earlier.map_or_else(|| examination.outcome(&run.finished_model()?, backend), Ok)?;
-    Ok((findings, steps.iter().map(|step| step.seconds).sum()))
+    let findings =
+        Examination::new(&run, test, settings, Output::Silent)?.outcome(&run.finished_model()?, backend)?;
+    Ok((findings, MetricsLog::read(&run.metrics())?.iter().map(|step| step.seconds).sum()))
 }

@@ -19,7 +19,7 @@ use super::train::{Interrupted, conclude};
 use crate::{
     options::{Common, Computing},
     platform,
-    recipe::RunArguments,
+    run_arguments::RunArguments,
     services::{Contact, Secret, TOKEN_VARIABLE, advertised, listen, network, token_in},
 };
 

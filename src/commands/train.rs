@@ -15,7 +15,8 @@ use crate::{
     options::{Common, Computing},
     output::Output,
     platform,
-    recipe::{Recipe, RunArguments},
+    recipe::Recipe,
+    run_arguments::RunArguments,
     services::{ADDRESS_FILE, TOKEN_FILE, listen, network, token_in},
     workers::Post,
 };

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::Place;
 
-/// The version of every stored format. It rises when any of them changes.
+/// The version of every stored format. It rises when any of them changes after a release.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The extension of a file that is still being written.

@@ -71,7 +71,7 @@ pub struct Claim {
 /// Makes `folder`, or accepts it if it is empty or already holds a `kind`.
 pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
     if folder.to_str().is_some_and(|text| text.starts_with("s3://")) {
-        misuse!("only a dataset or a run can be on S3, and not a {}: give --out a folder", kind.name());
+        misuse!("only what `ingest` and `train` write can be on S3: give --out a folder");
     }
     let (marker, cannot_write) =
         (folder.join(kind.marker()), || format!("cannot write to {}", folder.display()));

@@ -114,6 +114,7 @@ fn a_refused_run_keeps_the_dataset_that_its_model_needs() {
 
 #[test]
 fn no_setting_is_lost_for_standing_before_the_command() {
-    let settings = &Sandbox::new().json("--set train.steps=7 --set train.seed=2 config --set=train.seed=3")[0];
+    let settings =
+        &Sandbox::new().json("--set train.steps=7 --set train.seed=2 config --set=train.seed=3")[0];
     assert!(settings["train"]["steps"] == 7 && settings["train"]["seed"] == 3);
 }

@@ -26,31 +26,55 @@ fn a_killed_run_ends_on_the_same_bytes_with_other_workers() {
     for preset in ["compact", "thesis-small"] {
         let (killed, flags) = (format!("killed-{preset}"), format!("--steps 300 --preset {preset}"));
         sandbox.json(&train(preset, &flags));
-        let running = sandbox.spawn(&train(&killed, &format!("{flags} --threads 1 --set runtime.checkpoint_steps=10")));
+        let running =
+            sandbox.spawn(&train(&killed, &format!("{flags} --threads 1 --set runtime.checkpoint_steps=10")));
         wait_until(|| sandbox.steps(&killed).len() > 15);
         drop(running);
         // What was prepared is made again if it is lost.
         sandbox.write(&format!("{killed}/assets/vectors.safetensors"), "damaged");
-        assert!(sandbox.text(&train(&killed, &format!("{flags} --workers 3"))).1.contains("resuming after step"));
-        assert!(sandbox.read(&format!("{killed}/model.safetensors")) == sandbox.read(&format!("{preset}/model.safetensors")));
+        assert!(
+            sandbox.text(&train(&killed, &format!("{flags} --workers 3"))).1.contains("resuming after step")
+        );
+        assert!(
+            sandbox.read(&format!("{killed}/model.safetensors"))
+                == sandbox.read(&format!("{preset}/model.safetensors"))
+        );
     }
 }
 
 #[test]
 fn the_evaluation_finds_that_a_player_is_best_predicted_from_their_own_games() {
-    let sandbox = trained(300);
-    let rows = sandbox.json("evaluate moves --set evaluate.positions=2000");
+    // Habits are in a few plies of each game, so it takes many games for them to stand out from chance.
+    let sandbox = Sandbox::with_games_a_month(700);
+    sandbox.json(&format!("train style --data data --out run --steps 200 {TINY}"));
+    sandbox.json(&train("moves", "--steps 500"));
+    let rows = sandbox.json("evaluate moves --set evaluate.positions=8000");
     for group in ["seen", "unseen"] {
         let figure = |variant: &str, key: &str| {
-            let is_it = |row: &&serde_json::Value| row["table"] == "variants" && row["group"] == group && row["variant"] == variant;
+            let is_it = |row: &&serde_json::Value| {
+                row["table"] == "variants" && row["group"] == group && row["variant"] == variant
+            };
             number(&rows.iter().find(is_it).unwrap()[key])
         };
-        assert!(figure("model", "top_1") > figure("general", "top_1").max(figure("other_player", "top_1")));
+        let [own, general, other] =
+            ["model", "general", "other_player"].map(|variant| figure(variant, "top_1"));
+        assert!(own > general.max(other), "{group}: {own} {general} {other}");
         // A guess has about 30 moves to choose from.
         assert!(figure("general", "perplexity") < 22.0, "{}", figure("general", "perplexity"));
     }
     assert!(String::from_utf8(sandbox.read("moves/report.html")).unwrap().contains("By phase of the game"));
     assert!(sandbox.text("compare moves run").0.contains("top-5"));
+}
+
+#[test]
+fn games_that_were_trained_on_are_not_asked_about_in_another_dataset() {
+    let sandbox = Sandbox::with_dataset();
+    sandbox.json(&format!("train moves --data data --out moves --steps 2 --holdout 0 {SMALL}"));
+    sandbox.json("ingest dumps --min-games 1 --set select.max_games=4 --out early");
+    sandbox.fails("evaluate moves --data early", 1, &["were trained on"]);
+    let (_, log) =
+        sandbox.text(&format!("train moves --data data --init moves --out more --steps 2 {SMALL}"));
+    assert!(log.contains("train.holdout") && log.contains("now held out"), "{log}");
 }
 
 #[test]
@@ -66,8 +90,12 @@ fn a_prediction_knows_its_player_and_nothing_of_the_future() {
     let (own, _) = predict(&name, "1-0", "Nc6 {[%clk 0:02:50]} 3. Bb5 {[%clk 0:02:54]}");
     assert_eq!(own, predict(&name, "*", "f6 {[%clk 0:00:01]}").0);
     let ((stranger, notice), (nobody, _)) = (predict("Stranger", "1-0", "Nc6"), predict("?", "1-0", "Nc6"));
-    assert!(stranger == nobody && stranger[0] != own[0] && notice.contains("\"Stranger\" is not in the gallery"));
+    assert!(
+        stranger == nobody && stranger[0] != own[0] && notice.contains("\"Stranger\" is not in the gallery")
+    );
 
+    let (_, log) = sandbox.text("predict moves dumps --max-games 10 --model moves --gallery gallery");
+    assert!(log.contains("a reference game") && !notice.contains("a reference game"), "{log}");
     sandbox.json(&format!("train style --data data --out other --steps 2 {TINY}"));
     sandbox.json("enroll --data data --model other --out others");
     sandbox.fails("predict moves a.pgn --model moves --gallery others", 2, &["another style model"]);
@@ -111,7 +139,11 @@ fn every_row_of_the_thesis_is_a_setting_and_its_last_two_are_the_presets() {
                 model.moves.activation model.embedding train.steps optimiser.kind optimiser.momentum optimiser.learning_rate \
                 optimiser.weight_decay schedule.every schedule.factor batch.players";
     let settings = |preset: &str, row: &str| {
-        let values: String = keys.split(' ').zip(row.split_whitespace()).map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let values: String = keys
+            .split(' ')
+            .zip(row.split_whitespace())
+            .map(|(key, value)| format!("{key} = {value}\n"))
+            .collect();
         Settings::from_toml(&format!("task = 'moves'\npreset = '{preset}'\n{values}")).unwrap()
     };
     let rows = THESIS.map(|row| settings("thesis-adamw", row));

@@ -48,11 +48,13 @@ pub fn assert_as_recorded(arrays: &BTreeMap<String, Array>, file: &str) {
     let mut learned = arrays.keys().filter(|name| name.starts_with("gradient.") && !name.contains("running"));
     assert!(learned.all(|name| recorded.tensor(name).is_ok()));
     for (name, view) in recorded.tensors() {
-        let expected: Vec<_> = view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        let expected: Vec<_> =
+            view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
         let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
         let allowed = if name.starts_with("gradient.") { 1e-3 * largest } else { 1e-5 };
         assert_eq!(arrays[&name].shape, view.shape(), "{name}");
-        let error = arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+        let error =
+            arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
         assert!(error.clone().all(|error| error <= allowed), "{name}: {:?}", error.reduce(f32::max));
     }
 }

@@ -15,9 +15,12 @@ use crate::{
 
 /// The help of a command and of all below it.
 fn help(sandbox: &Sandbox, command: &str) -> String {
-    let own = succeeded(sandbox.command(&format!("{command} --help")).env("COLUMNS", "100").output().unwrap()).0;
-    let listed = own.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
+    let own =
+        succeeded(sandbox.command(&format!("{command} --help")).env("COLUMNS", "100").output().unwrap()).0;
+    let listed =
+        own.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names =
+        listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
     let below: String = names.map(|name| help(sandbox, &format!("{command} {name}"))).collect();
     let own: String = own.lines().map(|line| line.trim_end().replace(".exe", "") + "\n").collect();
     format!("$ chessprint{command} --help\n{own}\n{below}")
@@ -27,7 +30,9 @@ fn keys(value: &Value, path: &str, found: &mut BTreeSet<String>) {
     match value {
         // Which phases there are depends on the moment.
         Value::Object(fields) if !path.ends_with("phases") && !fields.is_empty() => {
-            fields.iter().for_each(|(key, value)| keys(value, format!("{path}.{key}").trim_start_matches('.'), found));
+            fields
+                .iter()
+                .for_each(|(key, value)| keys(value, format!("{path}.{key}").trim_start_matches('.'), found));
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {
             items.iter().for_each(|item| keys(item, &format!("{path}[]"), found));
@@ -56,8 +61,15 @@ fn the_help_is_as_recorded() {
 #[test]
 fn the_manual_and_the_completions_know_every_flag() {
     let sandbox = Sandbox::new();
-    let (help, manual, bash) = (help(&sandbox, ""), sandbox.text("manual").0.replace(r"\-", "-"), sandbox.text("completions bash").0);
-    let flags: BTreeSet<_> = help.lines().filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--"))).collect();
+    let (help, manual, bash) = (
+        help(&sandbox, ""),
+        sandbox.text("manual").0.replace(r"\-", "-"),
+        sandbox.text("completions bash").0,
+    );
+    let flags: BTreeSet<_> = help
+        .lines()
+        .filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")))
+        .collect();
     assert!(flags.len() > 50);
     for flag in flags {
         assert!(manual.contains(flag) && bash.contains(flag), "{flag}");

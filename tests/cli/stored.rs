@@ -23,7 +23,9 @@ fn versions() -> impl Iterator<Item = Sandbox> {
 /// Keys may have been added since, and other processors round otherwise.
 fn still_holds(then: &Value, now: &Value) -> bool {
     match (then, now) {
-        (Value::Object(then), _) => then.iter().all(|(key, then)| now.get(key).is_some_and(|now| still_holds(then, now))),
+        (Value::Object(then), _) => {
+            then.iter().all(|(key, then)| now.get(key).is_some_and(|now| still_holds(then, now)))
+        }
         (Value::Array(then), Value::Array(now)) => {
             then.len() == now.len() && then.iter().zip(now).all(|(then, now)| still_holds(then, now))
         }
@@ -49,11 +51,14 @@ fn stored_models_give_the_answers_that_they_gave() {
 fn stored_runs_resume_and_a_stored_gallery_grows() {
     for sandbox in versions() {
         for (task, flags) in [("moves", "--style style"), ("outcome", ""), ("style", "")] {
-            let train = format!("train {task} --data data --out {task} --config {task}/config.toml --steps 42 {flags}");
+            let train = format!(
+                "train {task} --data data --out {task} --config {task}/config.toml --steps 42 {flags}"
+            );
             assert!(sandbox.text(&train).1.contains("resuming after step 40"), "{task}");
             assert!(!sandbox.json(&format!("evaluate {task}")).is_empty());
         }
-        let (players, grown) = (sandbox.json("players data").len(), &sandbox.json("enroll games.pgn --add --out gallery")[0]);
+        let (players, grown) =
+            (sandbox.json("players data").len(), &sandbox.json("enroll games.pgn --add --out gallery")[0]);
         assert!(grown["players_in_gallery"].as_u64().unwrap() > players as u64);
     }
 }

@@ -28,11 +28,13 @@ impl Sandbox {
 
     /// With three dumps of 20 simulated players in `dumps`, and their dataset in `data`.
     pub fn with_dataset() -> Self {
+        Self::with_games_a_month(150)
+    }
+
+    pub fn with_games_a_month(games_a_month: usize) -> Self {
         let sandbox = Self::new();
         fs::create_dir(sandbox.path("dumps")).unwrap();
-        Population { players: 20, games_a_month: 150, seed: Seed(1) }
-            .write_dumps(&sandbox.path("dumps"))
-            .unwrap();
+        Population { players: 20, games_a_month, seed: Seed(1) }.write_dumps(&sandbox.path("dumps")).unwrap();
         sandbox.json("ingest dumps --out data");
         sandbox
     }
@@ -95,7 +97,8 @@ impl Sandbox {
     #[track_caller]
     pub fn fails(&self, words: &str, status: i32, parts: &[&str]) {
         let output = self.command(words).output().unwrap();
-        let error = String::from_utf8(output.stderr).unwrap();
+        let error =
+            String::from_utf8(output.stderr).unwrap().replace("\nFor more information, try '--help'.\n", "");
         assert_eq!((output.status.code(), error.lines().count()), (Some(status), 1), "{words}: {error}");
         assert!(parts.iter().all(|part| error.contains(part)), "{words}: {error}");
     }
@@ -103,9 +106,14 @@ impl Sandbox {
     /// What an engine answers to some lines, but for its remarks on the moves.
     pub fn uci(&self, flags: &str, lines: &str) -> Vec<String> {
         self.write("lines", lines);
-        let output = self.command(&format!("uci {flags}")).stdin(fs::File::open(self.path("lines")).unwrap()).output();
+        let output =
+            self.command(&format!("uci {flags}")).stdin(fs::File::open(self.path("lines")).unwrap()).output();
         let answers = succeeded(output.unwrap()).0;
-        answers.lines().filter(|line| !line.starts_with("info depth") && !line.contains("the chance")).map(String::from).collect()
+        answers
+            .lines()
+            .filter(|line| !line.starts_with("info depth") && !line.contains("the chance"))
+            .map(String::from)
+            .collect()
     }
 
     /// The steps in a run's log, which may be half written.

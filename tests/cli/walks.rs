@@ -30,7 +30,7 @@ impl Reader {
         for folder in ["dumps", "ledger"] {
             fs::create_dir(sandbox.path(folder)).unwrap();
         }
-        let population = Population { players: 12, games_a_month: 180, seed: Seed(1) };
+        let population = Population { players: 12, games_a_month: 150, seed: Seed(1) };
         population.write_dumps(&sandbox.path("dumps")).unwrap();
         lichess.mirror(&sandbox, "2013");
         fs::remove_dir_all(sandbox.path("dumps")).unwrap();
@@ -39,7 +39,8 @@ impl Reader {
             symlink(fixture("..").join(folder), sandbox.path(folder)).unwrap();
         }
         let student = text(&sandbox.json("games student.pgn")[0]["white"]);
-        let page = fs::read_to_string(fixture(&format!("../docs/{page}.md"))).unwrap().replace("alder", &student);
+        let page =
+            fs::read_to_string(fixture(&format!("../docs/{page}.md"))).unwrap().replace("alder", &student);
         let blocks = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
         let blocks = blocks.map(|(language, code)| (language.into(), code.into())).collect();
         Self { sandbox, lichess, blocks, variables: SMALL.into() }
@@ -48,13 +49,20 @@ impl Reader {
     #[track_caller]
     fn run(&self, language: &str, code: &str) -> String {
         let built = Path::new(env!("CARGO_BIN_EXE_chessprint")).parent().unwrap();
-        let path = format!("{}:{}:{}", built.display(), fixture("slurm").display(), env::var("PATH").unwrap());
+        let path =
+            format!("{}:{}:{}", built.display(), fixture("slurm").display(), env::var("PATH").unwrap());
         let variables = self.variables.split_whitespace().filter_map(|pair| pair.split_once('='));
         let mut command = Command::new(if language == "python" { "python3" } else { "bash" });
-        command.args((language == "sh").then_some("-e")).args(["-c", code]).current_dir(self.sandbox.path(""));
+        command
+            .args((language == "sh").then_some("-e"))
+            .args(["-c", code])
+            .current_dir(self.sandbox.path(""));
         command.envs(variables.map(|(name, value)| (format!("CHESSPRINT_{name}"), value)));
         command.env("CHESSPRINT_SOURCES_LICHESS_DUMPS", format!("{}/dumps", self.lichess.url));
-        command.env("PATH", path).env("PYTHONPATH", "examples/pytorch").env("LEDGER", self.sandbox.path("ledger"));
+        command
+            .env("PATH", path)
+            .env("PYTHONPATH", "examples/pytorch")
+            .env("LEDGER", self.sandbox.path("ledger"));
         succeeded(command.output().unwrap()).0
     }
 
@@ -77,7 +85,10 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let _ = Command::new(fixture("slurm/scancel")).arg("--me").env("LEDGER", self.sandbox.path("ledger")).output();
+        let _ = Command::new(fixture("slurm/scancel"))
+            .arg("--me")
+            .env("LEDGER", self.sandbox.path("ledger"))
+            .output();
     }
 }
 
@@ -87,7 +98,11 @@ fn a_coach_gets_an_engine_and_similar_players() {
     coach.sandbox.write("maia-1500.pb.gz", with_network(Sandbox::new()).read("net.pb"));
     let said = coach.sees(&["report.html", "/engine"]);
     let engine = said.lines().last().unwrap().trim();
-    assert!(coach.run("sh", &format!("cd / && printf 'position startpos\\ngo\\n' | '{engine}'")).contains("bestmove"));
+    assert!(
+        coach
+            .run("sh", &format!("cd / && printf 'position startpos\\ngo\\n' | '{engine}'"))
+            .contains("bestmove")
+    );
     coach.sees(&["1...", "%"]);
     coach.sees(&["plays most like"]);
     assert!(coach.blocks.is_empty());
@@ -104,7 +119,8 @@ fn a_researcher_runs_both_papers_and_gets_the_same_vectors_in_python() {
     researcher.sees(&["numbers in the vector"]);
     assert_eq!(researcher.sees(&[]).matches("apart").count(), 5);
     assert!(researcher.blocks.is_empty());
-    researcher.run("sh", "chessprint run student.pgn --out compact; python3 examples/pytorch/vectors.py compact");
+    researcher
+        .run("sh", "chessprint run student.pgn --out compact; python3 examples/pytorch/vectors.py compact");
 }
 
 #[test]

@@ -47,7 +47,11 @@ impl Shift<'_> {
 
         let (steps, every, shards) =
             (view.step + 1..=last, self.settings.validate.every, mesh.shards_of(self.term.rank));
-        let validates = move |step: &u64| every > 0 && (step.is_multiple_of(every) || *step == last);
+        // The first step's is of the base as it came, which early stopping keeps if tuning only hurts.
+        let has_base = !self.settings.model.moves.base.is_empty();
+        let validates = move |step: &u64| {
+            every > 0 && (step.is_multiple_of(every) || *step == last || (has_base && *step == 1))
+        };
         let mut batches = self.feed(trainer, steps.clone().map(|step| (step, 0)), &shards, false);
         let parts = self.settings.validate.batches;
         let held_out =

@@ -122,14 +122,17 @@ fn every_backend_follows_the_same_losses_in_the_other_tasks() {
     let text = Population { players: 4, games_a_month: 6, seed: Seed(0) }.month("2022-01").unwrap();
     let (mut shards, mut replayer) = (vec![Windows::default(); 2], Replayer::default());
     for (number, record) in Games::new(text.as_bytes()).enumerate() {
-        let header = Header { white_half_points: number as u32 % 3, ratings: [1500, 1700], ..Header::UNKNOWN };
+        let header =
+            Header { white_half_points: [2, 2, 0][number % 3], ratings: [1500, 1700], ..Header::UNKNOWN };
         let game = record.replay(&mut replayer).unwrap().game;
         shards[number % 2].push_plies(&game, header, 0..9 + number, ClockDetail::Fine).unwrap();
     }
     let sizes = "model.moves = { blocks = 1, filters = 8, head_filters = 8, width = 12, activation = 'swish' }\n\
                  model.outcome = { cells = [8, 5], plies = 11, width = 16 }\n\
                  schedule.warmup = 0\noptimiser = { kind = 'sgd', learning_rate = 0.05 }";
-    for (task, preset) in [("moves", "compact"), ("moves", "thesis-small"), ("outcome", "compact"), ("outcome", "fusion")] {
+    for (task, preset) in
+        [("moves", "compact"), ("moves", "thesis-small"), ("outcome", "compact"), ("outcome", "fusion")]
+    {
         let train = |backend| {
             let mut trainer = trainer(&format!("task = '{task}'\npreset = '{preset}'\n{sizes}"), backend);
             let staged = trainer.stager().stage(&Batch::whole(1, 0, shards.clone())).unwrap();
@@ -139,7 +142,8 @@ fn every_backend_follows_the_same_losses_in_the_other_tasks() {
         assert!(expected[4] < expected[0] - 0.005, "{task} {preset}: {expected:?}");
         for (backend, allowed) in [(Backend::Plain, 1e-3), (*F32, 1e-3), (*BF16, 5e-2)] {
             let found = train(backend);
-            let is_close = found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < allowed);
+            let is_close =
+                found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < allowed);
             assert!(is_close, "{task} {preset}: {found:?} for {expected:?}");
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Mutex};
 
 use anyhow::Result;
 use chessprint_dataset::Dataset;
-use chessprint_games::PlayerId;
+use chessprint_games::{Game, PlayerId, Side};
 use chessprint_models::{moves::MoveModel, simd::normalise};
 use chessprint_store::{Run, file, misuse, settings::Pull};
 use chessprint_telemetry::counted;
@@ -25,13 +25,25 @@ pub struct Persona {
     pub rating: u16,
     pub(super) vector: Option<Vec<f32>>,
     pub(super) repertoire: Repertoire,
+    lines: Lines,
 }
 
 impl Persona {
     /// `embedding` is the length of the network's part of their vector.
     pub(super) fn of(profile: Profile, embedding: Option<usize>, pull: &Pull) -> Self {
         let vector = embedding.map(|embedding| network_part(&profile, embedding));
-        Self { repertoire: Repertoire::new(&profile.lines, pull), name: profile.name, rating: 0, vector }
+        Self {
+            repertoire: Repertoire::new(&profile.lines, pull),
+            name: profile.name,
+            rating: 0,
+            vector,
+            lines: profile.lines,
+        }
+    }
+
+    /// Whether this game seems to be among those that made the repertoire.
+    pub fn is_made_from(&self, game: &Game<'_>, side: Side) -> bool {
+        self.lines.holds(game, side)
     }
 }
 
@@ -81,6 +93,7 @@ impl Mimicked {
             rating: self.rating,
             vector: None,
             repertoire: Repertoire::new(&self.lines, pull),
+            lines: self.lines.clone(),
         }
     }
 }

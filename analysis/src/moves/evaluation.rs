@@ -1,6 +1,6 @@
 //! Which moves an evaluation predicts, from which games, and in which ways.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
 use chessprint_dataset::Dataset;
@@ -34,6 +34,8 @@ pub struct Evaluator<'a> {
     pub style: Option<&'a StyleModel>,
     /// Whose latest games are predicted.
     pub dataset: &'a Dataset,
+    /// The keys of games that are not to be asked about.
+    pub barred: &'a HashSet<u64>,
     /// With the run's `train` section.
     pub settings: &'a Settings,
 }
@@ -60,7 +62,7 @@ impl Evaluator<'_> {
         }
         ensure!(
             !all.is_empty(),
-            "no game was kept out of training: train.reserve is 0, or each player has only one"
+            "no move is left to predict: train.reserve is 0, or the players' latest games are empty or were trained on"
         );
         let mut findings = Findings::on("Predicting moves", self.model.step, self.dataset);
         scores::tabulate(&all, &mut findings);
@@ -87,7 +89,8 @@ impl Evaluator<'_> {
             let game = self.dataset.game_at(seat.game)?;
             if positions >= self.settings.evaluate.positions {
                 break;
-            } else if game.moves_by(seat.side) > 0 {
+            } else if game.moves_by(seat.side) > 0 && !self.barred.contains(&self.dataset.stamp(seat.game)?.0)
+            {
                 let subject = *subjects.entry(player).or_insert_with(|| {
                     players.push(player);
                     players.len() - 1

@@ -31,6 +31,12 @@ impl Lines {
         Self(self.0[self.0.len() - kept..].into())
     }
 
+    /// Whether one of them is this game's, and is too long for that to be chance.
+    pub fn holds(&self, game: &Game<'_>, side: Side) -> bool {
+        let line = Self::of(game, side);
+        game.moves.len() >= PLIES && self.games().any(|known| known == line.0)
+    }
+
     fn games(&self) -> impl DoubleEndedIterator<Item = &[u16]> {
         self.0.chunk_by(|_, next| next & BEGINS == 0)
     }

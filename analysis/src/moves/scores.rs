@@ -108,7 +108,7 @@ pub fn tabulate(all: &[Scored], findings: &mut Findings) {
     let ([own, theirs], (gain, reach)) =
         ([&quoted.variants[0].1, other].map(|scores| quoted.figures(scores, |_| true)), quoted.gain(other));
     findings.headline = format!(
-        "The first choice is the move played in {} of {} positions from games that were not trained on. For {name} it is {}, \
+        "The first choice is the move played in {} of {} positions that were not trained on. For {name} it is {}, \
          so the gain is {:.1} points, give or take {:.1}.",
         percent(own.1[0]),
         own.0,
@@ -128,7 +128,7 @@ fn variants(all: &[Scored]) -> Table {
     let mut table = Table::new(
         "variants",
         "Moves matched",
-        "Each player's latest games are predicted from their earlier ones. Unseen players were kept out of training altogether. \
+        "Each player's latest games are predicted from their earlier ones. No move of an unseen player was trained on. \
          Maia's protocol leaves out the first ten plies, and moves made with under 30 seconds left. The general prediction \
          has no vector and no repertoire, and the other player has both of someone else's.",
         &[

@@ -33,8 +33,7 @@ impl Split {
             let is_among = |purpose, share: f64| (seed.of(purpose).0 as f64) < share * u64::MAX as f64;
             let is_test =
                 train.test_since.0.map_or_else(|| is_among("test", train.holdout), |since| date >= since);
-            // A game with no date may be of any time.
-            if train.test_since.0.is_some() && date == Date::UNKNOWN {
+            if train.test_since.0.is_some_and(|since| is_in_doubt(date, since)) {
                 continue;
             }
             match (is_test, is_among("validation", train.reserve)) {
@@ -68,5 +67,25 @@ impl Split {
     pub fn vocabulary(&self, dataset: &Dataset) -> Result<Vocabulary> {
         let names = (0..dataset.counts().len()).map(|player| Ok(dataset.player(player)?.name));
         Ok(Vocabulary::new(&names.collect::<Result<Vec<_>>>()?, &self.headers(dataset)?))
+    }
+}
+
+/// A game with no date, or only a part of one, may lie on either side of `since`.
+fn is_in_doubt(date: Date, since: Date) -> bool {
+    date == Date::UNKNOWN || (date < since && since <= date.latest())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_date_that_may_be_on_either_side_is_in_doubt() {
+        let date = |text: &str| Date::parse(text.as_bytes()).unwrap_or(Date::UNKNOWN);
+        let dates = ["????.??.??", "2018.??.??", "2017.??.??", "2018.09.??", "2018.10.??", "2018.09.30"];
+        assert_eq!(
+            dates.map(|text| is_in_doubt(date(text), date("2018-10"))),
+            [true, true, false, false, false, false]
+        );
     }
 }

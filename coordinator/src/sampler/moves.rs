@@ -19,10 +19,11 @@ pub struct Moves {
 
 impl Moves {
     pub fn new(counts: &[u32], held_out: &[u32], settings: &Settings) -> Result<Self> {
-        let players =
-            || (0..).zip(counts).map(|(player, &games)| (player, settings.train.unreserved(games), games));
-        let trained = players().filter(|(player, ..)| held_out.binary_search(player).is_err());
-        let Some(trained) = Pool::new(trained.map(|(player, first, _)| (player, 0..first)), WEIGHT_CAP)
+        let players = || {
+            let trained = (0..).zip(counts).filter(|(player, _)| held_out.binary_search(player).is_err());
+            trained.map(|(player, &games)| (player, settings.train.unreserved(games), games))
+        };
+        let Some(trained) = Pool::new(players().map(|(player, first, _)| (player, 0..first)), WEIGHT_CAP)
         else {
             misuse!("no player is left to train on: ingest more games, or lower train.holdout");
         };
@@ -78,7 +79,7 @@ mod tests {
         assert!(
             picks(sampler.validation(0, Seed(0)).unwrap())
                 .iter()
-                .all(|pick| (16..18).contains(&pick.ordinal))
+                .all(|pick| (16..18).contains(&pick.ordinal) && pick.player % 3 != 1)
         );
     }
 }

@@ -1,6 +1,6 @@
 //! What the move networks are told: planes, facts about the players, and facts about each legal move.
 
-use chessprint_games::{PackedMove, Timing, Turn, planes::Plane, policy};
+use chessprint_games::{PackedMove, Replay, Timing, Turn, planes::Plane, policy};
 use chessprint_store::settings::MovesNetwork;
 use shakmaty::{Bitboard, Chess, Color, Move, Position, Role, Square, attacks};
 
@@ -48,7 +48,11 @@ pub fn planes(
 ) -> Vec<Plane> {
     let mut planes = Vec::with_capacity(plane_count(network));
     // Before a game's start there is nothing. Before a position that was set up, lc0 repeats it.
-    let before = plies.first().filter(|first| first.ply() > 0);
+    let is_start = |turn: &Turn| {
+        turn.ply() == 0
+            && turn.position() == Replay::default().turn(PackedMove::NONE, Timing::ABSENT).position()
+    };
+    let before = plies.first().filter(|first| !is_start(first));
     let history = plies.iter().rev().map(Some).chain(std::iter::repeat(before));
     for earlier in history.take(if network == MovesNetwork::Lc0 { Turn::HISTORY } else { 1 }) {
         let Some(earlier) = earlier else {
@@ -168,8 +172,7 @@ crossed! { GLANCE, GLANCE_ENTRIES, fn glance_entries(it: Glance) {
 
 /// The table entries of each legal move.
 pub fn glances(turn: &Turn, position: &Chess, legal: &[Move]) -> Vec<u32> {
-    let (board, stake) =
-        (position.board(), |peril: Option<i32>| bucket(peril.unwrap_or(0) as f32, &STAKE));
+    let (board, stake) = (position.board(), |peril: Option<i32>| bucket(peril.unwrap_or(0) as f32, &STAKE));
     let own: Vec<_> = perils(board, Color::White).collect();
     let [own_stake, their_stake] =
         [Color::White, Color::Black].map(|side| stake(perils(board, side).map(|(_, peril)| peril).max()));
@@ -192,7 +195,7 @@ pub fn glances(turn: &Turn, position: &Chess, legal: &[Move]) -> Vec<u32> {
             recaptures: turn.previous.to() == to && played.is_capture(),
             again: usize::from(is_again) + usize::from(is_again && turn.own_previous.from() == to),
             to_their_king: board.king_of(Color::Black).map_or(0, |king| king.distance(to) as usize),
-            phase: bucket(board.occupied().count() as f32, &PHASE) - 1,
+            phase: bucket(board.occupied().count() as f32, &PHASE),
         })
     };
     legal.iter().flat_map(glance).collect()

@@ -18,6 +18,8 @@ const MAGIC: u32 = 0x1c0;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Of an unpacked file. The largest networks of this kind have about 400 MB.
 const MAX_BYTES: u64 = 1 << 30;
+/// Counted before they are decoded, since an empty block takes far more memory than it does of the file.
+const MAX_BLOCKS: usize = 1000;
 
 macro_rules! messages {
     ($($name:ident { $($field:ident: $kind:ty = ($($attribute:tt)+),)+ })+) => {$(
@@ -31,6 +33,12 @@ messages! {
         magic: u32 = (fixed32, tag = "1"),
         format: Option<Format> = (message, optional, tag = "4"),
         weights: Option<Weights> = (message, optional, tag = "10"),
+    }
+    Outline {
+        weights: Option<Blocks> = (message, optional, tag = "10"),
+    }
+    Blocks {
+        residual: Vec<()> = (message, repeated, tag = "2"),
     }
     Format {
         network: Option<NetworkFormat> = (message, optional, tag = "2"),
@@ -101,8 +109,13 @@ impl Lc0 {
                 "{name} unpacks to over 1 GiB, which no supported network does"
             );
         }
-        let net = Net::decode(if unpacked.is_empty() { bytes } else { &unpacked }).ok();
-        let net = net.filter(|net| net.magic == MAGIC).with_context(damaged)?;
+        let message = if unpacked.is_empty() { bytes } else { &unpacked };
+        let outline = Outline::decode(message).ok().with_context(damaged)?;
+        ensure!(
+            outline.weights.is_none_or(|weights| weights.residual.len() <= MAX_BLOCKS),
+            "{name} has over {MAX_BLOCKS} blocks"
+        );
+        let net = Net::decode(message).ok().filter(|net| net.magic == MAGIC).with_context(damaged)?;
         let mut found = Self { arrays: BTreeMap::new(), checksum: file::checksum(bytes), blocks: 0 };
         found.take(net).with_context(|| format!("{name} is not a network like Maia's"))?;
         ensure!(found.arrays.values().flatten().all(|value| value.is_finite()), damaged());
