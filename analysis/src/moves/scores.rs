@@ -129,7 +129,7 @@ fn variants(all: &[Scored]) -> Table {
         "variants",
         "Moves matched",
         "Each player's latest games are predicted from their earlier ones. No move of an unseen player was trained on. \
-         Maia's protocol leaves out the first ten plies, and moves made with under 30 seconds left. The general prediction \
+         \"From ply 10\" is Maia's protocol, which also leaves out moves made with under 30 seconds left. The general prediction \
          has no vector and no repertoire, and the other player has both of someone else's.",
         &[
             ("group", "Players", Plain),
@@ -138,7 +138,7 @@ fn variants(all: &[Scored]) -> Table {
             ("top_1", "Top-1", Percent),
             ("top_5", "Top-5", Percent),
             ("perplexity", "Perplexity", Decimal),
-            ("maia_top_1", "Maia's top-1", Percent),
+            ("maia_top_1", "From ply 10: top-1", Percent),
             ("maia_top_5", "Top-5", Percent),
             ("maia_perplexity", "Perplexity", Decimal),
         ],
@@ -229,7 +229,7 @@ fn references(all: &[Scored]) -> Table {
             ("top_1", "Top-1", Percent),
             ("top_5", "Top-5", Percent),
             ("perplexity", "Perplexity", Decimal),
-            ("maia_top_1", "Maia's top-1", Percent),
+            ("maia_top_1", "From ply 10: top-1", Percent),
         ],
     );
     for one in all {
