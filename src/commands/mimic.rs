@@ -26,6 +26,7 @@ use crate::{
 const FEWEST_GAMES: u32 = 10;
 
 #[derive(clap::Args)]
+#[command(mut_arg("preset", |flag| flag.help("The schedule of the tuning [default: mimic]")))]
 #[command(mut_arg("holdout", |flag| refused(flag, "train.reserve is the share of games that mimic holds out")))]
 pub struct Arguments {
     #[command(flatten)]

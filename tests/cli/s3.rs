@@ -61,7 +61,7 @@ fn ingest_in_stages_then_a_killed_run_all_on_s3() {
     );
     sandbox.json(&format!("enroll dumps --model {out} --out gallery"));
     sandbox.fails(&format!("train {job} --out {data}"), 2, &["not a chessprint run"]);
-    sandbox.fails(&format!("run dumps --out {out}"), 2, &["only a dataset or a run"]);
+    sandbox.fails(&format!("run dumps --out {out}"), 2, &["can be on S3: give --out a folder"]);
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn a_researcher_runs_both_papers_and_gets_the_same_vectors_in_python() {
 #[test]
 fn an_operator_loses_a_node_and_is_told_what_is_slow() {
     let mut operator = Reader::of("for-operators");
-    operator.variables += " TRAIN_STEPS=10000000";
+    operator.variables = SMALL.replace("TRAIN_STEPS=6", "");
     operator.sees(&["census", "train", "evaluate"]);
     operator.waits_for_a_team_of(3);
     operator.sees(&["3 workers, 3 ingest services", "#token="]);
