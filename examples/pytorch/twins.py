@@ -25,8 +25,34 @@ class Shard:
 
 
 def mean_by(rows: Tensor, pool_of: Tensor, pools: int) -> Tensor:
-    sums = rows.new_zeros(pools, rows.shape[1]).index_add(0, pool_of, rows)
-    return sums / torch.bincount(pool_of, minlength=pools).clamp(min=1)[:, None]
+    # Summed in at least f32. The rows are counted with index_add, since bincount makes the host wait for the device.
+    wide = rows.to(torch.promote_types(rows.dtype, torch.float32))
+    sums = wide.new_zeros(pools, rows.shape[1]).index_add(0, pool_of, wide)
+    counts = wide.new_zeros(pools).index_add(0, pool_of, wide.new_ones(len(rows)))
+    return (sums / counts.clamp(min=1)[:, None]).to(rows.dtype)
+
+
+def position_encoding(numbers: Tensor, width: int, dtype: torch.dtype) -> Tensor:
+    """The sinusoids of move numbers, from (moves) to (moves, width)."""
+    # Rounding to bf16 would lose all that f64 adds.
+    working = torch.float32 if dtype == torch.bfloat16 else torch.float64
+    index = torch.arange(width, device=numbers.device)
+    rates = 10_000 ** -((index - index % 2).to(working) / width)
+    return torch.sin(numbers[:, None] * rates + index % 2 * math.pi / 2).to(dtype)
+
+
+def pad(moves: Tensor, lengths: Tensor, longest: int) -> tuple[Tensor, Tensor | None]:
+    """From (moves, width) to (games, longest, width), with a mask of the real moves unless all are real.
+
+    No shape depends on a tensor's values, so it compiles into one graph.
+    """
+    if len(moves) == len(lengths) * longest:
+        return moves.unflatten(0, (len(lengths), longest)), None
+    offsets = torch.arange(longest, device=moves.device)
+    is_real = offsets < lengths[:, None]
+    starts = lengths.cumsum(0) - lengths
+    rows = (starts[:, None] + offsets).clamp(max=len(moves) - 1)
+    return moves[rows] * is_real[:, :, None], is_real
 
 
 class ConvolutionBlock(nn.Module):
@@ -92,21 +118,23 @@ class Thesis(nn.Module):
         self.norm, self.projection = nn.LayerNorm(sizes["width"]), nn.Linear(sizes["width"], model["embedding"])
         self.ge2e = nn.ParameterDict({"scale": torch.tensor([10.0])})
 
-    def forward(self, shards: list[Shard]) -> Tensor:
+    def forward(self, shards: list[Shard], longest: int | None = None) -> Tensor:
+        """`longest` is at least the length of every game. With it, the host never waits and the graph is whole."""
         boards = torch.cat([self.tower(shard.inputs).flatten(1) for shard in shards])
         moves = self.to_width(self.move_output(self.move_hidden(boards).relu()))
-        index = torch.arange(moves.shape[1], device=moves.device)
-        rates = 10_000 ** -((index - index % 2).double() / len(index))
-        angles = torch.cat([shard.numbers for shard in shards])[:, None] * rates
-        moves = moves + torch.sin(angles + index % 2 * math.pi / 2).to(moves.dtype)
+        numbers = torch.cat([shard.numbers for shard in shards])
+        moves = moves + position_encoding(numbers, moves.shape[1], moves.dtype)
 
         lengths = torch.cat([shard.lengths for shard in shards])
-        is_real = torch.arange(int(lengths.max()), device=moves.device) < lengths[:, None]
-        x = moves.new_zeros(*is_real.shape, moves.shape[1]).index_put((is_real,), moves)
-        mask = None if is_real.all() else is_real[:, None, None]
+        if longest is None:
+            longest = int(lengths.max())
+        x, is_real = pad(moves, lengths, longest)
+        mask = None if is_real is None else is_real[:, None, None]
         for layer in self.layers:
             x = layer(x, mask)
-        games = (x * is_real[:, :, None]).sum(1) / lengths.clamp(min=1)[:, None]
+        if is_real is not None:
+            x = x * is_real[:, :, None]
+        games = x.sum(1) / lengths.clamp(min=1)[:, None]
         return torch.tanh(self.projection(self.norm(games)))
 
 
@@ -116,7 +144,7 @@ class Compact(nn.Module):
     def __init__(self, model: Settings, entries: int) -> None:
         super().__init__()
         sizes = model["compact"]
-        self.phases = torch.tensor(sizes["phases"])
+        self.register_buffer("phases", torch.tensor(sizes["phases"]), persistent=False)
         self.features = nn.EmbeddingBag(entries, sizes["width"], mode="sum")
         self.norm, self.reader = nn.LayerNorm(sizes["width"]), nn.Linear(sizes["width"], sizes["hidden"])
         self.projection = nn.Linear((len(self.phases) + 1) * sizes["hidden"], model["embedding"])
@@ -124,9 +152,11 @@ class Compact(nn.Module):
 
     def forward(self, shards: list[Shard]) -> Tensor:
         moves = self.reader(self.norm(self.features(torch.cat([shard.inputs for shard in shards]).long()))).relu()
-        lengths, phases = torch.cat([shard.lengths for shard in shards]), len(self.phases) + 1
+        lengths = torch.cat([shard.lengths for shard in shards])
+        phases = len(self.phases) + 1
         phase = torch.bucketize(torch.cat([shard.numbers for shard in shards]), self.phases, right=True)
-        pools = mean_by(moves, torch.repeat_interleave(lengths) * phases + phase, len(lengths) * phases)
+        game = torch.repeat_interleave(lengths, output_size=len(moves))
+        pools = mean_by(moves, game * phases + phase, len(lengths) * phases)
         return self.projection.forward(pools.view(len(lengths), -1))
 
 
