@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cargo import build
-from networks import RECORDED, Chessprint, Step, fastest, gradient_error, read_games
+from networks import RECORDED, Chessprint, Step, fastest, gradient_error
+from planes import read_games
 
 CLASSES = {"1-0": 0, "1/2-1/2": 1, "0-1": 2}
 WORTH = [1, 3, 3, 5, 9, 10]

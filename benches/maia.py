@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 import twins
 from cargo import build
-from networks import RECORDED, Chessprint, fastest, read_games
+from networks import RECORDED, Chessprint, fastest
+from planes import read_games
 
 QUEEN = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)]
 KNIGHT = [(1, 2), (2, 1), (2, -1), (1, -2), (-1, -2), (-2, -1), (-2, 1), (-1, 2)]

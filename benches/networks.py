@@ -1,40 +1,31 @@
 #!/usr/bin/env python3
 """Check each network against its PyTorch twin on real games, then time both side by side.
 
-Needs the packages in benches/requirements.txt. Exits with 1 if a parity check fails.
+Needs the packages in benches/requirements.txt, of which only the planes need python-chess. Exits with 1 if a parity
+check fails. The times are for the CPU: peer.py takes them on a GPU.
 """
 
 import argparse
 import copy
-import functools
-import itertools
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import chess.pgn
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-import planes
+import binary
 import twins
+from binary import NO_DROPOUT, batch
 from cargo import ROOT, build
 
 RECORDED = ROOT / "tests/recorded"
-NO_DROPOUT = [f"--set=model.compact.{kind}_dropout=0" for kind in ("feature", "game_feature", "move", "opening")]
-
-
-def batch(players: int, games: int, shards: int) -> list[str]:
-    sizes = {"players": players, "games": games, "shards": shards}
-    return [word for name, size in sizes.items() for word in ("--set", f"batch.{name}={size}")]
 
 
 @dataclass
@@ -46,9 +37,6 @@ class Step:
 
     def twin(self) -> twins.Thesis | twins.Compact:
         return twins.load(self.settings["model"], self.tensors)
-
-    def on(self, device: str) -> "Step":
-        return Step(self.settings, {name: tensor.to(device) for name, tensor in self.tensors.items()})
 
     def shards(self, dtype: torch.dtype = torch.float32) -> list[twins.Shard]:
         parts = [
@@ -72,29 +60,17 @@ class Step:
         return results | {"embeddings": embeddings.detach(), "loss": loss.detach()[None]}
 
 
-@dataclass
-class Chessprint:
-    binary: str
-    device: str
-
-    def run(self, *words: str | Path) -> list[dict[str, Any]]:
-        command = [self.binary, *words, "--device", self.device, "--json"]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-        return [json.loads(line) for line in output.splitlines()]
-
+class Chessprint(binary.Binary):
     def step(self, flags: list[str], *source: Path, task: str = "style") -> Step:
         with tempfile.TemporaryDirectory() as folder:
             self.run("bench", *source, "--task", task, *flags, "--export", Path(folder) / "step")
             return Step(self.run("config", task, *flags)[0], copy.deepcopy(load_file(Path(folder) / "step")))
 
 
-def read_games(path: Path, count: int) -> list[chess.pgn.Game]:
-    with open(path, encoding="utf-8") as file:
-        return list(itertools.islice(iter(lambda: chess.pgn.read_game(file), None), count))
-
-
 def check_planes(chessprint: Chessprint, path: Path) -> bool:
-    games = read_games(path, 400)
+    import planes  # Late, since it needs python-chess.
+
+    games = planes.read_games(path, 400)
     flags = ["--config", str(RECORDED / "tiny.toml"), *batch(len(games), 2, 1), "--set", "batch.window=0"]
     ours = chessprint.step(flags, path).tensors["shard.0.inputs"].flatten(1, 2)  # (moves, squares, planes)
     boards, values = zip(*(move for game in games for move in planes.encode(game)), strict=True)
@@ -159,42 +135,34 @@ def time_pytorch(step: Step, repeats: int) -> dict[str, float]:
 
         seconds["tower"] = time_tower(min((torch.contiguous_format, torch.channels_last), key=time_tower))
 
-    return seconds | {"step": fastest(training_step(step, twin, lambda: twin(shards)), repeats)}
+    return seconds | {"step": fastest(training_step(step, twin, lambda: step.loss(twin, twin(shards))), repeats)}
 
 
-def training_step(step: Step, twin: twins.Thesis | twins.Compact, embed: Callable[[], Tensor]) -> Callable[[], float]:
-    settings = step.settings["optimiser"]
-    rate, decay = settings["learning_rate"], settings["weight_decay"]
-    optimiser: torch.optim.Optimizer
+def fused_optimiser(settings: twins.Settings, twin: twins.Thesis | twins.Compact) -> torch.optim.Optimizer:
+    rate = settings["learning_rate"]
+    decay = settings["weight_decay"]
     if settings["kind"] == "sgd":
-        optimiser = torch.optim.SGD(twin.parameters(), rate, settings["momentum"], weight_decay=decay, fused=True)
-    else:
-        optimiser = torch.optim.AdamW(twin.parameters(), rate, weight_decay=decay, fused=True)
+        return torch.optim.SGD(twin.parameters(), rate, settings["momentum"], weight_decay=decay, fused=True)
+    return torch.optim.AdamW(twin.parameters(), rate, weight_decay=decay, fused=True)
 
-    def train() -> float:
+
+def training_step(
+    step: Step, twin: twins.Thesis | twins.Compact, forward: Callable[[], Tensor]
+) -> Callable[[], Tensor]:
+    """`forward` gives the loss. The step returns it unread, so that the host need not wait for a GPU."""
+    settings = step.settings["optimiser"]
+    optimiser = fused_optimiser(settings, twin)
+    parameters = list(twin.parameters())
+
+    def train() -> Tensor:
         optimiser.zero_grad()
-        loss = step.loss(twin, embed().float())
+        loss = forward()
         torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(twin.parameters(), settings["clip"])
+        torch.nn.utils.clip_grad_norm_(parameters, settings["clip"])
         optimiser.step()
-        return float(loss.detach())
+        return loss.detach()
 
     return train
-
-
-def time_on_gpu(chessprint: Chessprint, flags: list[str]) -> None:
-    """A whole step in bf16. PyTorch takes the batch as one batch-norm group, which is its fastest way."""
-    ours = chessprint.run("bench", *flags, "--repeats", "10")[-1]["seconds"]
-    print(f"\n| Step | Milliseconds | Ratio |\n|---|---|---|\n| chessprint | {1e3 * ours:.1f} | |", flush=True)
-    step, kind = chessprint.step(flags).on(chessprint.device), torch.device(chessprint.device).type
-    whole = [twins.Shard(*map(torch.cat, zip(*map(astuple, step.shards()), strict=True)))]
-    torch.backends.cudnn.benchmark = True
-    with torch.device(chessprint.device):
-        twin = step.twin().to(memory_format=torch.channels_last)
-    for name, network in (("eager", twin), ("compiled", torch.compile(twin))):
-        embed = torch.autocast(kind, torch.bfloat16)(functools.partial(network, whole))
-        theirs = fastest(training_step(step, twin, embed), 10)
-        print(f"| PyTorch, {name} | {1e3 * theirs:.1f} | {ours / theirs:.2f} |", flush=True)
 
 
 def time_networks(chessprint: Chessprint) -> None:
@@ -220,8 +188,10 @@ def time_networks(chessprint: Chessprint) -> None:
 
 def record(chessprint: Chessprint) -> None:
     """Write what python-chess and PyTorch make of the recorded games, for the tests that have no Python."""
+    import planes  # Late, since it needs python-chess.
+
     games = RECORDED / "games.pgn"
-    moves = (json.dumps(move) for game in read_games(games, 100) for move in planes.encode(game))
+    moves = (json.dumps(move) for game in planes.read_games(games, 100) for move in planes.encode(game))
     (RECORDED / "planes.jsonl").write_text("".join(f"{move}\n" for move in moves))
     exact = chessprint.step(["--config", str(RECORDED / "tiny.toml")], games).by_pytorch(torch.float64)
     save_file({name: tensor.float().contiguous() for name, tensor in exact.items()}, RECORDED / "pytorch.safetensors")
@@ -230,20 +200,29 @@ def record(chessprint: Chessprint) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=Path, default=RECORDED / "games.pgn", help="uncompressed PGN from Lichess")
-    parser.add_argument("--only", choices=("parity", "speed", "record"), help="`record` rewrites tests/recorded")
+    parser.add_argument(
+        "--only",
+        choices=("planes", "networks", "parity", "speed", "record"),
+        help="`parity` is the first two; `record` rewrites tests/recorded",
+    )
     parser.add_argument("--binary", help="a chessprint to run in place of building one")
     parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     args = parser.parse_args()
+    if args.only == "speed" and args.device != "cpu":
+        parser.error("benches/peer.py takes the times on a GPU")
     chessprint = Chessprint(args.binary or build("--bin", "chessprint"), args.device)
     if args.only == "record":
         return record(chessprint)
     print(f"PyTorch {torch.__version__}")
-    if args.only != "speed" and not check_planes(chessprint, args.games) & check_networks(chessprint, args.games):
+    holds = True
+    if args.only in (None, "parity", "planes"):
+        holds &= check_planes(chessprint, args.games)
+    if args.only in (None, "parity", "networks"):
+        holds &= check_networks(chessprint, args.games)
+    if not holds:
         sys.exit("parity does not hold")
-    if args.only != "parity" and args.device == "cpu":
+    if args.only in (None, "speed") and args.device == "cpu":
         time_networks(chessprint)
-    elif args.only != "parity":
-        time_on_gpu(chessprint, ["--preset", "thesis-512"])
 
 
 if __name__ == "__main__":

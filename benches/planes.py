@@ -1,13 +1,20 @@
 """The thesis's 42 planes by way of python-chess, sharing no code with chessprint."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 import chess
 import chess.pgn
 
 # A move's 26 boards as bitboards, and the values of its other 16 planes.
 Planes = tuple[list[int], list[float]]
+
+
+def read_games(path: Path, count: int) -> list[chess.pgn.Game]:
+    with open(path, encoding="utf-8") as file:
+        return list(itertools.islice(iter(lambda: chess.pgn.read_game(file), None), count))
 
 
 def pieces(board: chess.Board, mover: chess.Color) -> list[int]:
