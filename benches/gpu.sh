@@ -1,50 +1,45 @@
 #!/usr/bin/env bash
-# Everything that needs a GPU: doctor, parity with PyTorch, a short training run, and times beside PyTorch's. GAMES,
-# uncompressed PGN with 64 games, adds the LSTM, and MAIA, an lc0 network, adds that.
-# The machine with the GPU needs no toolkit, only benches/requirements.txt.
+# Everything that needs a GPU. That machine needs this checkout, the folder DIR, and Python with torch (for CUDA 13),
+# numpy and safetensors. It needs no Rust or toolkit, and no network but the loopback interface.
 #
-#     benches/gpu.sh pack DIR           builds DIR/chessprint.xz, anywhere
-#     benches/gpu.sh run DIR [SOURCE]   runs it on the GPU; without a SOURCE it trains on simulated players
+#     benches/gpu.sh pack DIR                     builds DIR/chessprint.gz, where Rust is
+#     benches/gpu.sh measure DIR OUT [SOURCE...]  doctor, times of steps and kernels, bf16 against f32, 200 steps
+#                                                 with live feeding (simulated without a SOURCE), compute-sanitizer
+#     benches/gpu.sh compare DIR OUT              a step beside PyTorch's, eager and compiled
+#     benches/gpu.sh extras DIR OUT [SOURCE...]   parity with PyTorch, short trainings with their P@1, the LSTM, Maia
+#
+# Each of the last three ends within its budget, writes to the folder OUT, and prints a summary last. It exits with 1
+# if a part failed or overran. A part that lacks its tool is skipped.
+#
+#     CHESSPRINT      a binary for `pack` to take in place of building one
+#     REHEARSE=1      tiny sizes, with PyTorch on the CPU
+#     DEVICE          chessprint's device: cuda:0, or cpu in a rehearsal
+#     BUDGET          seconds for the whole command: 450
+#     PYTHON          the interpreter: python3
+#     CUDA_LIBRARIES  a folder in which chessprint, but not PyTorch, looks first for CUDA's libraries
+#     GAMES, MAIA     for `extras`, with python-chess: uncompressed PGN of 64 games for the LSTM, and an lc0 network
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
-folder="${2:?usage: benches/gpu.sh pack|run DIR [SOURCE]}"
-python="${PYTHON:-python3}"
 
-if [ "$1" = pack ]; then
-  export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/chessprint/target}"
-  "$root/.ci/cuda" cargo build --release --locked --features cuda
+pack() {
+  local folder="${1:?usage: benches/gpu.sh pack DIR}"
+  if [[ -z ${CHESSPRINT:-} ]]; then
+    export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/chessprint/target}"
+    "$root/.ci/cuda" cargo build --release --locked --features cuda
+  fi
   mkdir -p "$folder"
-  strip -o "$folder/chessprint" "$CARGO_TARGET_DIR/release/chessprint"
-  xz --force "$folder/chessprint"
-  exec ls -l "$folder/chessprint.xz"
-fi
-
-work="$(mktemp -d)"
-trap 'rm -rf "$work"' EXIT
-xz --decompress --stdout "$folder/chessprint.xz" >"$work/chessprint"
-chmod +x "$work/chessprint"
-# PyTorch's wheels carry NVRTC, cuBLAS and cuRAND, of CUDA 13 as the binary needs.
-libraries="$("$python" -c 'import glob, nvidia; print(":".join(d for p in nvidia.__path__ for d in glob.glob(p + "/*/lib")))')"
-export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"
-
-export PYTHONPATH="$root/examples/pytorch${PYTHONPATH:+:$PYTHONPATH}"
-
-"$work/chessprint" --version
-
-# A part that fails or overruns does not cost the others their turn.
-status=0
-part() {
-  printf '\n== %s\n' "${*:2}"
-  timeout "$@" || { echo "== failed with status $?"; status=1; }
+  work="$(mktemp -d)"
+  trap 'rm -rf "$work"' EXIT
+  strip -o "$work/chessprint" "${CHESSPRINT:-$CARGO_TARGET_DIR/release/chessprint}"
+  gzip --best --no-name --stdout "$work/chessprint" >"$folder/chessprint.gz"
+  du -h "$folder/chessprint.gz"
 }
-device="${DEVICE:-cuda:0}"
-subject=(--binary "$work/chessprint" --device "$device")
-networks=("$python" "$root/benches/networks.py" "${subject[@]}")
-part 50 "$work/chessprint" doctor --device "$device"
-part 20 "$work/chessprint" doctor --device "$device" --set runtime.precision=f32
-part 100 "${networks[@]}" --only parity
-part 70 "$work/chessprint" run "${@:3}" --preset thesis-small --steps 1000 --device "$device" --out "$work/run"
-part 230 "${networks[@]}" --only speed
-[ -z "${GAMES:-}" ] || part 60 "$python" "$root/benches/lstm.py" --games "$GAMES" "${subject[@]}"
-[ -z "${MAIA:-}" ] || part 60 "$python" "$root/benches/maia.py" "$MAIA" "${subject[@]}"
-exit "$status"
+
+case "${1:-}" in
+  pack) pack "${@:2}" ;;
+  measure | compare | extras) exec "${PYTHON:-python3}" "$root/benches/gpu_suite.py" "$@" ;;
+  *)
+    echo "usage: benches/gpu.sh pack DIR, or benches/gpu.sh measure|compare|extras DIR OUT [SOURCE...]" >&2
+    exit 2
+    ;;
+esac
