@@ -10,10 +10,10 @@ use chessprint_analysis::{
 };
 use chessprint_dataset::Dataset;
 use chessprint_models::{
-    Backend,
     moves::MoveModel,
     outcome::{OutcomeModel, Vocabulary},
 };
+use chessprint_nn::Backend;
 use chessprint_store::{Asset, MetricsLog, Place, Run, RunInfo, Settings, StepRecord, file};
 use serde::Serialize;
 

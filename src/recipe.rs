@@ -6,10 +6,8 @@ use anyhow::{Context, Result};
 use chessprint_analysis::{ModelFile, moves::player_vectors, outcome::Split};
 use chessprint_coordinator::{Job, Maker, Stock};
 use chessprint_dataset::Dataset;
-use chessprint_models::{
-    Backend,
-    moves::{Lc0, MoveModel},
-};
+use chessprint_models::moves::{Lc0, MoveModel};
+use chessprint_nn::Backend;
 use chessprint_store::{
     Asset, ModelInfo, Place, Run, Settings, TensorFile, file, misuse,
     settings::{self, MovesNetwork, OutcomeNetwork},
@@ -50,7 +48,7 @@ impl Recipe {
                     .shaping(model)
                     .with_context(|| format!("{name} is not a network like Maia's"))?;
                 // Layers that do not fit each other are found now, and not by a worker.
-                MoveModel::decode(bytes, name, Backend::Fused)?;
+                MoveModel::decode(bytes, name, Backend::Cpu)?;
             }
             (None, MovesNetwork::Lc0) => misuse!("model.moves.network is lc0, which needs --base"),
             (None, _) => {}

@@ -1,6 +1,7 @@
 //! From likelihood ratios to probabilities, by Bayes's rule.
 
-use chessprint_models::{Opening, StyleModel, simd::dot};
+use chessprint_models::{Opening, StyleModel};
+use chessprint_nn::simd::dot;
 use serde::Serialize;
 
 use crate::Profile;

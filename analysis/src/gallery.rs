@@ -2,7 +2,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use chessprint_games::PlayerId;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::{
     Place, file,
     folder::{self, Kind},

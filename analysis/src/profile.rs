@@ -5,7 +5,8 @@ use std::mem;
 use anyhow::Result;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, Hidden, Side, Span, Windows};
-use chessprint_models::{Backend, Impression, Likeness, Opening, StyleModel};
+use chessprint_models::{Impression, Likeness, Opening, StyleModel};
+use chessprint_nn::Backend;
 use chessprint_store::{Place, Run, file};
 use xxhash_rust::xxh3::Xxh3;
 

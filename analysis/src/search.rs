@@ -1,7 +1,8 @@
 //! The enrolled players nearest to some queries.
 
 use anyhow::Result;
-use chessprint_models::{Matrix, Opening};
+use chessprint_models::Opening;
+use chessprint_nn::Matrix;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;

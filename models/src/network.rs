@@ -2,22 +2,21 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chessprint_games::Windows;
+use chessprint_nn::{Tape, Value};
 use chessprint_store::{Array, Seed};
-
-use crate::{Tape, Value};
 
 /// A forward pass whose inputs are already on the device. It may be run more than once.
 ///
 /// For style it gives embeddings. For the other tasks it gives four sums over its examples: the loss to descend, the
 /// loss to report, the hits, and the examples themselves.
-pub type Forward = Box<dyn Fn(&mut Tape) -> Result<Value> + Send + Sync>;
+pub type Forward = Box<dyn Fn(&Tape) -> Result<Value> + Send + Sync>;
 
 /// A function from a player's moves in one game to a vector.
 pub trait Network: Send + Sync {
     /// Does the host's share of embedding some shards in one pass, which gives (windows, embedding).
     ///
     /// In training each shard has `noise`, which seeds any dropout, and batch norm uses each shard's own
-    /// statistics. [`Backend::Fused`](crate::Backend::Fused) takes one shard at a time.
+    /// statistics. The CPU takes one shard at a time.
     fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// The same for the convolutional part alone, as in training, if there is one.

@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 use candle_core::{Tensor, Var};
+use chessprint_nn::{Backend, Init, Parameters};
 use chessprint_store::Seed;
 use nalgebra::{DMatrix, DVector};
-
-use crate::{Backend, Parameters, host, parameters::Start};
 
 const HIDDEN: usize = 64;
 const EPOCHS: usize = 300;
@@ -61,21 +60,23 @@ impl Probe {
 
     /// That of a two-layer MLP, at the epoch that validates best.
     pub fn mlp_error(&self) -> Result<f64> {
-        let (width, mut parameters) = (self.parts[0].0.ncols(), Parameters::new(Seed(0), Backend::Plain));
-        parameters.add("hidden", &[width, HIDDEN], Start::FanIn(width))?;
-        parameters.add("hidden bias", &[HIDDEN], Start::FanIn(width))?;
-        parameters.add("output", &[HIDDEN, 1], Start::FanIn(HIDDEN))?;
-        parameters.add("output bias", &[1], Start::Constant(0.0))?;
-        let weights: Vec<&Var> = parameters.all().iter().map(|parameter| &parameter.variable).collect();
+        let (width, mut parameters) = (self.parts[0].0.ncols(), Parameters::new(Seed(0), Backend::Reference));
+        parameters.add("hidden", &[width, HIDDEN], Init::FanIn(width))?;
+        parameters.add("hidden bias", &[HIDDEN], Init::FanIn(width))?;
+        parameters.add("output", &[HIDDEN, 1], Init::FanIn(HIDDEN))?;
+        parameters.add("output bias", &[1], Init::Constant(0.0))?;
+        let weights = parameters.all().iter().map(|parameter| Var::from_tensor(parameter.tensor()));
+        let weights = weights.collect::<Result<Vec<_>, _>>()?;
         let single = |values: &[f64]| values.iter().map(|&value| value as f32).collect();
         let mut parts = Vec::new();
         for (inputs, targets) in &self.parts {
-            let inputs = host::tensor(single(inputs.transpose().as_slice()), (targets.len(), width))?;
-            parts.push((inputs, host::tensor(single(targets.as_slice()), (targets.len(), 1))?));
+            let inputs =
+                Backend::Reference.tensor(single(inputs.transpose().as_slice()), &[targets.len(), width])?;
+            parts.push((inputs, Backend::Reference.tensor(single(targets.as_slice()), &[targets.len(), 1])?));
         }
         let loss = |(inputs, targets): &(Tensor, Tensor)| {
-            let hidden = inputs.matmul(weights[0])?.broadcast_add(weights[1])?.relu()?;
-            (hidden.matmul(weights[2])?.broadcast_add(weights[3])? - targets)?.sqr()?.mean_all()
+            let hidden = inputs.matmul(&weights[0])?.broadcast_add(&weights[1])?.relu()?;
+            (hidden.matmul(&weights[2])?.broadcast_add(&weights[3])? - targets)?.sqr()?.mean_all()
         };
         let error = |part| anyhow::Ok(f64::from(loss(part)?.to_scalar::<f32>()?).sqrt());
 
@@ -123,11 +124,11 @@ pub fn main_axes(vectors: &[&[f32]]) -> Vec<[f32; 2]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::random;
 
     fn errors(number: impl Fn(&[f32]) -> f32) -> [f64; 3] {
-        let vectors = random("vectors", &[600, 4]).to_vec2::<f32>().unwrap();
-        let examples: Vec<_> = vectors.iter().map(|vector| (&vector[..], number(vector))).collect();
+        let vectors = Parameters::new(Seed(0), Backend::Cpu).add("vectors", &[600, 4], Init::Normal(1.0));
+        let vectors = vectors.unwrap().to_array().unwrap().values;
+        let examples: Vec<_> = vectors.chunks(4).map(|vector| (vector, number(vector))).collect();
         let probe = Probe::new(&examples).unwrap();
         [probe.mean_error(), probe.linear_error().unwrap(), probe.mlp_error().unwrap()]
     }

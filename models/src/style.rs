@@ -1,13 +1,12 @@
 use std::{slice, sync::Arc};
 
 use anyhow::{Context, Result};
-use candle_core::Tensor;
 use chessprint_games::Windows;
+use chessprint_nn::{Backend, Init, Parameter, Parameters, simd::normalise};
 use chessprint_store::{Array, ModelInfo, Seed, TensorFile, settings};
 
 use crate::{
-    Backend, Evidence, Impression, Likeness, Network, Odds, Opening, Parameters, Value, compact::Compact,
-    parameters::Start, player::Finish, simd::normalise, thesis::Thesis,
+    Evidence, Impression, Likeness, Network, Odds, Opening, compact::Compact, player::Finish, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
@@ -19,7 +18,7 @@ pub struct StyleModel {
     finish: Finish,
     /// The function that they are the parameters of.
     pub network: Arc<dyn Network>,
-    scale: Value,
+    scale: Parameter,
     settings: settings::Model,
 }
 
@@ -31,7 +30,7 @@ impl StyleModel {
             settings::Network::Compact => Arc::new(Compact::new(&mut parameters, settings)?),
             settings::Network::Thesis => Arc::new(Thesis::new(&mut parameters, settings)?),
         };
-        let scale = parameters.add("ge2e.scale", &[1], Start::Constant(10.0))?;
+        let scale = parameters.add("ge2e.scale", &[1], Init::Constant(10.0))?;
         Ok(Self {
             parameters,
             step: 0,
@@ -77,11 +76,11 @@ impl StyleModel {
     }
 
     /// GE2E's `w`.
-    pub fn scale(&self) -> Result<Tensor> {
-        Ok(self.scale.read()?)
+    pub fn scale(&self) -> &Parameter {
+        &self.scale
     }
 
-    /// What a twin of the network needs: each move's inputs and number, and each window's length.
+    /// What another implementation of the network needs: each move's inputs and number, and each window's length.
     pub fn inputs(&self, windows: &Windows) -> Result<[(&'static str, Array); 3]> {
         Ok([
             ("inputs", self.network.inputs(windows)?),
@@ -119,13 +118,11 @@ impl StyleModel {
 #[cfg(test)]
 mod tests {
     use chessprint_games::{Hidden, Turn};
+    use chessprint_nn::{Gradients, ParameterKind, Recording, ge2e};
     use chessprint_store::{Settings, settings::Reduction};
 
     use super::*;
-    use crate::{
-        Kind, Tape, ge2e, host,
-        testing::{assert_close, windows},
-    };
+    use crate::testing::{assert_close, windows};
 
     const TINY: [&str; 2] = [
         "[model]\nembedding = 12\ncompact = { width = 10, hidden = 14 }",
@@ -134,62 +131,65 @@ mod tests {
     ];
 
     fn model(settings: &str) -> StyleModel {
-        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), Backend::Fused).unwrap()
+        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), Backend::Cpu).unwrap()
     }
 
-    fn loss_and_gradients(model: &StyleModel, windows: &Windows, backend: Backend) -> (f32, Vec<Tensor>) {
-        let mut tape = Tape::recording(backend);
-        let embeddings =
-            model.network.clone().stage(slice::from_ref(windows), Some(&[Seed(2)])).unwrap()(&mut tape)
-                .unwrap();
-        let loss =
-            ge2e::loss(&embeddings.read().unwrap(), 3, &model.scale().unwrap(), Reduction::Mean, backend)
-                .unwrap();
-        let mut gradients = tape.backward(&embeddings, &loss.of_embeddings, &model.parameters).unwrap().0;
-        *gradients.last_mut().unwrap() = loss.of_scale;
-        (loss.figures.to_vec1().unwrap()[0], gradients)
+    fn loss_and_gradients(model: &StyleModel, windows: &Windows, backend: Backend) -> (f32, Gradients) {
+        let recording = Recording::new(backend);
+        let forward = model.network.clone().stage(slice::from_ref(windows), Some(&[Seed(2)])).unwrap();
+        let embeddings = forward(recording.tape()).unwrap();
+        let scale = model.scale();
+        let loss = ge2e::loss(&embeddings.to_tensor().unwrap(), 3, scale.tensor(), Reduction::Mean, backend)
+            .unwrap();
+        let mut gradients = Gradients::zeros(&model.parameters).unwrap();
+        gradients.add(scale, &loss.grad_scale).unwrap();
+        recording.backward(&embeddings, &loss.grad_embeddings, &mut gradients).unwrap();
+        (backend.read(&loss.figures).unwrap()[0], gradients)
     }
 
     /// Moving a parameter a little along its gradient must change the loss by the gradient's length.
     #[test]
     fn every_parameter_has_the_gradient_that_finite_differences_give() {
         for settings in TINY {
-            let (model, windows) = (model(settings), windows(9));
-            let (_, gradients) = loss_and_gradients(&model, &windows, Backend::Fused);
-            for (parameter, gradient) in model
-                .parameters
-                .all()
-                .iter()
-                .zip(gradients)
-                .filter(|(parameter, _)| parameter.kind != Kind::Statistic)
-            {
-                let length = gradient.sqr().unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap().sqrt();
-                assert!(length > 1e-4, "{} does not learn", parameter.name);
-                let (start, distance) =
-                    (parameter.variable.detach().copy().unwrap(), (1e-3 / length).min(0.02));
+            let model = model(settings);
+            let windows = windows(9);
+            let (_, gradients) = loss_and_gradients(&model, &windows, Backend::Cpu);
+            for parameter in model.parameters.all() {
+                if parameter.kind() == ParameterKind::Statistic {
+                    continue;
+                }
+                let mut direction = gradients.of(parameter).unwrap();
+                let length = normalise(&mut direction);
+                assert!(length > 1e-4, "{} does not learn", parameter.name());
+                let start = parameter.to_array().unwrap().values;
                 let loss_at = |distance: f32| {
-                    parameter
-                        .variable
-                        .set(&(&start + (&gradient * f64::from(distance / length)).unwrap()).unwrap())
-                        .unwrap();
-                    loss_and_gradients(&model, &windows, Backend::Fused).0
+                    let moved =
+                        start.iter().zip(&direction).map(|(start, direction)| start + distance * direction);
+                    parameter.set(moved.collect()).unwrap();
+                    loss_and_gradients(&model, &windows, Backend::Cpu).0
                 };
+                let distance = (1e-3 / length).min(0.02);
                 let slope = (loss_at(distance) - loss_at(-distance)) / (2.0 * distance);
                 loss_at(0.0);
-                assert!((slope / length - 1.0).abs() < 0.03, "{}: {slope} for {length}", parameter.name);
+                assert!((slope / length - 1.0).abs() < 0.03, "{}: {slope} for {length}", parameter.name());
             }
         }
     }
 
     #[test]
-    fn the_plain_twins_give_the_same_loss_and_gradients() {
+    fn the_reference_forms_give_the_same_loss_and_gradients() {
         for settings in TINY {
-            let (model, windows) = (model(settings), windows(9));
-            let [fused, plain] =
-                [Backend::Fused, Backend::Plain].map(|backend| loss_and_gradients(&model, &windows, backend));
-            assert!((fused.0 - plain.0).abs() < 1e-5);
-            for ((fused, plain), parameter) in fused.1.iter().zip(&plain.1).zip(model.parameters.all()) {
-                assert_close(fused, plain, &parameter.name);
+            let model = model(settings);
+            let windows = windows(9);
+            let (found_loss, found) = loss_and_gradients(&model, &windows, Backend::Cpu);
+            let (expected_loss, expected) = loss_and_gradients(&model, &windows, Backend::Reference);
+            assert!((found_loss - expected_loss).abs() < 1e-5);
+            for parameter in model.parameters.all() {
+                assert_close(
+                    &found.of(parameter).unwrap(),
+                    &expected.of(parameter).unwrap(),
+                    parameter.name(),
+                );
             }
         }
     }
@@ -203,9 +203,7 @@ mod tests {
                 let alone = model
                     .game_vectors(&Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap())
                     .unwrap();
-                let [alone, expected] =
-                    [alone, expected.into()].map(|values| host::tensor(values, model.embedding()).unwrap());
-                assert_close(&alone, &expected, "vector");
+                assert_close(&alone, expected, "vector");
             }
         }
     }
@@ -233,8 +231,7 @@ mod tests {
     #[test]
     fn thesis_512_has_the_size_that_the_thesis_implies() {
         let model = model("preset = 'thesis-512'");
-        let weights: usize =
-            model.parameters.all().iter().map(|parameter| parameter.variable.elem_count()).sum();
+        let weights = model.parameters.value_count();
         let teraflops = (6 * 15 * 30 * 32 * model.network.cost().products) as f64 / 1e12;
         assert_eq!((weights / 1_000_000, teraflops.mul_add(10.0, 0.5) as u32), (78, 95));
     }
@@ -243,7 +240,7 @@ mod tests {
     fn games_without_moves_can_be_trained_on() {
         for settings in TINY {
             let empty = Windows::from_parts(Vec::new(), vec![0; 6]).unwrap();
-            assert!(loss_and_gradients(&model(settings), &empty, Backend::Fused).0.is_finite());
+            assert!(loss_and_gradients(&model(settings), &empty, Backend::Cpu).0.is_finite());
         }
     }
 }

@@ -8,10 +8,8 @@ use chessprint_dataset::{
     simulate::Population,
 };
 use chessprint_games::{ClockDetail, Header, Outcome, Side, Span, Turn, Windows};
-use chessprint_models::{
-    Backend,
-    moves::{MoveModel, Sight},
-};
+use chessprint_models::moves::{MoveModel, Sight};
+use chessprint_nn::{Backend, gpu::KernelProfile};
 use chessprint_store::{Place, Seed, Settings, TensorFile, file, misuse, settings};
 use chessprint_trainer::{Batch, Bench, Timing};
 use serde_json::json;
@@ -42,6 +40,10 @@ pub struct Arguments {
     /// In place of timing, write the weights, inputs, outputs, loss and gradients as safetensors
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
+    /// In place of timing, list each GPU kernel of a step with its launches, bytes, FLOPs and time. With
+    /// --device emulated, count them on any machine
+    #[arg(long, conflicts_with_all = ["model", "export"])]
+    profile: bool,
     #[command(flatten)]
     training: Training,
     #[command(flatten)]
@@ -53,7 +55,8 @@ impl Arguments {
         let task = if self.model.is_some() { Task::Moves } else { self.task };
         let (settings, output) =
             (adopt(&task.over(common.layers(&[&self.training, &self.computing])?))?, common.output());
-        let (backend, batch) = (Backend::open(&settings.runtime)?, self.batch(&settings)?);
+        let backend = self.backend(&settings.runtime)?;
+        let batch = self.batch(&settings)?;
         let read = |path: &PathBuf| {
             MoveModel::decode(&Place::parse(path)?.read()?, &path.display().to_string(), backend)
         };
@@ -61,6 +64,9 @@ impl Arguments {
             Bench { settings: &settings, batch: &batch, backend },
             self.model.as_ref().map(read).transpose()?,
         );
+        if self.profile {
+            return print_profile(&bench.profile(self.repeats.into())?, output);
+        }
         if let Some(path) = &self.export {
             let weights =
                 |model: MoveModel| TensorFile { info: (), arrays: model.parameters.save()? }.encode();
@@ -79,6 +85,23 @@ impl Arguments {
                 [format!("{part:<6} {seconds:>9.3} s{rate}{}", if recomputes { ", recomputing" } else { "" })]
             })
         })
+    }
+
+    fn backend(&self, runtime: &settings::Runtime) -> Result<Backend> {
+        if !self.profile {
+            return Backend::open(runtime);
+        }
+        if runtime.plain {
+            misuse!("--profile counts our own kernels, and --plain runs none");
+        }
+        if runtime.device == settings::Device::Emulated {
+            return Backend::counting(runtime.precision);
+        }
+        let backend = Backend::open(runtime)?;
+        if backend.gpu().is_none() {
+            misuse!("--profile needs a GPU: without one, --device emulated gives the counts");
+        }
+        Ok(backend)
     }
 
     /// From the plies to the chances of the legal moves: the whole batch at once, and one position at a time.
@@ -134,6 +157,30 @@ impl Arguments {
             |index: usize| Windows::joined(&all[index * count / shards..(index + 1) * count / shards]);
         Ok(Batch::whole(1, players, (0..shards).map(shard).collect()))
     }
+}
+
+/// A line for each kernel, and for people also their total.
+fn print_profile(kernels: &[KernelProfile], output: Output) -> Result<()> {
+    let line = |&KernelProfile { kernel, launches, bytes, flops, seconds }: &KernelProfile| {
+        let time = seconds.map_or("-".into(), |seconds| format!("{:.3}", 1e3 * seconds));
+        format!(
+            "{kernel:<28} {launches:>8} {:>9.3} {:>9.1} {time:>9}",
+            1e-9 * bytes as f64,
+            1e-9 * flops as f64
+        )
+    };
+    output.say(&format!("{:<28} {:>8} {:>9} {:>9} {:>9}", "kernel", "launches", "GB", "GFLOP", "ms"))?;
+    for profile @ KernelProfile { kernel, launches, bytes, flops, seconds } in kernels {
+        let row = json!({"kernel": kernel, "launches": launches, "bytes": bytes, "flops": flops, "seconds": seconds});
+        output.result(&row, || [line(profile)])?;
+    }
+    output.say(&line(&KernelProfile {
+        kernel: "all",
+        launches: kernels.iter().map(|kernel| kernel.launches).sum(),
+        bytes: kernels.iter().map(|kernel| kernel.bytes).sum(),
+        flops: kernels.iter().map(|kernel| kernel.flops).sum(),
+        seconds: kernels.iter().map(|kernel| kernel.seconds).sum(),
+    }))
 }
 
 /// The task's examples in each readable game. For style, a side needs at least `least` moves.

@@ -1,8 +1,8 @@
 use anyhow::{Result, ensure};
-use chessprint_models::{
+use chessprint_nn::{
     Backend,
-    backend::{self, Opened},
     check::{self, Finding},
+    device::{self, Library, Opened},
 };
 use chessprint_telemetry::counted;
 use serde_json::json;
@@ -18,12 +18,12 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let (settings, output) = (common.settings(&[&self.computing])?, common.output());
-        for (library, version) in backend::libraries() {
+        for Library { name: library, version } in device::libraries() {
             output.result(&json!({"library": library, "version": version}), || {
                 [format!("{library:<12} {}", version.as_deref().unwrap_or("loaded, but gives no version"))]
             })?;
         }
-        let gpus = backend::gpus();
+        let gpus = device::gpus();
         output.result(
             &json!({"gpus": gpus.as_ref().unwrap_or(&0), "reason": gpus.as_ref().err()}),
             || {
@@ -36,10 +36,18 @@ impl Arguments {
         let Opened { backend, description, findings } = Backend::inspect(&settings.runtime)?;
         output.result(&json!({"device": description}), || [format!("device       {description}")])?;
 
-        output.say("\nEach operation's distance from its plain twin, forward and backward:")?;
-        let findings = if backend.gpu().is_some() { findings } else { check::compare(Backend::Fused) };
-        for Finding { op, error, holds } in &findings {
-            let name = format!("{op:?}");
+        if settings.runtime.plain && backend.gpu().is_some() {
+            return output.say("\nWith --plain no kernel is loaded, so none is checked.");
+        }
+        output.say("\nEach operation's distance from its reference form, forward and backward:")?;
+        let fails_at_start_up = findings.iter().any(|finding| !finding.holds);
+        let findings = match backend {
+            _ if fails_at_start_up => findings,
+            Backend::Gpu(_) => check::compare_thoroughly(backend),
+            Backend::Cpu | Backend::Reference => check::compare_thoroughly(Backend::Cpu),
+        };
+        for Finding { kind, error, holds } in &findings {
+            let name = kind.label();
             let row = json!({"operation": name, "holds": holds, "error": error.as_ref().ok(), "failure": error.as_ref().err()});
             let found = error.as_ref().map_or_else(String::clone, |error| format!("{error:.1e}"));
             output.result(&row, || {
@@ -47,7 +55,8 @@ impl Arguments {
             })?;
         }
         let wrong = findings.iter().filter(|finding| !finding.holds).count();
-        let remedy = if backend.gpu().is_some() { "their slower twins will be used" } else { "use --plain" };
+        let remedy =
+            if fails_at_start_up { "their slower reference forms will be used" } else { "use --plain" };
         ensure!(wrong == 0, "{} failed the check: {remedy}", counted(wrong, "operation"));
         Ok(())
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chessprint_analysis::{ModelFile, encoding};
 use chessprint_dataset::Dataset;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::{Run, file};
 use chessprint_telemetry::counted;
 use serde_json::json;
@@ -32,7 +32,7 @@ impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         common.settings(&[])?;
         let (file, dataset) =
-            (ModelFile::of(&Run::open(&self.model)?, Backend::Fused)?, Dataset::open(&self.data)?);
+            (ModelFile::of(&Run::open(&self.model)?, Backend::Cpu)?, Dataset::open(&self.data)?);
         let (games, bytes) = encoding::of_player(&file.model, &dataset, &self.player, self.latest)?;
         file::write(&self.out, &bytes)?;
         common.output().result(&json!({"file": self.out.to_string_lossy(), "games": games}), || {

@@ -8,7 +8,8 @@ use anyhow::Result;
 use chessprint_analysis::{Earlier, Enrolled, Enrolment, Gallery, ModelFile};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_ingest::Ingest;
-use chessprint_models::{Backend, Opening};
+use chessprint_models::Opening;
+use chessprint_nn::Backend;
 use chessprint_store::{
     Place, Run, Settings, Share,
     folder::{self, Kind},

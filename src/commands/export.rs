@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use chessprint_analysis::{Gallery, export};
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_telemetry::counted;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         common.settings(&[])?;
-        let players = export::write(&Gallery::open(&self.gallery, Backend::Fused)?, &self.out)?;
+        let players = export::write(&Gallery::open(&self.gallery, Backend::Cpu)?, &self.out)?;
         common.output().result(&json!({"file": self.out.to_string_lossy(), "players": players}), || {
             [format!("Wrote {} to {}", counted(players, "vector"), self.out.display())]
         })

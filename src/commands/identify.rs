@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use chessprint_analysis::{Answer, Gallery, Match};
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_telemetry::counted;
 
 use crate::{

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use chessprint_analysis::moves::Mimicked;
 use chessprint_dataset::Dataset;
 use chessprint_ingest::Ingest;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::{
     Place, Run,
     folder::{self, Kind},

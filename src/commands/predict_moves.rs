@@ -10,7 +10,8 @@ use chessprint_dataset::{
     pgn::{Played, Record},
 };
 use chessprint_games::{PackedMove, Replay, Side, Timing, Turn, Windows};
-use chessprint_models::{Backend, moves::MoveModel};
+use chessprint_models::moves::MoveModel;
+use chessprint_nn::Backend;
 use chessprint_store::{Place, Run, Settings, Usage, misuse};
 use chessprint_telemetry::counted;
 use serde_json::json;
@@ -67,7 +68,7 @@ impl Mover {
             run.as_ref().map_or_else(|| common.settings(&flags), |run| common.settings_from(run, &flags))?;
         let place = run.as_ref().map_or_else(|| Place::parse(&self.model), Run::finished_model)?;
         let model = MoveModel::decode(&place.read()?, &place.to_string(), Backend::open(&settings.runtime)?)?;
-        let gallery = self.gallery.as_ref().map(|path| Gallery::open(path, Backend::Fused)).transpose()?;
+        let gallery = self.gallery.as_ref().map(|path| Gallery::open(path, Backend::Cpu)).transpose()?;
         let mimicked = run.as_ref().map(Mimicked::read).transpose()?.flatten();
         let cast = Cast::new(&model, gallery.as_ref(), mimicked, &settings.repertoire)?;
         if gallery.is_none() && self.name.as_ref().is_some_and(|name| cast.persona(name).is_none()) {

@@ -4,7 +4,8 @@ use anyhow::Result;
 use chessprint_analysis::{outcome::Curve, report};
 use chessprint_dataset::pgn::{Played, Record};
 use chessprint_games::Side;
-use chessprint_models::{Backend, outcome::OutcomeModel};
+use chessprint_models::outcome::OutcomeModel;
+use chessprint_nn::Backend;
 use chessprint_store::{Run, file, misuse};
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use chessprint_analysis::findings::{
     Unit::{Percent, Plain},
 };
 use chessprint_dataset::Dataset;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::{
     MetricsLog, Run, Settings, file,
     folder::{self, Kind},

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use chessprint_analysis::{Earlier, Enrolment, Gallery, ModelFile};
 use chessprint_dataset::{Dataset, Source, simulate::Population};
 use chessprint_ingest::Ingest;
-use chessprint_models::{Backend, backend};
+use chessprint_nn::{Backend, device};
 use chessprint_store::{
     Run, Seed,
     folder::{self, Kind},
@@ -62,7 +62,7 @@ impl Arguments {
             layers.set("preset", "demo", "a run without sources");
         }
         let settings = adopt(&Task::Style.over(layers.under(given)))?;
-        backend::assign(settings.runtime.device, settings.runtime.workers)?;
+        device::assign(settings.runtime.device, settings.runtime.workers)?;
         let mut sources = Source::resolve(&arguments, &settings.sources)?;
         let out = self
             .out
@@ -113,7 +113,7 @@ impl Arguments {
 
 /// Players whom `enroll --add` has put in the gallery stay, unless the model has changed.
 fn enrol(file: &ModelFile, dataset: &Dataset, folder: &Path, latest: u32) -> Result<()> {
-    let (_claim, found) = (folder::claim(folder, Kind::Gallery)?, Gallery::open(folder, Backend::Fused).ok());
+    let (_claim, found) = (folder::claim(folder, Kind::Gallery)?, Gallery::open(folder, Backend::Cpu).ok());
     let earlier = found.as_ref().filter(|gallery| gallery.takes(file, 0));
     if earlier.is_none() && found.as_ref().is_some_and(|gallery| gallery.players() > dataset.counts().len()) {
         tracing::warn!(

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, bail};
 use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::{Place, Usage, host_name};
 use chessprint_trainer::{Departure, Worker};
 

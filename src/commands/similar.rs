@@ -4,7 +4,7 @@ use anyhow::Result;
 use chessprint_analysis::{Gallery, Match};
 use chessprint_dataset::Source;
 use chessprint_games::PlayerId;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_telemetry::counted;
 use serde_json::json;
 

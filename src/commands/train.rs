@@ -3,7 +3,7 @@ use std::{future::pending, path::Path, sync::Arc};
 use anyhow::Result;
 use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
-use chessprint_models::backend;
+use chessprint_nn::device;
 use chessprint_proto::{Meeting, Token, Wire};
 use chessprint_store::{MetricsLog, Place, Run};
 use chessprint_telemetry::counted;
@@ -44,7 +44,7 @@ impl Arguments {
 /// Trains with the three services that a cluster has, on loopback: two here, and each worker as a child.
 pub fn train(network: &Runtime, data: &Path, out: &Path, recipe: &Recipe, output: Output) -> Result<()> {
     let settings = &recipe.settings;
-    let devices = backend::assign(settings.runtime.device, settings.runtime.workers)?;
+    let devices = device::assign(settings.runtime.device, settings.runtime.workers)?;
     let dataset = Arc::new(Dataset::open(data)?);
     let coordinator = Coordinator::open(recipe.job(&dataset, out)?)?;
     if coordinator.is_finished() {

@@ -3,7 +3,7 @@ use std::{ffi::OsString, path::PathBuf, slice};
 use anyhow::{Context, Result};
 use chessprint_analysis::{Gallery, ModelFile, Profile, Profiler, Verdict};
 use chessprint_dataset::Source;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_store::Run;
 use chessprint_telemetry::counted;
 use serde::Serialize;

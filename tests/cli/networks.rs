@@ -110,7 +110,7 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
 }
 
 #[test]
-fn the_plain_twins_train_the_simulated_players_to_the_same_loss() {
+fn the_reference_forms_train_the_simulated_players_to_the_same_loss() {
     let sandbox = Sandbox::with_dataset();
     let [fused, plain] = [("fused", ""), ("plain", "--plain")].map(|(out, flags)| {
         sandbox.json(&format!("train style --data data --out {out} {TINY} --steps 200 {flags}"));
@@ -131,10 +131,30 @@ fn doctor_checks_every_operation() {
     assert!(
         rows.iter().any(|row| row["device"].as_str().is_some_and(|device| device.starts_with("the CPU")))
     );
-    assert_eq!(
-        rows.iter().filter(|row| row["holds"] == true).count(),
-        chessprint_models::check::Op::ALL.len()
-    );
+    assert_eq!(rows.iter().filter(|row| row["holds"] == true).count(), chessprint_nn::OpKind::ALL.len());
+}
+
+#[test]
+fn a_full_size_step_is_counted_without_a_gpu_and_stays_within_its_budget() {
+    let rows = Sandbox::new().json("bench --preset thesis-512 --profile --device emulated");
+    let total = |key: &str| rows.iter().map(|row| row[key].as_u64().unwrap()).sum::<u64>();
+    assert!(total("launches") <= 1000, "{rows:?}");
+    assert!(total("bytes") <= 70_000_000_000, "{rows:?}");
+    assert!(rows.iter().all(|row| row["seconds"].is_null()));
+
+    // 14,400 boards of 64 squares and 64 channels in bf16 are read once by each of the tower's batch norms.
+    let moments = rows.iter().find(|row| row["kernel"] == "board_moments").unwrap();
+    let bytes_per_launch = moments["bytes"].as_u64().unwrap() / moments["launches"].as_u64().unwrap();
+    assert!(bytes_per_launch >= 14_400 * 64 * 64 * 2, "{moments}");
+}
+
+#[test]
+fn only_a_gpu_is_profiled_and_the_emulated_one_is_for_nothing_else() {
+    let sandbox = Sandbox::new();
+    sandbox.fails("bench --profile --device cpu", 2, &["--device emulated"]);
+    sandbox.fails("bench --profile --device emulated --plain", 2, &["--plain"]);
+    sandbox.fails("bench --device emulated", 2, &["bench --profile"]);
+    sandbox.fails("doctor --device emulated", 2, &["bench --profile"]);
 }
 
 #[test]

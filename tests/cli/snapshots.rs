@@ -111,6 +111,7 @@ fn the_keys_of_each_json_line_are_as_recorded() {
          export gallery --out a.csv
          encode data --model all --out a.safetensors --set preset=compact --player {player}
          bench --repeats 1 {TINY}
+         bench --profile --device emulated {TINY}
          doctor --device cpu
          wait --data data
          completions bash

@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Instant};
 
-use anyhow::Result;
-use chessprint_models::{Backend, Forward, Matrix, Tape, to_array};
-use chessprint_store::{Settings, TensorFile, settings};
+use anyhow::{Context, Result};
+use chessprint_models::Forward;
+use chessprint_nn::{Backend, Gradients, Matrix, Recording, gpu::KernelProfile};
+use chessprint_store::{Array, Settings, TensorFile, settings};
 use rayon::prelude::*;
 
 use crate::{
@@ -47,7 +48,7 @@ impl Bench<'_> {
             for _ in 0..repeats {
                 let began = Instant::now();
                 work()?;
-                self.backend.device().synchronize()?;
+                self.backend.synchronise()?;
                 seconds = seconds.min(began.elapsed().as_secs_f64());
             }
             report(Timing {
@@ -75,13 +76,20 @@ impl Bench<'_> {
             let towers = stager.passes(self.batch).map(|shards| model.network.clone().stage_tower(shards));
             if let Some(towers) = towers.collect::<Result<Option<Vec<_>>>>()? {
                 let tower = |forward: &Forward| {
-                    let mut tape = Tape::recording(self.backend);
-                    let boards = forward(&mut tape)?;
-                    tape.backward(&boards, &boards.read()?, &model.parameters)?;
-                    anyhow::Ok(())
+                    let recording = Recording::new(self.backend);
+                    let boards = forward(recording.tape())?;
+                    recording.backward(
+                        &boards,
+                        &boards.to_tensor()?,
+                        &mut Gradients::zeros(&model.parameters)?,
+                    )
                 };
-                let mut waves =
-                    || towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower));
+                let mut waves = || match self.backend.gpu() {
+                    Some(_) => towers.iter().try_for_each(tower),
+                    None => {
+                        towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower))
+                    }
+                };
                 time("tower", 3 * moves * cost.tower_products, false, &mut waves)?;
             }
             (products, recomputes) = (3 * moves * cost.products, strategy.recomputes);
@@ -94,16 +102,32 @@ impl Bench<'_> {
         })
     }
 
+    /// What one training step launches on a GPU. Of so many steps after the first, it is the fastest.
+    pub fn profile(&self, repeats: usize) -> Result<Vec<KernelProfile>> {
+        let gpu = self.backend.gpu().context("only a GPU launches kernels")?;
+        let mut trainer = Trainer::new(self.settings, &blank_assets, self.backend)?;
+        let staged = trainer.stager().stage(self.batch)?;
+        let mut step = || trainer.step(&staged, std::iter::empty(), &mut Alone).map(drop);
+        // The first step also loads kernels and fills the memory pool.
+        step()?;
+        let profiles = (0..repeats).map(|_| gpu.profile(&mut step)).collect::<Result<Vec<_>>>()?;
+        let seconds =
+            |profile: &[KernelProfile]| profile.iter().filter_map(|kernel| kernel.seconds).sum::<f64>();
+        Ok(profiles.into_iter().min_by(|a, b| seconds(a).total_cmp(&seconds(b))).unwrap_or_default())
+    }
+
     /// A safetensors file of the first weights, the batch, and the outputs, loss and gradients that they give.
     pub fn export(&self) -> Result<Vec<u8>> {
         let task = task::open(self.settings, &blank_assets, self.backend)?;
-        let (mut arrays, staged) =
-            (task.parameters().save()?, Stager::new(task.clone(), self.settings).stage(self.batch)?);
-        let lesson = task.learn(&staged, &mut Alone)?;
-        for (parameter, gradient) in task.parameters().all().iter().zip(&lesson.gradients.0) {
-            arrays.insert(format!("gradient.{}", parameter.name), to_array(gradient)?);
+        let staged = Stager::new(task.clone(), self.settings).stage(self.batch)?;
+        let output = task.learn(&staged, &mut Alone)?;
+        let mut arrays = task.parameters().save()?;
+        for parameter in task.parameters().all() {
+            let gradient =
+                Array { shape: parameter.tensor().dims().into(), values: output.gradients.of(parameter)? };
+            arrays.insert(format!("gradient.{}", parameter.name()), gradient);
         }
-        arrays.insert("loss".into(), to_array(&lesson.figures.narrow(0, 0, 1)?)?);
+        arrays.insert("loss".into(), Array::vector(vec![output.figures(self.backend)?.loss]));
         arrays.extend(task.exhibits(&self.batch.shards, &staged)?);
         TensorFile { info: self.settings.to_toml()?, arrays }.encode()
     }

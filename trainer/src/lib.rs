@@ -1,4 +1,4 @@
-//! The worker: tasks, the loop that runs them, optimisers, and the exchange of gradients.
+//! The worker: tasks, the loop that runs them, and the exchange of gradients.
 
 mod bench;
 mod exchange;
@@ -6,7 +6,6 @@ mod feed;
 mod link;
 mod memory;
 mod moves;
-mod optimiser;
 mod outcome;
 mod patience;
 mod saver;

@@ -23,8 +23,7 @@ impl Strategy {
         if model.parameters.backend().gpu().is_some() {
             return Self { recomputes: passes.len() > 1, width: 1 };
         }
-        let weights: usize =
-            model.parameters.all().iter().map(|parameter| parameter.variable.elem_count()).sum();
+        let weights = model.parameters.value_count();
         let moments = if settings.optimiser.kind == OptimiserKind::AdamW { 2 } else { 1 };
         let moves = passes.iter().map(|pass| pass.moves).max().unwrap_or(0);
         let budget = (settings.runtime.memory_gib * USABLE * f64::from(1 << 30)) as usize / size_of::<f32>();

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_models::{
-    Backend, Forward, Parameters,
+    Forward,
     moves::{Lc0, MoveModel, PlayerVectors, Sight},
 };
+use chessprint_nn::{Backend, Parameters};
 use chessprint_store::{Asset, Seed, Settings};
 use rand::Rng;
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use chessprint_games::Windows;
 use chessprint_models::{
-    Backend, Forward, Parameters,
+    Forward,
     outcome::{self, Case, OutcomeModel, Vocabulary},
 };
+use chessprint_nn::{Backend, Parameters};
 use chessprint_store::{Array, Asset, Seed, Settings, settings::OutcomeNetwork};
 
 use crate::task::{Assets, Batch, Staged, Task};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use chessprint_models::Parameters;
+use chessprint_nn::Parameters;
 use chessprint_store::Array;
 
 const BEST: &str = "best.";

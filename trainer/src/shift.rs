@@ -57,7 +57,7 @@ impl Shift<'_> {
         let held_out =
             steps.clone().filter(validates).flat_map(move |step| (0..parts).map(move |part| (step, part)));
         let mut held_out = self.feed(trainer, held_out, &shards, true);
-        let (mut exchange, mut recent) = (mesh.into_exchange(self.member.backend.device())?, Recent::start());
+        let (mut exchange, mut recent) = (mesh.into_exchange(self.member.backend)?, Recent::start());
         for step in steps {
             let (began, saved) = (Instant::now(), self.term.latest()?.view.saved);
             metrics::BATCHES_READY.set(batches.ready() as f64);

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Mutex};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, Fitting, Forward, Parameters, StyleModel, Tape, ge2e, to_array};
+use chessprint_models::{Fitting, Forward, StyleModel};
+use chessprint_nn::{Backend, Gradients, Parameters, Recording, Tape, Value, ge2e};
 use chessprint_store::{Array, Seed, Settings};
 use chessprint_telemetry::phase;
 use rayon::prelude::*;
@@ -13,13 +14,19 @@ use rayon::prelude::*;
 use crate::{
     exchange::Exchange,
     memory::Strategy,
-    task::{Batch, Lesson, Pass, Staged, Task},
-    tree,
+    task::{Batch, Figures, Pass, Staged, StepOutput, Task},
+    tree::Summation,
 };
 
 pub struct Style {
     pub model: StyleModel,
     settings: Settings,
+}
+
+/// A pass that has gone forward, and is ready to go backward.
+struct RecordedPass {
+    recording: Recording,
+    embeddings: Value,
 }
 
 impl Style {
@@ -44,20 +51,33 @@ impl Style {
 
     /// Keeps nothing for a backward pass.
     fn embed(&self, passes: &[Pass]) -> Result<Tensor> {
-        let embed =
-            |pass: &Pass| Ok((pass.forward)(&mut Tape::forward_only(self.parameters().backend()))?.read()?);
-        Ok(Tensor::cat(&self.each(passes, embed)?, 0)?)
+        let backend = self.parameters().backend();
+        backend.concatenate(
+            &self.each(passes, |pass| (pass.forward)(&Tape::forward_only(backend))?.to_tensor())?,
+        )
+    }
+
+    fn record(&self, pass: &Pass) -> Result<RecordedPass> {
+        let recording = Recording::new(self.parameters().backend());
+        let embeddings = (pass.forward)(recording.tape())?;
+        Ok(RecordedPass { recording, embeddings })
+    }
+
+    /// This worker's embeddings, and unless the strategy is to recompute them, each pass's record.
+    fn forward(&self, passes: &[Pass], strategy: Strategy) -> Result<(Tensor, Vec<RecordedPass>)> {
+        if strategy.recomputes {
+            return Ok((self.embed(passes)?, Vec::new()));
+        }
+        let recorded = self.each(passes, |pass| self.record(pass))?;
+        let embeddings =
+            recorded.iter().map(|pass| pass.embeddings.to_tensor()).collect::<Result<Vec<_>>>()?;
+        Ok((self.parameters().backend().concatenate(&embeddings)?, recorded))
     }
 
     /// Of all the step's embeddings, (games x players, width).
     fn loss(&self, all: &Tensor, players: usize) -> Result<ge2e::Loss> {
-        Ok(ge2e::loss(
-            all,
-            players,
-            &self.model.scale()?,
-            self.settings.loss.reduction,
-            self.parameters().backend(),
-        )?)
+        let scale = self.model.scale().tensor();
+        ge2e::loss(all, players, scale, self.settings.loss.reduction, self.parameters().backend())
     }
 }
 
@@ -70,49 +90,48 @@ impl Task for Style {
         self.model.network.clone().stage(shards, noise)
     }
 
-    fn learn(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson> {
-        let (backend, strategy) =
-            (self.parameters().backend(), Strategy::new(&self.model, passes, &self.settings));
-        let embed = |pass: &Pass, is_recorded: bool| {
-            let mut tape = if is_recorded { Tape::recording(backend) } else { Tape::forward_only(backend) };
-            (pass.forward)(&mut tape).map(|output| (tape, output))
-        };
-        let forward = |pass: &Pass| {
-            let pass = embed(pass, !strategy.recomputes)?;
-            Ok((pass.1.read()?, Mutex::new(Some(pass).filter(|_| !strategy.recomputes))))
-        };
-        let (embeddings, kept): (Vec<_>, Vec<_>) =
-            phase!("forward", self.each(passes, forward))?.into_iter().unzip();
+    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepOutput> {
+        let Staged { share, passes } = staged;
+        let backend = self.parameters().backend();
+        let strategy = Strategy::new(&self.model, passes, &self.settings);
+        let (embeddings, recorded) = phase!("forward", self.forward(passes, strategy))?;
 
         // The loss is over the whole batch, so every worker computes it from everyone's embeddings.
-        let all = phase!("exchange", exchange.gather(Tensor::cat(&embeddings, 0)?, share))?;
+        let all = phase!("exchange", exchange.gather(embeddings, share, backend))?;
         let loss = phase!("loss", self.loss(&all, share.players))?;
 
-        let backward = |index: usize| {
-            let first = share.games.start + passes[..index].iter().map(|pass| pass.games).sum::<usize>();
-            let kept = kept[index].lock().ok().and_then(|mut pass| pass.take());
-            let (tape, output) = kept.map_or_else(|| embed(&passes[index], true), Ok)?;
-            let gradient = loss.of_embeddings.narrow(0, first, passes[index].games)?;
-            let mut gradients = tape.backward(&output, &gradient, self.parameters())?;
-            // The scale is the last parameter, and its gradient counts once.
-            if first == 0 {
-                gradients.0.pop();
-                gradients.0.push(loss.of_scale.copy()?);
+        let recorded: Vec<_> = recorded.into_iter().map(|pass| Mutex::new(Some(pass))).collect();
+        let add_pass = |index: usize, gradients: &mut Gradients| {
+            let first_game = share.games.start + passes[..index].iter().map(|pass| pass.games).sum::<usize>();
+            // The scale's gradient counts once.
+            if first_game == 0 {
+                gradients.add(self.model.scale(), &loss.grad_scale)?;
             }
-            Ok(gradients)
+            let kept = recorded.get(index).and_then(|pass| pass.lock().ok()?.take());
+            let RecordedPass { recording, embeddings } = match kept {
+                Some(pass) => pass,
+                None => self.record(&passes[index])?,
+            };
+            let grad_embeddings = loss.grad_embeddings.narrow(0, first_game, passes[index].games)?;
+            recording.backward(&embeddings, &grad_embeddings, gradients)
         };
-        let sums =
-            phase!("backward", tree::own_sums(share, passes.len(), strategy.width, backend, &backward))?;
-        Ok(Lesson { figures: loss.figures, gradients: phase!("reduce", exchange.sum(sums, share))? })
+        let summation = Summation { staged, backend, width: strategy.width, team: exchange.gpu_team() };
+        let own = phase!("backward", summation.own_sums(|| Gradients::zeros(self.parameters()), add_pass))?;
+        let gradients = phase!("reduce", exchange.sum(own, share))?;
+        Ok(StepOutput { gradients, figures: Some(loss.figures) })
     }
 
-    fn assess(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor> {
-        let all = exchange.gather(self.embed(passes)?, share)?;
-        Ok(self.loss(&all, share.players)?.figures)
+    fn assess(&self, Staged { share, passes }: &Staged, exchange: &mut dyn Exchange) -> Result<Figures> {
+        let backend = self.parameters().backend();
+        let all = exchange.gather(self.embed(passes)?, share, backend)?;
+        Figures::read(&self.loss(&all, share.players)?.figures, backend)
     }
 
     fn exhibits(&self, shards: &[Windows], staged: &Staged) -> Result<BTreeMap<String, Array>> {
-        let mut arrays = BTreeMap::from([("embeddings".into(), to_array(&self.embed(&staged.passes)?)?)]);
+        let embeddings = self.embed(&staged.passes)?;
+        let embeddings =
+            Array { shape: embeddings.dims().into(), values: self.parameters().backend().read(&embeddings)? };
+        let mut arrays = BTreeMap::from([("embeddings".into(), embeddings)]);
         for (shard, windows) in shards.iter().enumerate() {
             let parts = self.model.inputs(windows)?;
             arrays.extend(parts.map(|(part, array)| (format!("shard.{shard}.{part}"), array)));

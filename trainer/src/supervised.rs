@@ -1,52 +1,39 @@
 //! A step of the tasks in which each example has a loss of its own, so that shards need nothing of each other.
 
-use anyhow::{Context, Result};
-use candle_core::Tensor;
-use chessprint_models::{Gradients, Parameters, Tape};
+use anyhow::Result;
+use chessprint_nn::{Gradients, Parameters, Recording, Tape};
 use chessprint_telemetry::phase;
 
 use crate::{
     exchange::Exchange,
-    task::{Lesson, Staged},
-    tree,
+    task::{Figures, Staged, StepOutput},
+    tree::Summation,
 };
 
-/// The mean loss and the accuracy, from the four sums of a [pass](chessprint_models::Forward).
-fn figures(sums: Option<Tensor>) -> Result<Tensor> {
-    let sums = sums.context("a step has no shards")?;
-    Ok(sums.narrow(0, 1, 2)?.broadcast_div(&sums.narrow(0, 3, 1)?.maximum(1.0)?)?)
+pub fn learn(parameters: &Parameters, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepOutput> {
+    let backend = parameters.backend();
+    // Only the first of a pass's four sums is descended.
+    let grad_sums = backend.tensor(vec![1.0 / staged.share.all_games as f32, 0.0, 0.0, 0.0], &[4])?;
+    let add_pass = |index: usize, gradients: &mut Gradients| {
+        let recording = Recording::new(backend);
+        let sums = (staged.passes[index].forward)(recording.tape())?;
+        gradients.add_totals(&sums.to_tensor()?)?;
+        recording.backward(&sums, &grad_sums, gradients)
+    };
+    let summation =
+        Summation { staged, backend, width: 2 * rayon::current_num_threads(), team: exchange.gpu_team() };
+    let own = phase!("backward", summation.own_sums(|| Gradients::zeros(parameters), add_pass))?;
+    let gradients = phase!("reduce", exchange.sum(own, &staged.share))?;
+    Ok(StepOutput { gradients, figures: None })
 }
 
-/// The sums travel as one more gradient, and so are added in the same fixed order.
-pub fn learn(
-    parameters: &Parameters,
-    Staged { share, passes }: &Staged,
-    exchange: &mut dyn Exchange,
-) -> Result<Lesson> {
+pub fn assess(parameters: &Parameters, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Figures> {
     let backend = parameters.backend();
-    let of_sums = Tensor::new(&[1.0 / share.all_games as f32, 0.0, 0.0, 0.0], backend.device())?;
-    let both_ways = |index: usize| {
-        let mut tape = Tape::recording(backend);
-        let sums = (passes[index].forward)(&mut tape)?;
-        let mut gradients = tape.backward(&sums, &of_sums, parameters)?;
-        gradients.0.push(sums.read()?);
-        Ok(gradients)
+    let add_pass = |index: usize, totals: &mut Gradients| {
+        let sums = (staged.passes[index].forward)(&Tape::forward_only(backend))?;
+        totals.add_totals(&sums.to_tensor()?)
     };
-    let width = 2 * rayon::current_num_threads();
-    let own = phase!("backward", tree::own_sums(share, passes.len(), width, backend, &both_ways))?;
-    let mut gradients = phase!("reduce", exchange.sum(own, share))?;
-    Ok(Lesson { figures: figures(gradients.0.pop())?, gradients })
-}
-
-pub fn assess(
-    parameters: &Parameters,
-    Staged { share, passes }: &Staged,
-    exchange: &mut dyn Exchange,
-) -> Result<Tensor> {
-    let backend = parameters.backend();
-    let forward = |index: usize| {
-        Ok(Gradients(vec![(passes[index].forward)(&mut Tape::forward_only(backend))?.read()?]))
-    };
-    let own = tree::own_sums(share, passes.len(), usize::MAX, backend, &forward)?;
-    figures(exchange.sum(own, share)?.0.pop())
+    let summation = Summation { staged, backend, width: usize::MAX, team: None };
+    let own = summation.own_sums(|| Gradients::of_totals(backend), add_pass)?;
+    Figures::of_totals(&exchange.sum(own, &staged.share)?)
 }

@@ -3,7 +3,8 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use anyhow::Result;
 use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, Forward, Gradients, Parameters, outcome::Vocabulary};
+use chessprint_models::{Forward, outcome::Vocabulary};
+use chessprint_nn::{Backend, Gradients, Parameters};
 use chessprint_store::{Array, Asset, Seed, Settings, settings};
 
 use crate::{exchange::Exchange, moves::Moves, outcome::Outcome, style::Style, supervised};
@@ -53,11 +54,41 @@ pub struct Pass {
     pub forward: Forward,
 }
 
-/// What a whole step teaches.
-pub struct Lesson {
-    /// The loss and the accuracy, still on the device.
-    pub figures: Tensor,
+/// What a whole step gives.
+pub struct StepOutput {
     pub gradients: Gradients,
+    /// The loss and the accuracy, still on the device. `None` if they follow from the gradients' totals.
+    pub figures: Option<Tensor>,
+}
+
+/// How well a batch went.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub loss: f32,
+    pub accuracy: f32,
+}
+
+impl Figures {
+    /// From a tensor of the loss and the accuracy. It waits for a GPU.
+    pub fn read(figures: &Tensor, backend: Backend) -> Result<Self> {
+        let values = backend.read(figures)?;
+        Ok(Self { loss: values[0], accuracy: values[1] })
+    }
+
+    /// The means, from the totals of a [pass](Forward)'s four sums. It waits for a GPU.
+    pub fn of_totals(gradients: &Gradients) -> Result<Self> {
+        let [_, loss, hits, examples] = gradients.totals()?;
+        Ok(Self { loss: loss / examples.max(1.0), accuracy: hits / examples.max(1.0) })
+    }
+}
+
+impl StepOutput {
+    pub fn figures(&self, backend: Backend) -> Result<Figures> {
+        match &self.figures {
+            Some(figures) => Figures::read(figures, backend),
+            None => Figures::of_totals(&self.gradients),
+        }
+    }
 }
 
 /// Something to learn. The loop, the optimisers and the checkpoints are the same for every task.
@@ -68,12 +99,12 @@ pub trait Task: Send + Sync {
     fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// This worker's part of a step, joined with the others' through `exchange`. It changes nothing.
-    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Lesson> {
+    fn learn(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<StepOutput> {
         supervised::learn(self.parameters(), staged, exchange)
     }
 
     /// The loss and the accuracy of the whole batch, without learning from it.
-    fn assess(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Tensor> {
+    fn assess(&self, staged: &Staged, exchange: &mut dyn Exchange) -> Result<Figures> {
         supervised::assess(self.parameters(), staged, exchange)
     }
 

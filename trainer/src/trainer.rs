@@ -1,17 +1,15 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
-use candle_core::Tensor;
 use chessprint_games::Windows;
-use chessprint_models::{Backend, backend::if_out_of_memory};
+use chessprint_nn::{Backend, Optimiser, device::if_out_of_memory};
 use chessprint_store::{Array, ModelInfo, Seed, Settings, StepRecord, TensorFile};
 use chessprint_telemetry::{phase, traces};
 
 use crate::{
     exchange::Exchange,
-    optimiser::Optimiser,
     patience::Patience,
-    task::{self, Assets, Batch, Lesson, Pass, Staged, Task},
+    task::{self, Assets, Batch, Figures, Pass, Staged, StepOutput, Task},
 };
 
 const LESS_AT_ONCE: &str =
@@ -78,7 +76,7 @@ impl Trainer {
     pub fn new(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Self> {
         let make = || {
             let task = task::open(settings, assets, backend)?;
-            let optimiser = Optimiser::new(&settings.optimiser, task.parameters().all(), backend)?;
+            let optimiser = Optimiser::new(&settings.optimiser, task.parameters())?;
             let patience = Patience::new(settings.validate.patience);
             Ok(Self {
                 stager: Stager::new(task, settings),
@@ -105,7 +103,7 @@ impl Trainer {
         parameters.load(&mut arrays)?;
         if step > 0 {
             ensure!(info.step == step, "the starting state is of step {}, and not of step {step}", info.step);
-            self.optimiser.load(parameters.all(), &mut arrays)?;
+            self.optimiser.load(&mut arrays)?;
             self.patience.load(arrays)?;
         }
         self.step = step;
@@ -124,28 +122,40 @@ impl Trainer {
         held_out: impl Iterator<Item = Result<Staged>>,
         exchange: &mut dyn Exchange,
     ) -> Result<StepRecord> {
-        let (began, step, task) = (Instant::now(), self.step + 1, &self.stager.task);
-        let (validation_loss, validation_accuracy) = self.validate(held_out, exchange)?.unzip();
-        let rate = self.settings.learning_rate(step);
-        let mut update = |Lesson { figures, gradients }| {
-            let (parameters, shards) = (task.parameters().all(), staged.share.all_shards);
-            validation_loss.map_or(Ok(()), |loss| self.patience.note(loss, task.parameters()))?;
-            let squared_norm = self.optimiser.step(parameters, &gradients, shards, step, rate)?;
-            // The one place where the host waits for a GPU.
-            Ok(Tensor::cat(&[figures, squared_norm], 0)?.to_vec1::<f32>()?)
-        };
-        let figures = task.learn(staged, exchange).and_then(|lesson| phase!("update", update(lesson)));
-        let figures = figures.map_err(if_out_of_memory(LESS_AT_ONCE))?;
+        let began = Instant::now();
+        let step = self.step + 1;
+        let advice = if_out_of_memory(LESS_AT_ONCE);
+        let validation = self.validate(held_out, exchange).map_err(&advice)?;
+        let output = self.stager.task.learn(staged, exchange).map_err(&advice)?;
+        let record = phase!("update", self.update(step, &output, staged.share.all_shards, validation))
+            .map_err(&advice)?;
         self.step = step;
+        Ok(StepRecord { seconds: began.elapsed().as_secs_f32(), ..record })
+    }
+
+    /// This is where the host waits for a GPU.
+    fn update(
+        &mut self,
+        step: u64,
+        output: &StepOutput,
+        shards: usize,
+        validation: Option<Figures>,
+    ) -> Result<StepRecord> {
+        let parameters = self.stager.task.parameters();
+        if let Some(validation) = validation {
+            self.patience.note(validation.loss, parameters)?;
+        }
+        let learning_rate = self.settings.learning_rate(step);
+        let gradient_norm = self.optimiser.step(&output.gradients, shards, step, learning_rate)?;
+        let Figures { loss, accuracy } = output.figures(parameters.backend())?;
         Ok(StepRecord {
             step,
-            loss: figures[0],
-            accuracy: figures[1],
-            gradient_norm: figures[2].sqrt(),
-            learning_rate: rate as f32,
-            seconds: began.elapsed().as_secs_f32(),
-            validation_loss,
-            validation_accuracy,
+            loss,
+            accuracy,
+            gradient_norm,
+            learning_rate: learning_rate as f32,
+            validation_loss: validation.map(|figures| figures.loss),
+            validation_accuracy: validation.map(|figures| figures.accuracy),
             ..StepRecord::default()
         })
     }
@@ -155,21 +165,23 @@ impl Trainer {
         &self,
         batches: impl Iterator<Item = Result<Staged>>,
         exchange: &mut dyn Exchange,
-    ) -> Result<Option<(f32, f32)>> {
-        let (mut loss, mut accuracy, mut count) = (0.0, 0.0, 0.0);
+    ) -> Result<Option<Figures>> {
+        let mut sum = Figures { loss: 0.0, accuracy: 0.0 };
+        let mut count = 0.0;
         for staged in batches {
-            let figures = phase!("validate", self.stager.task.assess(&staged?, exchange));
-            let figures: Vec<f32> = figures.map_err(if_out_of_memory(LESS_AT_ONCE))?.to_vec1()?;
-            (loss, accuracy, count) = (loss + figures[0], accuracy + figures[1], count + 1.0);
+            let figures = phase!("validate", self.stager.task.assess(&staged?, exchange))?;
+            sum.loss += figures.loss;
+            sum.accuracy += figures.accuracy;
+            count += 1.0;
         }
-        Ok((count > 0.0).then_some((loss / count, accuracy / count)))
+        Ok((count > 0.0).then_some(Figures { loss: sum.loss / count, accuracy: sum.accuracy / count }))
     }
 
     /// A copy of the weights, the optimiser's state and the step. Encoded, it is a checkpoint.
     pub fn snapshot(&self) -> Result<TensorFile<ModelInfo>> {
         let parameters = self.stager.task.parameters();
         let mut arrays = parameters.save()?;
-        arrays.append(&mut self.optimiser.save(parameters.all())?);
+        arrays.append(&mut self.optimiser.save()?);
         arrays.extend(self.patience.save());
         Ok(self.file(arrays))
     }

@@ -1,12 +1,12 @@
 //! The one order in which shards' gradients are summed.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use anyhow::Result;
-use chessprint_models::{Backend, Gradients};
+use chessprint_nn::{Backend, Gradients, gpu::AllReduce};
 use rayon::prelude::*;
 
-use crate::task::Share;
+use crate::task::Staged;
 
 /// Sums `leaf` over `shards` along a binary tree whose left branches are full.
 ///
@@ -27,21 +27,47 @@ pub fn sum<T: Send>(
     add(left?, right?)
 }
 
-/// What a worker brings to the exchange: the sum of each of its subtrees, or on a GPU of all its passes.
-pub fn own_sums(
-    share: &Share,
-    passes: usize,
-    width: usize,
-    backend: Backend,
-    pass: &(impl Fn(usize) -> Result<Gradients> + Sync),
-) -> Result<Vec<Gradients>> {
-    let add = |sum: Gradients, term| Ok(sum.plus(&term, backend)?);
-    if backend.gpu().is_some() {
-        return sum(0..passes, 1, pass, &add).map(|sum| vec![sum]);
+/// How a worker adds up its own passes.
+pub struct Summation<'a> {
+    pub staged: &'a Staged,
+    pub backend: Backend,
+    /// On the CPU, the most passes that are worked on at once.
+    pub width: usize,
+    /// The GPUs whose sum may begin during the last pass.
+    pub team: Option<Arc<dyn AllReduce>>,
+}
+
+impl Summation<'_> {
+    /// What the worker brings to the exchange: the sum of each of its subtrees, or on a GPU of all its passes.
+    pub fn own_sums(
+        &self,
+        zeros: impl Fn() -> Result<Gradients> + Sync,
+        add_pass: impl Fn(usize, &mut Gradients) -> Result<()> + Sync,
+    ) -> Result<Vec<Gradients>> {
+        let Staged { share, passes } = self.staged;
+        if self.backend.gpu().is_some() {
+            let mut gradients = zeros()?;
+            for index in 0..passes.len() {
+                if let Some(team) = &self.team
+                    && index + 1 == passes.len()
+                {
+                    gradients.all_reduce_during_backward(team.clone());
+                }
+                add_pass(index, &mut gradients)?;
+            }
+            return Ok(vec![gradients]);
+        }
+
+        let leaf = |shard: usize| {
+            let mut gradients = zeros()?;
+            add_pass(shard - share.shards.start, &mut gradients)?;
+            Ok(gradients)
+        };
+        let subtrees_in_a_task = if passes.len() <= self.width { 1 } else { usize::MAX };
+        let subtrees =
+            subtrees(&share.shards, 0..share.all_shards).into_par_iter().with_min_len(subtrees_in_a_task);
+        subtrees.map(|shards| sum(shards, self.width, &leaf, &Gradients::plus)).collect()
     }
-    let (first, subtrees) = (share.shards.start, subtrees(&share.shards, 0..share.all_shards));
-    let subtrees = subtrees.into_par_iter().with_min_len(if passes <= width { 1 } else { usize::MAX });
-    subtrees.map(|shards| sum(shards.start - first..shards.end - first, width, pass, &add)).collect()
 }
 
 pub fn branches(shards: &Range<usize>) -> [Range<usize>; 2] {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use candle_core::DeviceLocation;
-use chessprint_models::Backend;
+use chessprint_nn::Backend;
 use chessprint_proto::{
     Dialler, MAX_MESSAGE, Meeting, Pages, Wire,
     v1::{self, Activity, Phase, worker_server::WorkerServer},

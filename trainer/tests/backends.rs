@@ -9,7 +9,8 @@ use chessprint_dataset::{
     simulate::Population,
 };
 use chessprint_games::{ClockDetail, Header, Side, Span, Windows};
-use chessprint_models::{Backend, StyleModel, gpu::emulator::Emulator};
+use chessprint_models::StyleModel;
+use chessprint_nn::{Backend, gpu::emulator::Emulator};
 use chessprint_store::{Seed, Settings, StepRecord, Usage};
 use chessprint_trainer::{Alone, Batch, Trainer, blank_assets};
 
@@ -19,7 +20,7 @@ const THESIS: &str = "schedule.warmup = 0\noptimiser = { kind = 'sgd', learning_
                       filters = 8\nsqueeze_ratio = 2\nmove_width = 12\nwidth = 16\nlayers = 1\nheads = 2\nhead_size = 8\nmlp = 20";
 
 fn emulated(real: DType, largest: usize) -> Backend {
-    let (backend, findings) = Backend::checked(Emulator::new(real, largest).unwrap(), real);
+    let (backend, findings) = Backend::checked(Emulator::new(real, largest).unwrap(), real).unwrap();
     assert!(findings.iter().all(|finding| finding.holds));
     backend
 }
@@ -62,13 +63,13 @@ fn every_backend_follows_the_same_losses() {
             (1..=6).map(|number| step(&mut trainer, number).unwrap()).collect::<Vec<_>>()
         };
         let (expected, in_two_passes) =
-            (train(settings, Backend::Fused), format!("runtime.shards_per_pass = 2\n{settings}"));
+            (train(settings, Backend::Cpu), format!("runtime.shards_per_pass = 2\n{settings}"));
         assert!(expected[5].loss < 0.9 * expected[0].loss);
         for (name, found, allowed) in [
-            ("plain", train(settings, Backend::Plain), 1e-3),
+            ("reference", train(settings, Backend::Reference), 1e-3),
             ("kernels", train(settings, *F32), 1e-3),
             ("kernels in two passes", train(&in_two_passes, *F32), 1e-3),
-            ("twins on a GPU", train(settings, BF16.plain()), 1e-3),
+            ("reference forms on a GPU", train(settings, BF16.with_reference_forms()), 1e-3),
             ("bf16", train(settings, *BF16), 5e-2),
         ] {
             let is_near = |found: f32, expected: f32| (found - expected).abs() < allowed * expected.max(1.0);
@@ -86,7 +87,7 @@ fn every_backend_follows_the_same_losses() {
 
 #[test]
 fn checkpoints_and_models_move_between_devices() {
-    let (mut on_gpu, mut on_cpu) = (trainer(THESIS, *F32), trainer(THESIS, Backend::Fused));
+    let (mut on_gpu, mut on_cpu) = (trainer(THESIS, *F32), trainer(THESIS, Backend::Cpu));
     step(&mut on_gpu, 1).unwrap();
     on_cpu.restore(&on_gpu.snapshot().unwrap().encode().unwrap(), 1).unwrap();
     for trainer in [&mut on_gpu, &mut on_cpu] {
@@ -98,9 +99,9 @@ fn checkpoints_and_models_move_between_devices() {
             StyleModel::decode(&trainer.snapshot().unwrap().encode().unwrap(), "model", backend).unwrap();
         model.game_vectors(&Windows::joined(&batch(1).shards)).unwrap()
     };
-    let expected = vectors(&on_cpu, Backend::Fused);
+    let expected = vectors(&on_cpu, Backend::Cpu);
     for (found, allowed) in [
-        (vectors(&on_gpu, Backend::Fused), 1e-3),
+        (vectors(&on_gpu, Backend::Cpu), 1e-3),
         (vectors(&on_cpu, *F32), 1e-5),
         (vectors(&on_cpu, *BF16), 2e-2),
     ] {
@@ -110,11 +111,17 @@ fn checkpoints_and_models_move_between_devices() {
 
 #[test]
 fn running_out_of_memory_names_the_setting_that_cures_it() {
-    // The first convolution's patches are the largest tensor: 27,648 values for each move.
-    let small = emulated(DType::F32, 800_000);
-    let error = step(&mut trainer(THESIS, small), 1).unwrap_err();
-    assert!(error.is::<Usage>() && error.to_string().contains("runtime.shards_per_pass"), "{error}");
-    step(&mut trainer(&format!("runtime.shards_per_pass = 1\n{THESIS}"), small), 1).unwrap();
+    // The planes are the largest tensor: 3,072 values for each of about 540 moves.
+    let small = emulated(DType::F32, 1_000_000);
+    let large = Batch::whole(1, 4, vec![batch(1).shards; 10].concat());
+    let try_step = |shards_per_pass: usize| {
+        let mut trainer = trainer(&format!("runtime.shards_per_pass = {shards_per_pass}\n{THESIS}"), small);
+        trainer.step(&trainer.stager().stage(&large)?, std::iter::empty(), &mut Alone)
+    };
+    let error = try_step(30).unwrap_err();
+    assert!(error.is::<Usage>(), "{error}");
+    assert!(error.to_string().contains("runtime.shards_per_pass"), "{error}");
+    try_step(10).unwrap();
 }
 
 #[test]
@@ -138,9 +145,9 @@ fn every_backend_follows_the_same_losses_in_the_other_tasks() {
             let staged = trainer.stager().stage(&Batch::whole(1, 0, shards.clone())).unwrap();
             [(); 5].map(|()| trainer.step(&staged, std::iter::empty(), &mut Alone).unwrap().loss)
         };
-        let expected = train(Backend::Fused);
+        let expected = train(Backend::Cpu);
         assert!(expected[4] < expected[0] - 0.005, "{task} {preset}: {expected:?}");
-        for (backend, allowed) in [(Backend::Plain, 1e-3), (*F32, 1e-3), (*BF16, 5e-2)] {
+        for (backend, allowed) in [(Backend::Reference, 1e-3), (*F32, 1e-3), (*BF16, 5e-2)] {
             let found = train(backend);
             let is_close =
                 found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < allowed);

@@ -3,7 +3,7 @@
 //! A draw is an order of all the players, and its pools are the first so many. A query is right in a pool that ends
 //! before its first rival, so one number for each draw settles every size.
 
-use chessprint_models::vectorised;
+use chessprint_nn::vectorised;
 use chessprint_store::Seed;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};

@@ -4,8 +4,9 @@
 
 use anyhow::Result;
 use chessprint_games::PackedMove;
-use chessprint_models::{
-    Evidence, Matrix,
+use chessprint_models::Evidence;
+use chessprint_nn::{
+    Matrix,
     simd::{add_scaled, dot},
     vectorised,
 };

@@ -1,7 +1,8 @@
 //! Forecasts that never see the board.
 
 use chessprint_games::{Header, Side};
-use chessprint_models::{outcome::Chances, simd::softmax};
+use chessprint_models::outcome::Chances;
+use chessprint_nn::simd::softmax;
 
 /// The games that are fitted on, and the rounds of descent.
 const GAMES: usize = 50_000;

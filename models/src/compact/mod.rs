@@ -7,21 +7,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chessprint_games::{Timing, Windows};
+use chessprint_nn::{
+    Activation, Backend, Init, Lookup, LookupTerms, Parameter, Parameters, Segments, Tape, Value,
+    layers::{LayerNorm, Linear},
+};
 use chessprint_store::{Array, Seed, settings};
 use rand::Rng;
 use rayon::prelude::*;
 
 use self::features::{DROPPED, ENTRIES, FEATURES};
 use crate::{
-    Backend, Opening, Parameters, Tape, Value,
-    layers::{LayerNorm, Linear},
+    Opening,
     network::{Cost, Forward, Network},
-    ops::{Activation, Lookup, MeanPool, Runs, Words},
-    parameters::Start,
 };
 
 pub struct Compact {
-    table: Value,
+    table: Parameter,
     norm: LayerNorm,
     reader: Linear,
     projection: Linear,
@@ -33,7 +34,7 @@ impl Compact {
     pub fn new(parameters: &mut Parameters, settings: &settings::Model) -> Result<Self> {
         let settings::Compact { width, hidden, phases, .. } = &settings.compact;
         Ok(Self {
-            table: parameters.add("features.weight", &[ENTRIES, *width], Start::Normal(0.1))?,
+            table: parameters.add("features.weight", &[ENTRIES, *width], Init::Normal(0.1))?,
             norm: LayerNorm::new(parameters, "norm", *width)?,
             reader: Linear::new(parameters, "reader", *width, *hidden, Activation::Relu)?,
             projection: Linear::new(
@@ -41,7 +42,7 @@ impl Compact {
                 "projection",
                 (phases.len() + 1) * hidden,
                 settings.embedding,
-                Activation::None,
+                Activation::Identity,
             )?,
             settings: settings.clone(),
             backend: parameters.backend(),
@@ -92,13 +93,11 @@ impl Compact {
         (kept, moves)
     }
 
-    fn embed(&self, tape: &mut Tape, entries: &Words, phases: &Runs) -> Result<Value> {
-        let moves =
-            tape.apply(Lookup::new(entries.clone(), FEATURES, self.settings.compact.width), [&self.table])?; // (moves, width)
-        let moves = self.norm.forward(tape, &moves)?;
-        let moves = self.reader.forward(tape, &moves)?; // (moves, hidden)
-        let phases = tape.apply(MeanPool(phases.clone()), [&moves])?; // (games x phases, hidden)
-        self.projection.forward(tape, &phases) // (games, embedding)
+    fn embed(&self, tape: &Tape, features: &Lookup, phases: &Segments) -> Result<Value> {
+        let moves = tape.parameter(&self.table).lookup(features)?; // (moves, width)
+        let moves = self.reader.forward(&self.norm.forward(&moves)?)?; // (moves, hidden)
+        let phases = moves.mean_pool(phases)?; // (games x phases, hidden)
+        self.projection.forward(&phases) // (games, embedding)
     }
 }
 
@@ -106,9 +105,10 @@ impl Network for Compact {
     fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         let of_shard = |(shard, windows)| self.entries(windows, noise.map(|seeds| seeds[shard]));
         let (entries, moves): (Vec<_>, Vec<_>) = shards.par_iter().enumerate().map(of_shard).unzip();
-        let (entries, phases) =
-            (Words::new(entries.concat(), self.backend)?, Runs::new(moves.concat(), self.backend)?);
-        Ok(Box::new(move |tape| self.embed(tape, &entries, &phases)))
+        let features = LookupTerms::new(entries.concat(), FEATURES, self.settings.compact.width);
+        let features = features.stage(noise.is_some(), self.backend)?;
+        let phases = Segments::new(moves.concat(), self.backend)?;
+        Ok(Box::new(move |tape| self.embed(tape, &features, &phases)))
     }
 
     fn inputs(&self, windows: &Windows) -> Result<Array> {

@@ -2,16 +2,13 @@
 
 use anyhow::Result;
 use chessprint_games::{PackedMove, Turn, planes::Plane, policy};
+use chessprint_nn::{Backend, InputRows, Lookup, LookupTerms, SQUARES, Segments};
 use chessprint_store::settings::{self, MovesNetwork};
 use rayon::prelude::*;
 use shakmaty::{Move, MoveList, Position};
 
 use super::features::{self, GLANCE, OCCASION, RATINGS};
-use crate::{
-    Backend,
-    ops::{Lookup, Numbers, Planes, Runs, Words},
-    tower::Boards,
-};
+use crate::tower::{Boards, stage_planes};
 
 /// A player's unit vector is given at this length, so that its numbers are not lost among the other inputs.
 const VECTOR_LENGTH: f32 = 4.0;
@@ -30,12 +27,14 @@ pub struct Sight<'a> {
 /// Some positions on the device.
 pub struct Inputs {
     pub boards: Boards,
+    /// Each board's squares.
+    pub by_board: Segments,
     /// The ratings, and then the player's vector.
-    pub player: Numbers,
+    pub player: InputRows,
     pub occasion: Lookup,
     /// Each position's legal moves, as the mover sees them.
     pub legal: Vec<MoveList>,
-    pub options: Runs,
+    pub options: Segments,
     /// Finds each legal move among the outputs of the network's own policy.
     pub places: Lookup,
     /// Finds its two squares.
@@ -71,11 +70,12 @@ fn encode(Sight { plies, ratings, .. }: &Sight<'_>, model: &settings::Model, gla
 }
 
 impl Inputs {
-    /// With `own_statistics` each shard is a batch-norm group.
+    /// With `glances`, also the facts about each legal move.
     pub fn new(
         shards: &[Vec<Sight<'_>>],
         model: &settings::Model,
-        [own_statistics, glances]: [bool; 2],
+        is_training: bool,
+        glances: bool,
         backend: Backend,
     ) -> Result<Self> {
         let (sights, settings) = (shards.concat(), &model.moves);
@@ -83,7 +83,7 @@ impl Inputs {
             sights.par_iter().with_min_len(64).map(|sight| encode(sight, model, glances)).collect();
         let (count, width) = (features::plane_count(settings.network), player_width(model));
         let planes = encoded.iter().flat_map(|one| &one.planes).copied();
-        let planes = Planes::new(planes, count, count.next_multiple_of(8), backend)?;
+        let planes = stage_planes(planes, count, count.next_multiple_of(8), backend)?;
         let player = sights.iter().flat_map(|sight| {
             let vector = sight.vector.into_iter().flatten().map(|value| VECTOR_LENGTH * value);
             features::ratings(sight.ratings)
@@ -107,7 +107,9 @@ impl Inputs {
             [2 * square(board, policy::origin(played)), 2 * square(board, played.to()) + 1]
         });
         let lookup =
-            |indices, group, width| anyhow::Ok(Lookup::new(Words::new(indices, backend)?, group, width));
+            |indices, per_row, width| LookupTerms::new(indices, per_row, width).stage(is_training, backend);
+        // A base keeps the statistics that it was trained with.
+        let own_statistics = is_training && settings.network != MovesNetwork::Lc0;
         Ok(Self {
             boards: Boards::new(
                 planes,
@@ -115,13 +117,14 @@ impl Inputs {
                 own_statistics,
                 backend,
             )?,
-            player: Numbers { bits: Words::of_floats(player.collect(), backend)?, width },
+            by_board: Segments::new(vec![SQUARES as u32; sights.len()], backend)?,
+            player: InputRows::new(player.collect(), width, backend)?,
             occasion: lookup(
                 encoded.iter().flat_map(|one| one.occasion).collect(),
                 OCCASION,
                 settings.context,
             )?,
-            options: Runs::new(encoded.iter().map(|one| one.legal.len() as u32), backend)?,
+            options: Segments::new(encoded.iter().map(|one| one.legal.len() as u32), backend)?,
             places: lookup(moves().map(|played| place(played) as u32).collect(), 1, 1)?,
             ends: lookup(ends.map(|end| end as u32).collect(), 2, settings.move_width)?,
             glances: lookup(

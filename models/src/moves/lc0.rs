@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, io::Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use chessprint_games::policy;
+use chessprint_nn::Parameters;
 use chessprint_store::{
     file,
     settings::{self, MovesNetwork},
@@ -12,7 +13,6 @@ use flate2::read::MultiGzDecoder;
 use prost::Message;
 
 use super::features::plane_count;
-use crate::Parameters;
 
 const MAGIC: u32 = 0x1c0;
 const GZIP: [u8; 2] = [0x1f, 0x8b];

@@ -10,18 +10,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chessprint_games::PackedMove;
+use chessprint_nn::{
+    Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments, Tape, simd::softmax,
+};
 use chessprint_store::{
     ModelInfo, Seed, Settings, TensorFile,
-    settings::{self, MovesNetwork, Task},
+    settings::{self, Task},
 };
 
 use self::{inputs::Inputs, network::Network};
 pub use self::{inputs::Sight, lc0::Lc0, vectors::PlayerVectors};
-use crate::{
-    Backend, Forward, Parameters, Tape,
-    ops::{Add, Choice, Runs, Words},
-    simd::softmax,
-};
+use crate::Forward;
 
 /// A network from a position, and perhaps who is to move, to the chance of each legal move.
 pub struct MoveModel {
@@ -71,12 +70,11 @@ impl MoveModel {
     }
 
     fn inputs(&self, shards: &[Vec<Sight<'_>>], is_training: bool) -> Result<Inputs> {
-        // A base keeps the statistics that it was trained with.
-        let own_statistics = is_training && self.settings.moves.network != MovesNetwork::Lc0;
         Inputs::new(
             shards,
             &self.settings,
-            [own_statistics, self.network.reads_glances()],
+            is_training,
+            self.network.reads_glances(),
             self.parameters.backend(),
         )
     }
@@ -90,32 +88,34 @@ impl MoveModel {
         outcome_weight: f32,
         is_training: bool,
     ) -> Result<Forward> {
-        let (inputs, backend, network) =
-            (self.inputs(shards, is_training)?, self.parameters.backend(), self.network.clone());
-        let targets = Words::new(inputs.targets(shards), backend)?;
-        let of_moves = Choice { options: inputs.options.clone(), targets, weight: 1.0, is_counted: true };
-        let (options, targets) =
-            (Runs::new(outcomes.iter().map(|_| 3), backend)?, Words::new(outcomes, backend)?);
-        let of_outcomes = Choice { options, targets, weight: outcome_weight, is_counted: false };
+        let inputs = self.inputs(shards, is_training)?;
+        let backend = self.parameters.backend();
+        let move_loss = CrossEntropy {
+            classes: inputs.options.clone(),
+            targets: IndexBuffer::new(inputs.targets(shards), backend)?,
+            weight: 1.0,
+            is_counted: true,
+        };
+        let outcome_loss = CrossEntropy {
+            classes: Segments::new(vec![3; outcomes.len()], backend)?,
+            targets: IndexBuffer::new(outcomes, backend)?,
+            weight: outcome_weight,
+            is_counted: false,
+        };
+        let network = self.network.clone();
         Ok(Box::new(move |tape| {
             let squares = network.squares(tape, &inputs)?;
-            let (moves, outcomes) =
-                (network.policy(tape, &inputs, &squares)?, network.outcome(tape, &inputs, &squares)?);
-            let sums =
-                [tape.apply(of_moves.clone(), [&moves])?, tape.apply(of_outcomes.clone(), [&outcomes])?];
-            Ok(tape.apply(Add, sums.each_ref())?)
+            let moves = network.policy(&squares, &inputs)?;
+            let outcomes = network.outcome(&squares, &inputs)?;
+            moves.cross_entropy(&move_loss)?.add(&outcomes.cross_entropy(&outcome_loss)?)
         }))
     }
 
     /// Each position's legal moves, as on the real board, with their chances. After this the weights must not change.
     pub fn predict(&self, sights: &[Sight<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
-        self.parameters.backend().in_batches(sights, [24, 4096], |sights| {
+        self.parameters.backend().in_batches(sights, BatchSizes { cpu: 24, gpu: 4096 }, |sights| {
             let inputs = self.inputs(&[sights.into()], false)?;
-            let logits = |tape: &mut Tape| {
-                self.network
-                    .squares(tape, &inputs)
-                    .and_then(|squares| self.network.policy(tape, &inputs, &squares))
-            };
+            let logits = |tape: &Tape| self.network.policy(&self.network.squares(tape, &inputs)?, &inputs);
             let is_empty = inputs.legal.iter().all(|legal| legal.is_empty());
             let mut chances = if is_empty { Vec::new() } else { self.parameters.backend().infer(logits)? };
             let of_position =

@@ -6,21 +6,16 @@
 //! | `compact` | Every block of the tower | Pairs |
 //! | `lc0` | Every block of the tower | lc0's own planes, plus pairs |
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use chessprint_games::policy;
+use chessprint_nn::{Activation, Init, Parameter, Parameters, Tape, Value, layers::Linear};
 use chessprint_store::settings::{self, MovesNetwork};
 
 use super::{
     features::{GLANCE_ENTRIES, OCCASION_ENTRIES, plane_count},
     inputs::{Inputs, player_width},
 };
-use crate::{
-    Parameters, Tape, Value,
-    layers::{ConvolutionBlock, Linear},
-    ops::{Activation, Add, Relu, Swish, Tanh},
-    parameters::Start,
-    tower::{Sizes, Tower},
-};
+use crate::tower::{ConvolutionBlock, Sizes, Tower};
 
 /// The width of the layer that judges who will win.
 const JUDGE: usize = 32;
@@ -37,13 +32,13 @@ pub struct Network {
 /// The player's vector, the ratings and the clocks, as one vector.
 struct Context {
     player: Linear,
-    occasion: Value,
+    occasion: Parameter,
 }
 
 /// Reads each legal move from its two squares and a few facts about it.
 struct Pairs {
     ends: Linear,
-    glances: Value,
+    glances: Parameter,
     logit: Linear,
 }
 
@@ -51,7 +46,7 @@ struct Pairs {
 struct Dense {
     player: Linear,
     layers: Vec<Linear>,
-    activation: settings::Activation,
+    activation: Activation,
 }
 
 impl Network {
@@ -61,9 +56,7 @@ impl Network {
             model.moves;
         let (is_thesis, planes) = (network == MovesNetwork::Thesis, plane_count(network));
         let context = Some(context).filter(|_| !is_bare && !is_thesis);
-        let policy = |parameters| {
-            ConvolutionBlock::new(parameters, "policy", head_filters, policy::PLANES, Activation::None)
-        };
+        let policy = |parameters| ConvolutionBlock::new(parameters, "policy", head_filters, policy::PLANES);
         Ok(Self {
             context: context.map(|width| Context::new(parameters, player_width(model), width)).transpose()?,
             tower: Tower::new(
@@ -77,7 +70,7 @@ impl Network {
             dense: is_thesis.then(|| Dense::new(parameters, model)).transpose()?,
             judge: [
                 Linear::new(parameters, "judge.hidden", head_filters, JUDGE, Activation::Relu)?,
-                Linear::silent(parameters, "judge.logits", JUDGE, 3)?,
+                Linear::zeros(parameters, "judge.logits", JUDGE, 3)?,
             ],
         })
     }
@@ -87,95 +80,94 @@ impl Network {
     }
 
     /// (positions x 64, head_filters)
-    pub fn squares(&self, tape: &mut Tape, inputs: &Inputs) -> Result<Value> {
+    pub fn squares(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
         let context = self.context.as_ref().map(|context| context.forward(tape, inputs)).transpose()?;
         self.tower.forward(tape, &inputs.boards, context.as_ref())
     }
 
     /// (legal moves, 1)
-    pub fn policy(&self, tape: &mut Tape, inputs: &Inputs, squares: &Value) -> Result<Value> {
-        let all = match (&self.planes, &self.dense) {
-            (Some(planes), _) => Some(planes.forward(tape, squares, &inputs.boards.statistics)?),
-            (_, dense) => dense.as_ref().map(|dense| dense.forward(tape, inputs, squares)).transpose()?,
+    pub fn policy(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let of_all_moves = match (&self.planes, &self.dense) {
+            (Some(planes), _) => Some(planes.forward(squares, &inputs.boards.groups)?),
+            (None, Some(dense)) => Some(dense.forward(squares, inputs)?),
+            (None, None) => None,
         };
-        let own = all.map(|all| tape.apply(inputs.places.clone(), [&all])).transpose()?;
-        match (own, self.pairs.as_ref().map(|pairs| pairs.forward(tape, inputs, squares)).transpose()?) {
-            (Some(own), Some(pairs)) => Ok(tape.apply(Add, [&own, &pairs])?),
-            (own, pairs) => own.or(pairs).ok_or_else(|| anyhow::anyhow!("the network has no head")),
+        let of_legal_moves = of_all_moves.map(|logits| logits.lookup(&inputs.places)).transpose()?;
+        let of_pairs = self.pairs.as_ref().map(|pairs| pairs.forward(squares, inputs)).transpose()?;
+        match (of_legal_moves, of_pairs) {
+            (Some(first), Some(second)) => first.add(&second),
+            (Some(only), None) | (None, Some(only)) => Ok(only),
+            (None, None) => bail!("the network has no head"),
         }
     }
 
     /// (positions, 3): the mover wins, draws or loses.
-    pub fn outcome(&self, tape: &mut Tape, inputs: &Inputs, squares: &Value) -> Result<Value> {
-        let boards = tape.apply(inputs.boards.by_board.clone(), [squares])?;
-        self.judge.iter().try_fold(boards, |x, layer| layer.forward(tape, &x))
+    pub fn outcome(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let [hidden, logits] = &self.judge;
+        logits.forward(&hidden.forward(&squares.mean_pool(&inputs.by_board)?)?)
     }
 }
 
 impl Context {
     fn new(parameters: &mut Parameters, player: usize, width: usize) -> Result<Self> {
         Ok(Self {
-            player: Linear::new(parameters, "context.player", player, width, Activation::None)?,
+            player: Linear::new(parameters, "context.player", player, width, Activation::Identity)?,
             occasion: parameters.add(
                 "context.occasion.weight",
                 &[OCCASION_ENTRIES, width],
-                Start::Normal(0.1),
+                Init::Normal(0.1),
             )?,
         })
     }
 
-    fn forward(&self, tape: &mut Tape, inputs: &Inputs) -> Result<Value> {
-        let player = tape.apply(inputs.player.clone(), [])?;
-        let player = self.player.forward(tape, &player)?;
-        let occasion = tape.apply(inputs.occasion.clone(), [&self.occasion])?;
-        let sum = tape.apply(Add, [&player, &occasion])?;
-        Ok(tape.apply(Relu, [&sum])?)
+    fn forward(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
+        let player = self.player.project(&tape.input(&inputs.player)?)?;
+        let occasion = tape.parameter(&self.occasion).lookup(&inputs.occasion)?;
+        player.add(&occasion)?.relu()
     }
 }
 
 impl Pairs {
     fn new(parameters: &mut Parameters, channels: usize, width: usize) -> Result<Self> {
         Ok(Self {
-            ends: Linear::new(parameters, "pairs.ends", channels, 2 * width, Activation::None)?,
-            glances: parameters.add("pairs.glances.weight", &[GLANCE_ENTRIES, width], Start::Normal(0.1))?,
-            logit: Linear::silent(parameters, "pairs.logit", width, 1)?,
+            ends: Linear::new(parameters, "pairs.ends", channels, 2 * width, Activation::Identity)?,
+            glances: parameters.add("pairs.glances.weight", &[GLANCE_ENTRIES, width], Init::Normal(0.1))?,
+            logit: Linear::zeros(parameters, "pairs.logit", width, 1)?,
         })
     }
 
-    fn forward(&self, tape: &mut Tape, inputs: &Inputs, squares: &Value) -> Result<Value> {
-        let ends = self.ends.forward(tape, squares)?; // each square as an origin, then as a target
-        let ends = tape.apply(inputs.ends.clone(), [&ends])?; // (legal moves, width)
-        let glances = tape.apply(inputs.glances.clone(), [&self.glances])?;
-        let moves = tape.apply(Add, [&ends, &glances])?;
-        let moves = tape.apply(Relu, [&moves])?;
-        self.logit.forward(tape, &moves)
+    fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let ends = self.ends.forward(squares)?; // each square as an origin, then as a target
+        let ends = ends.lookup(&inputs.ends)?; // (legal moves, width)
+        let glances = squares.tape().parameter(&self.glances).lookup(&inputs.glances)?;
+        self.logit.forward(&ends.add(&glances)?.relu()?)
     }
 }
 
 impl Dense {
     fn new(parameters: &mut Parameters, model: &settings::Model) -> Result<Self> {
         let settings::Moves { head_filters, layers, width, activation, .. } = model.moves;
-        let player = Linear::new(parameters, "dense.player", player_width(model), width, Activation::None)?;
+        let player =
+            Linear::new(parameters, "dense.player", player_width(model), width, Activation::Identity)?;
         let layer = |index| {
             let inputs = if index == 0 { 64 * head_filters } else { width };
             let outputs = if index == layers { policy::MOVES } else { width };
-            Linear::new(parameters, &format!("dense.layers.{index}"), inputs, outputs, Activation::None)
+            Linear::new(parameters, &format!("dense.layers.{index}"), inputs, outputs, Activation::Identity)
+        };
+        let activation = match activation {
+            settings::Activation::Relu => Activation::Relu,
+            settings::Activation::Swish => Activation::Swish,
+            settings::Activation::Tanh => Activation::Tanh,
         };
         Ok(Self { player, layers: (0..=layers).map(layer).collect::<Result<_>>()?, activation })
     }
 
     /// A layer on two joined inputs is the sum of a layer on each.
-    fn forward(&self, tape: &mut Tape, inputs: &Inputs, squares: &Value) -> Result<Value> {
-        let player = tape.apply(inputs.player.clone(), [])?;
-        let (player, boards) = (self.player.forward(tape, &player)?, self.layers[0].forward(tape, squares)?);
-        let mut x = tape.apply(Add, [&boards, &player])?; // (positions, width)
+    fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let player = self.player.forward(&squares.tape().input(&inputs.player)?)?;
+        let mut x = self.layers[0].project(squares)?.add(&player)?; // (positions, width)
         for layer in &self.layers[1..] {
-            x = match self.activation {
-                settings::Activation::Relu => tape.apply(Relu, [&x]),
-                settings::Activation::Swish => tape.apply(Swish, [&x]),
-                settings::Activation::Tanh => tape.apply(Tanh, [&x]),
-            }?;
-            x = layer.forward(tape, &x)?;
+            x = layer.forward(&x.activate(self.activation)?)?;
         }
         Ok(x)
     }

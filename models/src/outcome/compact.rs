@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chessprint_games::Side;
+use chessprint_nn::{
+    Activation, Backend, Dropout, Init, InputRows, LookupTerms, Parameter, Parameters, layers::Linear,
+};
 use chessprint_store::{Seed, settings};
 use rand::Rng;
 use rayon::prelude::*;
@@ -11,20 +14,16 @@ use rayon::prelude::*;
 use super::{
     Case, Network,
     features::{Line, NUMBERS, PIECE_ENTRIES, PIECES},
+    is_training,
 };
-use crate::{
-    Backend, Forward, Parameters, Tape, Value,
-    layers::Linear,
-    ops::{Activation, Add, Dropout, Lookup, Numbers, Relu, Words},
-    parameters::Start,
-};
+use crate::Forward;
 
 /// Each piece's entry counts for this much, so that the table is learnt more slowly than the rest. It is what overfits.
 const PIECE_FACTOR: f32 = 0.25;
 
 pub struct Compact {
     numbers: Linear,
-    pieces: Value,
+    pieces: Parameter,
     hidden: Linear,
     verdict: Linear,
     settings: settings::Model,
@@ -35,10 +34,10 @@ impl Compact {
     pub fn new(parameters: &mut Parameters, settings: &settings::Model) -> Result<Self> {
         let width = settings.outcome.width;
         Ok(Self {
-            numbers: Linear::new(parameters, "numbers", NUMBERS, width, Activation::None)?,
-            pieces: parameters.add("pieces.weight", &[PIECE_ENTRIES, width], Start::Constant(0.0))?,
+            numbers: Linear::new(parameters, "numbers", NUMBERS, width, Activation::Identity)?,
+            pieces: parameters.add("pieces.weight", &[PIECE_ENTRIES, width], Init::Constant(0.0))?,
             hidden: Linear::new(parameters, "hidden", width, width, Activation::Relu)?,
-            verdict: Linear::new(parameters, "verdict", width, 2, Activation::None)?,
+            verdict: Linear::new(parameters, "verdict", width, 2, Activation::Identity)?,
             settings: settings.clone(),
             backend: parameters.backend(),
         })
@@ -78,35 +77,25 @@ impl Network for Compact {
         let (backend, own) = (self.backend, &self.settings.outcome);
         let encoded: Vec<_> = cases.par_iter().with_min_len(16).map(|case| self.encode(case)).collect();
         let numbers = encoded.iter().flat_map(|game| &game.0).copied().collect();
-        let numbers = Numbers { bits: Words::of_floats(numbers, backend)?, width: NUMBERS };
-        let weighted = |terms: Vec<(u32, f32)>, group, width| {
-            let (indices, factors) = terms.into_iter().unzip();
-            anyhow::Ok(Lookup {
-                factors: Some(Words::of_floats(factors, backend)?),
-                ..Lookup::new(Words::new(indices, backend)?, group, width)
-            })
-        };
-        let pieces = weighted(encoded.iter().flat_map(|game| &game.1).copied().collect(), PIECES, own.width)?;
+        let numbers = InputRows::new(numbers, NUMBERS, backend)?;
+        let is_training = is_training(cases);
+        let pieces = encoded.iter().flat_map(|game| &game.1).copied();
+        let pieces = LookupTerms::weighted(pieces, PIECES, own.width).stage(is_training, backend)?;
         let seeds: Vec<_> = encoded.iter().flat_map(|game| &game.2).copied().collect();
         let dropout =
-            Dropout::of(0, Some(&seeds[..]).filter(|seeds| !seeds.is_empty()), own.dropout, backend)?;
+            Dropout::new(0, Some(&seeds[..]).filter(|seeds| !seeds.is_empty()), own.dropout, backend)?;
         // A position's four outputs are the mover's win and draw, and then the opponent's.
         let movers = cases.iter().flat_map(|case| case.cuts.iter().map(|&ply| case.plies[ply].side()));
         let classes = (0..).step_by(4).zip(movers).flat_map(|(first, mover)| {
             let [white, black] = if mover == Side::White { [first, first + 2] } else { [first + 2, first] };
             [(white, 1.0), (white, 0.0), (white + 1, 0.5), (black + 1, 0.5), (black, 1.0), (black, 0.0)]
         });
-        let classes = weighted(classes.collect(), 2, 1)?;
-        Ok(Box::new(move |tape: &mut Tape| {
-            let numbers = tape.apply(numbers.clone(), [])?; // (2 x positions, NUMBERS)
-            let (numbers, pieces) =
-                (self.numbers.forward(tape, &numbers)?, tape.apply(pieces.clone(), [&self.pieces])?);
-            let x = tape.apply(Add, [&numbers, &pieces])?;
-            let x = tape.apply(Relu, [&x])?;
-            let x = tape.apply_any(&dropout, x)?;
-            let x = self.hidden.forward(tape, &x)?;
-            let x = self.verdict.forward(tape, &x)?;
-            Ok(tape.apply(classes.clone(), [&x])?)
+        let classes = LookupTerms::weighted(classes, 2, 1).stage(is_training, backend)?;
+        Ok(Box::new(move |tape| {
+            let numbers = self.numbers.project(&tape.input(&numbers)?)?; // (2 x positions, width)
+            let pieces = tape.parameter(&self.pieces).lookup(&pieces)?;
+            let x = numbers.add(&pieces)?.relu()?.dropout(dropout.as_ref())?;
+            self.verdict.forward(&self.hidden.forward(&x)?)?.lookup(&classes)
         }))
     }
 }

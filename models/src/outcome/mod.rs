@@ -9,6 +9,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use chessprint_games::{Header, Side, Turn};
+use chessprint_nn::{
+    Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments,
+    simd::{dot, softmax},
+};
 use chessprint_store::{
     Array, ModelInfo, Seed, TensorFile,
     settings::{self, OutcomeNetwork, Task},
@@ -17,11 +21,7 @@ use shakmaty::Position;
 
 pub use self::vocabulary::Vocabulary;
 use self::{compact::Compact, paper::Paper};
-use crate::{
-    Backend, Forward, Parameters,
-    ops::{Choice, Runs, Words},
-    simd::softmax,
-};
+use crate::Forward;
 
 const SHARPNESS: &str = "calibration.sharpness";
 
@@ -41,6 +41,11 @@ pub struct Case<'a> {
     pub context: [f32; 4],
     /// In training, seeds the dropout.
     pub noise: Option<Seed>,
+}
+
+/// Whether a backward pass will follow.
+fn is_training(cases: &[Case<'_>]) -> bool {
+    cases.iter().any(|case| case.noise.is_some())
 }
 
 trait Network: Send + Sync {
@@ -96,14 +101,12 @@ impl OutcomeModel {
 
     /// Readies a pass that gives the [sums](Forward) of the results, with each cut's loss at `weight`.
     pub fn stage(&self, cases: &[Case<'_>], weight: f32) -> Result<Forward> {
-        let (logits, backend, targets) =
-            (self.network.clone().stage(cases)?, self.parameters.backend(), targets(cases));
-        let options = Runs::new(targets.iter().map(|_| 3), backend)?;
-        let loss = Choice { options, targets: Words::new(targets, backend)?, weight, is_counted: true };
-        Ok(Box::new(move |tape| {
-            let logits = logits(tape)?;
-            Ok(tape.apply(loss.clone(), [&logits])?)
-        }))
+        let logits = self.network.clone().stage(cases)?;
+        let backend = self.parameters.backend();
+        let targets = IndexBuffer::new(targets(cases), backend)?;
+        let classes = Segments::new(vec![3; targets.len()], backend)?;
+        let loss = CrossEntropy { classes, targets, weight, is_counted: true };
+        Ok(Box::new(move |tape| logits(tape)?.cross_entropy(&loss)))
     }
 
     /// For each cut of each case, before calibration. After this the weights must not change.
@@ -114,7 +117,7 @@ impl OutcomeModel {
             .iter()
             .flat_map(|case| case.cuts.chunks(most).map(|cuts| Case { cuts: cuts.into(), ..*case }));
         let backend = self.parameters.backend();
-        backend.in_batches(&pieces.collect::<Vec<_>>(), [32, 512], |cases| {
+        backend.in_batches(&pieces.collect::<Vec<_>>(), BatchSizes { cpu: 32, gpu: 512 }, |cases| {
             Ok(backend.infer(self.network.clone().stage(cases)?)?.as_chunks().0.into())
         })
     }
@@ -160,7 +163,7 @@ fn best_sharpness(examples: &[([f32; 3], u32)]) -> f32 {
         let of_example = |(logits, target): &([f32; 3], u32)| {
             let mut chances = logits.map(|logit| sharpness * logit);
             softmax(&mut chances);
-            Some(f64::from(crate::simd::dot(&chances, logits) - logits.get(*target as usize)?))
+            Some(f64::from(dot(&chances, logits) - logits.get(*target as usize)?))
         };
         examples.iter().filter_map(of_example).sum::<f64>()
     };

@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chessprint_games::{Side, Turn};
+use chessprint_nn::{
+    Activation, Backend, Dropout, Init, InputRows, Lookup, LookupTerms, Parameter, Parameters, Tape, Value,
+    layers::{Linear, Lstm},
+};
 use chessprint_store::{
     Seed,
     settings::{self, Board, OutcomeNetwork},
 };
 use shakmaty::{Color, Role};
 
-use super::{Case, Network};
-use crate::{
-    Backend, Forward, Parameters, Tape, Value,
-    layers::Linear,
-    ops::{Activation, Add, Dropout, Lookup, Lstm, Numbers, Relu, Words},
-    parameters::Start,
-};
+use super::{Case, Network, is_training};
+use crate::Forward;
 
 /// A board's inputs, and the most of them that are not zero.
 const INPUTS: usize = 64 * 12;
@@ -29,7 +28,7 @@ const FUSED: usize = 64;
 
 pub struct Paper {
     /// The first layer's input weights, as a table, since a board is nearly all zeros.
-    boards: Value,
+    boards: Parameter,
     layers: Vec<Recurrent>,
     content: Linear,
     fusion: Option<Fusion>,
@@ -41,8 +40,7 @@ pub struct Paper {
 struct Recurrent {
     /// The first layer has the table instead.
     input: Option<Linear>,
-    weight: Value,
-    bias: Value,
+    lstm: Lstm,
 }
 
 /// A layer on two joined inputs is the sum of a layer on each.
@@ -57,7 +55,7 @@ struct Inputs {
     games: usize,
     boards: Lookup,
     last_step: Lookup,
-    context: Numbers,
+    context: InputRows,
     /// After each LSTM layer, and then after each layer of the context.
     dropouts: Vec<Option<Dropout>>,
 }
@@ -78,36 +76,38 @@ fn board(turn: &Turn, encoding: Board) -> impl Iterator<Item = (u32, f32)> {
 
 impl Paper {
     pub fn new(parameters: &mut Parameters, settings: &settings::Outcome) -> Result<Self> {
-        let (cells, is_fusion) = (&settings.cells, settings.network == OutcomeNetwork::Fusion);
+        let cells = &settings.cells;
+        let is_fusion = settings.network == OutcomeNetwork::Fusion;
         let boards =
-            parameters.add("boards.weight", &[INPUTS, 4 * cells[0]], Start::Glorot(INPUTS + 4 * cells[0]))?;
-        let layer = |(index, &width): (usize, &usize)| {
-            let name = |part| format!("layers.{index}.{part}");
-            let input = |below| {
-                Linear::glorot(parameters, &name("input"), [cells[below], 4 * width], Activation::None)
+            parameters.add("boards.weight", &[INPUTS, 4 * cells[0]], Init::Glorot(INPUTS + 4 * cells[0]))?;
+        let mut layers = Vec::new();
+        for (index, &width) in cells.iter().enumerate() {
+            let name = format!("layers.{index}");
+            let input = match index.checked_sub(1) {
+                Some(below) => Some(Linear::glorot(
+                    parameters,
+                    &format!("{name}.input"),
+                    cells[below],
+                    4 * width,
+                    Activation::Identity,
+                )?),
+                None => None,
             };
-            Ok(Recurrent {
-                input: index.checked_sub(1).map(input).transpose()?,
-                weight: parameters.add(&name("weight"), &[4 * width, width], Start::Glorot(5 * width))?,
-                bias: parameters.add(&name("bias"), &[4 * width], Start::Remembering)?,
-            })
-        };
+            layers.push(Recurrent { input, lstm: Lstm::new(parameters, &name, width)? });
+        }
+        let last_width = if is_fusion { FUSED } else { CONTENT };
         Ok(Self {
             boards,
-            layers: cells.iter().enumerate().map(layer).collect::<Result<_>>()?,
+            layers,
             content: Linear::glorot(
                 parameters,
                 "content",
-                [cells[cells.len() - 1], CONTENT],
+                cells[cells.len() - 1],
+                CONTENT,
                 Activation::Relu,
             )?,
             fusion: is_fusion.then(|| Fusion::new(parameters)).transpose()?,
-            classes: Linear::glorot(
-                parameters,
-                "classes",
-                [if is_fusion { FUSED } else { CONTENT }, 3],
-                Activation::None,
-            )?,
+            classes: Linear::glorot(parameters, "classes", last_width, 3, Activation::Identity)?,
             settings: settings.clone(),
             backend: parameters.backend(),
         })
@@ -129,61 +129,63 @@ impl Paper {
                 .chain([(0, 0.0); PIECES])
                 .take(PIECES)
         });
-        let (indices, factors) = terms.unzip();
         let of_steps: Option<Vec<Seed>> =
             rows().map(|(ply, (case, _))| Some(case.noise?.of("steps").at(ply as u64))).collect();
         let of_games: Option<Vec<Seed>> = games.iter().map(|(case, _)| case.noise).collect();
         let seeds = std::iter::repeat_n(&of_steps, cells.len())
             .chain(std::iter::repeat_n(&of_games, CONTEXT.len() - 1));
         let dropouts =
-            seeds.enumerate().map(|(layer, seeds)| Dropout::of(layer, seeds.as_deref(), *dropout, backend));
+            seeds.enumerate().map(|(layer, seeds)| Dropout::new(layer, seeds.as_deref(), *dropout, backend));
         let last_step = ((plies - 1) * games.len()..plies * games.len()).map(|row| row as u32).collect();
         let context = games.iter().flat_map(|(case, _)| case.context).collect();
+        let is_training = is_training(cases);
         Ok(Inputs {
             games: games.len(),
-            boards: Lookup {
-                factors: Some(Words::of_floats(factors, backend)?),
-                ..Lookup::new(Words::new(indices, backend)?, PIECES, 4 * cells[0])
-            },
-            last_step: Lookup::new(Words::new(last_step, backend)?, 1, cells[cells.len() - 1]),
-            context: Numbers { bits: Words::of_floats(context, backend)?, width: CONTEXT[0] },
-            dropouts: dropouts.collect::<Result<_, _>>()?,
+            boards: LookupTerms::weighted(terms, PIECES, 4 * cells[0]).stage(is_training, backend)?,
+            last_step: LookupTerms::new(last_step, 1, cells[cells.len() - 1]).stage(is_training, backend)?,
+            context: InputRows::new(context, CONTEXT[0], backend)?,
+            dropouts: dropouts.collect::<Result<_>>()?,
         })
     }
 
-    fn forward(&self, tape: &mut Tape, inputs: &Inputs) -> Result<Value> {
-        let (of_layers, of_context) = inputs.dropouts.split_at(self.layers.len());
-        let mut x = tape.apply(inputs.boards.clone(), [&self.boards])?;
-        for (layer, dropout) in self.layers.iter().zip(of_layers) {
-            let gates = layer.input.as_ref().map_or(Ok(x.clone()), |input| input.forward(tape, &x))?; // (plies x games, 4 x cells)
-            x = tape.apply(Lstm { sequences: inputs.games }, [&gates, &layer.weight, &layer.bias])?;
-            x = tape.apply_any(dropout, x)?;
-        }
-        let last = tape.apply(inputs.last_step.clone(), [&x])?; // (games, cells)
-        let mut x = self.content.forward(tape, &last)?;
-        if let Some(fusion) = &self.fusion {
-            let mut context = tape.apply(inputs.context.clone(), [])?;
-            for (layer, dropout) in fusion.context.iter().zip(of_context) {
-                context = layer.forward(tape, &context)?;
-                context = tape.apply_any(dropout, context)?;
+    fn forward(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
+        let (layer_dropouts, context_dropouts) = inputs.dropouts.split_at(self.layers.len());
+        let mut x = tape.parameter(&self.boards).lookup(&inputs.boards)?;
+        for (layer, dropout) in self.layers.iter().zip(layer_dropouts) {
+            if let Some(input) = &layer.input {
+                x = input.forward(&x)?; // (plies x games, 4 x cells)
             }
-            let halves = [fusion.of_context.forward(tape, &context)?, fusion.of_content.forward(tape, &x)?];
-            x = tape.apply(Add, halves.each_ref())?;
-            x = tape.apply(Relu, [&x])?;
+            x = layer.lstm.forward(&x, inputs.games)?.dropout(dropout.as_ref())?;
         }
-        self.classes.forward(tape, &x)
+        let mut x = self.content.forward(&x.lookup(&inputs.last_step)?)?; // (games, CONTENT)
+        if let Some(fusion) = &self.fusion {
+            let mut context = tape.input(&inputs.context)?;
+            for (layer, dropout) in fusion.context.iter().zip(context_dropouts) {
+                context = layer.forward(&context)?.dropout(dropout.as_ref())?;
+            }
+            let context = fusion.of_context.forward(&context)?;
+            x = fusion.of_content.project(&x)?.add(&context)?.relu()?;
+        }
+        self.classes.forward(&x)
     }
 }
 
 impl Fusion {
     fn new(parameters: &mut Parameters) -> Result<Self> {
-        let layer = |(index, &sizes)| {
-            Linear::glorot(parameters, &format!("context.{index}"), sizes, Activation::Relu)
-        };
+        let mut context = Vec::new();
+        for (index, &[inputs, outputs]) in CONTEXT.array_windows().enumerate() {
+            context.push(Linear::glorot(
+                parameters,
+                &format!("context.{index}"),
+                inputs,
+                outputs,
+                Activation::Relu,
+            )?);
+        }
         Ok(Self {
-            context: CONTEXT.array_windows().enumerate().map(layer).collect::<Result<_>>()?,
-            of_context: Linear::glorot(parameters, "of_context", [CONTEXT[4], FUSED], Activation::None)?,
-            of_content: Linear::glorot(parameters, "of_content", [CONTENT, FUSED], Activation::None)?,
+            context,
+            of_context: Linear::glorot(parameters, "of_context", CONTEXT[4], FUSED, Activation::Identity)?,
+            of_content: Linear::glorot(parameters, "of_content", CONTENT, FUSED, Activation::Identity)?,
         })
     }
 }

@@ -168,7 +168,7 @@ impl Book {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::{dot, normalise};
+    use chessprint_nn::simd::{dot, normalise};
 
     fn scope() -> Scope {
         Scope::both(&settings::Repertoire { width: 8, moves: 12, entries: 9 })[0]

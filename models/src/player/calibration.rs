@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use chessprint_games::ClockDetail;
+use chessprint_nn::Matrix;
 use chessprint_store::{Array, settings};
 use rayon::prelude::*;
 
 use super::{Evidence, Opening, regression, view};
-use crate::Matrix;
 
 const LINES: &str = "calibration.lines";
 /// The numbers of games for which lines are fitted. Each is four times the last.

@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, mem};
 
 use anyhow::{Result, ensure};
 use chessprint_games::{ClockDetail, Windows};
+use chessprint_nn::{Matrix, simd::add_scaled};
 use chessprint_store::{Array, Settings, settings};
 use rayon::prelude::*;
 
@@ -12,7 +13,7 @@ use super::{
     regression,
     whitening::Scatter,
 };
-use crate::{Matrix, StyleModel, simd::add_scaled};
+use crate::StyleModel;
 
 /// No part's weight falls below this, since another view may still need the part.
 const LEAST_WEIGHT: f32 = 0.02;

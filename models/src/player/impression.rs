@@ -1,7 +1,7 @@
 use chessprint_games::ClockDetail;
+use chessprint_nn::simd::add_scaled;
 
 use super::book::Choice;
-use crate::simd::add_scaled;
 
 /// What some games say of their player. Those of separate games add up.
 #[derive(Clone, Default)]

@@ -11,6 +11,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use chessprint_games::{ClockDetail, Turn, Windows};
+use chessprint_nn::simd::{add_scaled, normalise};
 use chessprint_store::{Array, settings};
 
 use self::{
@@ -22,7 +23,6 @@ pub use self::{
     fitting::Fitting,
     impression::{Evidence, Impression, Likeness},
 };
-use crate::simd::{add_scaled, normalise};
 
 /// Whether a player's first moves are part of what is seen. Vectors vary otherwise without them.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use chessprint_store::Array;
-use nalgebra::DMatrix;
-
-use crate::{
-    ops::matmul::Matrix,
+use chessprint_nn::{
+    Matrix,
     simd::{add_scaled, dot},
 };
+use chessprint_store::Array;
+use nalgebra::DMatrix;
 
 const MEAN: &str = "whitening.mean";
 const MATRIX: &str = "whitening.matrix";

@@ -1,13 +1,11 @@
 //! The pre-norm transformer layer, which relates a game's moves. Values are (moves, width).
 
 use anyhow::Result;
-use chessprint_store::settings;
-
-use crate::{
-    Parameters, Tape, Value,
-    layers::{LayerNorm, Linear},
-    ops::{Activation, Add, Attention, Gelu},
+use chessprint_nn::{
+    Activation, Parameters, Segments,
+    layers::{LayerNorm, Linear, ResidualStream},
 };
+use chessprint_store::settings;
 
 pub struct EncoderLayer {
     attention_norm: LayerNorm,
@@ -16,33 +14,31 @@ pub struct EncoderLayer {
     mlp_norm: LayerNorm,
     widen: Linear,
     narrow: Linear,
+    heads: usize,
 }
 
 impl EncoderLayer {
     pub fn new(parameters: &mut Parameters, index: usize, settings: &settings::Thesis) -> Result<Self> {
-        let (width, inner, mlp) = (settings.width, settings.heads * settings.head_size, settings.mlp);
+        let settings::Thesis { width, heads, head_size, mlp, .. } = *settings;
+        let inner = heads * head_size;
         let name = |part| format!("layers.{index}.{part}");
         Ok(Self {
             attention_norm: LayerNorm::new(parameters, &name("attention_norm"), width)?,
-            qkv: Linear::new(parameters, &name("qkv"), width, 3 * inner, Activation::None)?,
-            mix: Linear::new(parameters, &name("mix"), inner, width, Activation::None)?,
+            qkv: Linear::new(parameters, &name("qkv"), width, 3 * inner, Activation::Identity)?,
+            mix: Linear::new(parameters, &name("mix"), inner, width, Activation::Identity)?,
             mlp_norm: LayerNorm::new(parameters, &name("mlp_norm"), width)?,
-            widen: Linear::new(parameters, &name("widen"), width, mlp, Activation::None)?,
-            narrow: Linear::new(parameters, &name("narrow"), mlp, width, Activation::None)?,
+            widen: Linear::new(parameters, &name("widen"), width, mlp, Activation::Gelu)?,
+            narrow: Linear::new(parameters, &name("narrow"), mlp, width, Activation::Identity)?,
+            heads,
         })
     }
 
-    pub fn forward(&self, tape: &mut Tape, x: &Value, attention: &Attention) -> Result<Value> {
-        let branch = self.attention_norm.forward(tape, x)?;
-        let branch = self.qkv.forward(tape, &branch)?;
-        let branch = tape.apply(attention.clone(), [&branch])?;
-        let branch = self.mix.forward(tape, &branch)?;
-        let x = tape.apply(Add, [x, &branch])?;
+    pub fn forward(&self, stream: &mut ResidualStream, windows: &Segments) -> Result<()> {
+        let x = stream.normalised(&self.attention_norm)?;
+        let attended = self.qkv.project(&x)?.attention(windows, self.heads)?;
+        stream.add(self.mix.project(&attended)?)?;
 
-        let branch = self.mlp_norm.forward(tape, &x)?;
-        let branch = self.widen.forward(tape, &branch)?;
-        let branch = tape.apply(Gelu, [&branch])?;
-        let branch = self.narrow.forward(tape, &branch)?;
-        Ok(tape.apply(Add, [&x, &branch])?)
+        let x = stream.normalised(&self.mlp_norm)?;
+        stream.add(self.narrow.project(&self.widen.forward(&x)?)?)
     }
 }

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chessprint_games::{Windows, planes};
+use chessprint_nn::{
+    Activation, Backend, BitPlanes, IndexBuffer, Parameters, PositionalEncoding, Segments, Tape, Value,
+    layers::{LayerNorm, Linear, ResidualStream},
+};
 use chessprint_store::{Array, Seed, settings};
 
 use self::encoder::EncoderLayer;
 use crate::{
-    Backend, Parameters, Tape, Value,
-    layers::{LayerNorm, Linear},
     network::{Cost, Forward, Network},
-    ops::{Activation, Add, Attention, MeanPool, Planes, Positions, Runs, Tanh, Words},
-    tape::Operation,
-    tower::{Boards, Sizes, Tower},
+    tower::{Boards, Sizes, Tower, stage_planes},
 };
 
 pub struct Thesis {
@@ -43,23 +43,29 @@ impl Thesis {
                 Sizes { planes, blocks, filters, squeeze_ratio, head_filters: filters, context: None },
             )?,
             move_hidden: Linear::new(parameters, "move_hidden", 64 * filters, move_width, Activation::Relu)?,
-            move_output: Linear::new(parameters, "move_output", move_width, move_width, Activation::None)?,
-            to_width: Linear::new(parameters, "to_width", move_width, width, Activation::None)?,
+            move_output: Linear::new(
+                parameters,
+                "move_output",
+                move_width,
+                move_width,
+                Activation::Identity,
+            )?,
+            to_width: Linear::new(parameters, "to_width", move_width, width, Activation::Identity)?,
             layers: (0..settings.layers)
                 .map(|index| EncoderLayer::new(parameters, index, settings))
                 .collect::<Result<_>>()?,
             norm: LayerNorm::new(parameters, "norm", width)?,
-            projection: Linear::new(parameters, "projection", width, model.embedding, Activation::None)?,
+            projection: Linear::new(parameters, "projection", width, model.embedding, Activation::Tanh)?,
             planes,
             settings: settings.clone(),
             backend: parameters.backend(),
         })
     }
 
-    fn planes(&self, shards: &[Windows], channels: usize, backend: Backend) -> Result<Planes> {
+    fn planes(&self, shards: &[Windows], channels: usize, backend: Backend) -> Result<BitPlanes> {
         let turns = shards.iter().flat_map(Windows::turns);
         let planes = turns.flat_map(|turn| planes::encode(turn).into_iter().take(self.planes));
-        Ok(Planes::new(planes, self.planes, channels, backend)?)
+        stage_planes(planes, self.planes, channels, backend)
     }
 
     fn boards(&self, shards: &[Windows], is_training: bool) -> Result<Boards> {
@@ -68,23 +74,24 @@ impl Thesis {
         Boards::new(planes, moves.collect(), is_training, self.backend)
     }
 
-    fn embed(&self, tape: &mut Tape, boards: &Boards, numbers: &Words, windows: &Runs) -> Result<Value> {
+    fn embed(
+        &self,
+        tape: &Tape,
+        boards: &Boards,
+        move_numbers: &PositionalEncoding,
+        windows: &Segments,
+    ) -> Result<Value> {
         let boards = self.tower.forward(tape, boards, None)?; // (moves x 64, filters)
-        let moves = self.move_hidden.forward(tape, &boards)?; // (moves, move_width)
-        let moves = self.move_output.forward(tape, &moves)?;
-        let moves = self.to_width.forward(tape, &moves)?; // (moves, width)
+        let moves = self.move_output.forward(&self.move_hidden.forward(&boards)?)?; // (moves, move_width)
 
-        let positions = tape.apply(Positions { numbers: numbers.clone(), width: self.settings.width }, [])?;
-        let mut moves = tape.apply(Add, [&moves, &positions])?;
-        let attention = Attention { windows: windows.clone(), heads: self.settings.heads };
+        let mut stream = ResidualStream::new(tape.positional_encoding(move_numbers)?); // (moves, width)
+        stream.add(self.to_width.project(&moves)?)?;
         for layer in &self.layers {
-            moves = layer.forward(tape, &moves, &attention)?;
+            layer.forward(&mut stream, windows)?;
         }
 
-        let games = tape.apply(MeanPool(windows.clone()), [&moves])?; // (games, width)
-        let games = self.norm.forward(tape, &games)?;
-        let games = self.projection.forward(tape, &games)?; // (games, embedding)
-        Ok(tape.apply(Tanh, [&games])?)
+        let games = stream.finish()?.mean_pool(windows)?; // (games, width)
+        self.projection.forward(&self.norm.forward(&games)?) // (games, embedding)
     }
 }
 
@@ -92,8 +99,11 @@ impl Network for Thesis {
     fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         let boards = self.boards(shards, noise.is_some())?;
         let numbers = shards.iter().flat_map(Windows::turns).map(|turn| turn.number.into()).collect();
-        let numbers = Words::new(numbers, self.backend)?;
-        let windows = Runs::new(shards.iter().flat_map(Windows::lengths).copied(), self.backend)?;
+        let numbers = PositionalEncoding {
+            positions: IndexBuffer::new(numbers, self.backend)?,
+            width: self.settings.width,
+        };
+        let windows = Segments::new(shards.iter().flat_map(Windows::lengths).copied(), self.backend)?;
         Ok(Box::new(move |tape| self.embed(tape, &boards, &numbers, &windows)))
     }
 
@@ -103,8 +113,9 @@ impl Network for Thesis {
     }
 
     fn inputs(&self, windows: &Windows) -> Result<Array> {
-        let planes = self.planes(std::slice::from_ref(windows), self.planes, Backend::Fused)?;
-        Ok(Array { shape: vec![planes.boards(), 8, 8, self.planes], values: planes.forward([]).0 })
+        let planes = self.planes(std::slice::from_ref(windows), self.planes, Backend::Cpu)?;
+        let values = Tape::forward_only(Backend::Cpu).planes(&planes)?.to_vec()?;
+        Ok(Array { shape: vec![planes.boards(), 8, 8, self.planes], values })
     }
 
     fn cost(&self) -> Cost {

@@ -190,6 +190,8 @@ pub enum Device {
     Auto,
     Cpu,
     Cuda(u8),
+    /// Counts what a GPU would be asked to do, and computes nothing.
+    Emulated,
 }
 
 impl TryFrom<String> for Device {
@@ -199,6 +201,7 @@ impl TryFrom<String> for Device {
         match name.as_str() {
             "auto" => Some(Self::Auto),
             "cpu" => Some(Self::Cpu),
+            "emulated" => Some(Self::Emulated),
             "cuda" => Some(Self::Cuda(0)),
             _ => name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Self::Cuda),
         }
@@ -211,6 +214,7 @@ impl From<Device> for String {
         match device {
             Device::Auto => "auto".into(),
             Device::Cpu => "cpu".into(),
+            Device::Emulated => "emulated".into(),
             Device::Cuda(ordinal) => format!("cuda:{ordinal}"),
         }
     }

@@ -9,7 +9,7 @@ use std::{collections::HashMap, ops::Range};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use candle_core::Tensor;
-use chessprint_models::{Gradients, host, simd};
+use chessprint_nn::{Backend, Gradients, simd};
 use chessprint_proto::{
     Connection, Wire, assemble, chunks,
     v1::{self, Cargo, Label, worker_client::WorkerClient},
@@ -52,11 +52,11 @@ impl<'a> Mesh<'a> {
     /// The best exchange for this team.
     pub fn into_exchange(
         self,
-        #[allow(unused_variables, reason = "only NCCL needs it")] device: &candle_core::Device,
+        #[allow(unused_variables, reason = "only NCCL needs it")] backend: Backend,
     ) -> Result<Box<dyn Exchange + 'a>> {
         #[cfg(feature = "nccl")]
         if self.term.view().uses_nccl {
-            return Ok(Box::new(super::nccl::join(&self, device)?));
+            return Ok(Box::new(super::nccl::NcclExchange::join(&self, backend)?));
         }
         Ok(if self.peers.len() == 1 { Box::new(super::Alone) } else { Box::new(self) })
     }
@@ -113,25 +113,27 @@ impl<'a> Mesh<'a> {
 }
 
 impl Exchange for Mesh<'_> {
-    fn gather(&mut self, own: Tensor, share: &Share) -> Result<Tensor> {
-        let (values, width) = (own.flatten_all()?.to_vec1()?, own.dim(1)?);
+    fn gather(&mut self, own: Tensor, share: &Share, backend: Backend) -> Result<Tensor> {
+        let width = own.dim(1)?;
         let cargo = if share.is_validation { Cargo::Validation } else { Cargo::Embeddings };
-        let all = self.share_all(share.step, cargo, &values, share.all_games * width)?;
-        Ok(Tensor::from_vec(all, (share.all_games, width), own.device())?)
+        let all = self.share_all(share.step, cargo, &backend.read(&own)?, share.all_games * width)?;
+        backend.tensor(all, &[share.all_games, width])
     }
 
     fn sum(&mut self, own: Vec<Gradients>, share: &Share) -> Result<Gradients> {
-        let first = own.first().context("a step has no shards")?;
-        let (shapes, device, workers) = (first.shapes(), first.0[0].device().clone(), self.peers.len());
-        let count = shapes.iter().map(|shape| shape.elem_count()).sum();
+        let workers = self.peers.len();
         let mut parcels = vec![Vec::new(); workers];
+        let mut count = 0;
+        let mut last = None;
         for sum in own {
-            host::read([&sum.flat()?.to_device(&candle_core::Device::Cpu)?], |[values]| {
-                for (rank, parcel) in parcels.iter_mut().enumerate() {
-                    parcel.extend_from_slice(bytemuck::cast_slice(&values[piece(count, rank, workers)]));
-                }
-            })?;
+            let values = sum.to_vec()?;
+            count = values.len();
+            for (rank, parcel) in parcels.iter_mut().enumerate() {
+                parcel.extend_from_slice(bytemuck::cast_slice(&values[piece(count, rank, workers)]));
+            }
+            last = Some(sum);
         }
+        let mut gradients = last.context("a step has no shards")?;
 
         let (slice, mut known) = (piece(count, self.term.rank, workers).len(), HashMap::new());
         let parcels =
@@ -150,7 +152,8 @@ impl Exchange for Mesh<'_> {
             known.extend(subtrees.into_iter().zip(sums));
         }
         let all = self.share_all(share.step, Cargo::Sums, &finish(0..share.all_shards, &mut known), count)?;
-        Ok(Gradients::from_flat(&Tensor::from_vec(all, count, &device)?, &shapes)?)
+        gradients.set(&all)?;
+        Ok(gradients)
     }
 }
 

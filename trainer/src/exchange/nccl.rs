@@ -1,32 +1,52 @@
 //! The exchange between GPUs, which never leaves them.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
-use candle_core::{Device, Tensor};
-use chessprint_models::{Gradients, gpu::nccl::Ring};
+use candle_core::Tensor;
+use chessprint_nn::{
+    Backend, Gradients,
+    gpu::{AllReduce, nccl::NcclTeam},
+};
 use chessprint_proto::v1::Cargo;
 
 use super::{Exchange, Mesh};
 use crate::task::Share;
 
-/// Rank 0's id reaches the others over gRPC.
-pub fn join(mesh: &Mesh<'_>, device: &Device) -> Result<Ring> {
-    let (rank, ranks) = (mesh.term.rank, mesh.term.view().team.len());
-    tracing::info!("joining an NCCL team as rank {rank} of {ranks}");
-    let id = if rank == 0 { Ring::new_id()? } else { Vec::new() };
-    Ring::join(device, &mesh.swap(0, Cargo::NcclId, vec![id.into(); ranks])?[0], rank, ranks)
+pub struct NcclExchange {
+    team: Arc<NcclTeam>,
 }
 
-impl Exchange for Ring {
+impl NcclExchange {
+    /// Rank 0's id reaches the others over gRPC.
+    pub fn join(mesh: &Mesh<'_>, backend: Backend) -> Result<Self> {
+        let gpu = backend.gpu().context("the coordinator asks for NCCL, and this worker has no GPU")?;
+        let rank = mesh.term.rank;
+        let ranks = mesh.term.view().team.len();
+        tracing::info!("joining an NCCL team as rank {rank} of {ranks}");
+        let own_id = if rank == 0 { NcclTeam::new_id()? } else { Vec::new() };
+        let ids = mesh.swap(0, Cargo::NcclId, vec![own_id.into(); ranks])?;
+        Ok(Self { team: Arc::new(NcclTeam::join(gpu, &ids[0], rank, ranks)?) })
+    }
+}
+
+impl Exchange for NcclExchange {
     /// As a sum with zeros, since workers' shares differ in size.
-    fn gather(&mut self, own: Tensor, share: &Share) -> Result<Tensor> {
-        Ring::sum(
-            self,
-            &own.pad_with_zeros(0, share.games.start, share.all_games - share.games.end)?.contiguous()?,
-        )
+    fn gather(&mut self, own: Tensor, share: &Share, backend: Backend) -> Result<Tensor> {
+        let all = backend.zeros(&[share.all_games, own.dim(1)?])?;
+        backend.assign(&all.narrow(0, share.games.start, share.games.len())?, &own)?;
+        self.team.start(&all)?;
+        self.team.finish()?;
+        Ok(all)
     }
 
-    fn sum(&mut self, own: Vec<Gradients>, _: &Share) -> Result<Gradients> {
-        let own = own.first().context("a step has no shards")?;
-        Ok(Gradients::from_flat(&Ring::sum(self, &own.flat()?)?, &own.shapes())?)
+    fn sum(&mut self, mut own: Vec<Gradients>, _: &Share) -> Result<Gradients> {
+        let mut gradients = own.pop().context("a step has no shards")?;
+        gradients.all_reduce(self.team.clone())?;
+        Ok(gradients)
+    }
+
+    fn gpu_team(&self) -> Option<Arc<dyn AllReduce>> {
+        Some(self.team.clone())
     }
 }
