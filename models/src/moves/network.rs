@@ -123,7 +123,7 @@ impl Context {
     fn forward(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
         let player = self.player.project(&tape.input(&inputs.player)?)?;
         let occasion = tape.parameter(&self.occasion).lookup(&inputs.occasion)?;
-        player.add(&occasion)?.relu()
+        player.plus(&occasion)?.relu()
     }
 }
 
@@ -165,7 +165,7 @@ impl Dense {
     /// A layer on two joined inputs is the sum of a layer on each.
     fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
         let player = self.player.forward(&squares.tape().input(&inputs.player)?)?;
-        let mut x = self.layers[0].project(squares)?.add(&player)?; // (positions, width)
+        let mut x = self.layers[0].project(squares)?.plus(&player)?; // (positions, width)
         for layer in &self.layers[1..] {
             x = layer.forward(&x.activate(self.activation)?)?;
         }

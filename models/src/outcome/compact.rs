@@ -94,7 +94,7 @@ impl Network for Compact {
         Ok(Box::new(move |tape| {
             let numbers = self.numbers.project(&tape.input(&numbers)?)?; // (2 x positions, width)
             let pieces = tape.parameter(&self.pieces).lookup(&pieces)?;
-            let x = numbers.add(&pieces)?.relu()?.dropout(dropout.as_ref())?;
+            let x = numbers.plus(&pieces)?.relu()?.dropout(dropout.as_ref())?;
             self.verdict.forward(&self.hidden.forward(&x)?)?.lookup(&classes)
         }))
     }

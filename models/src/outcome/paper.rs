@@ -164,7 +164,7 @@ impl Paper {
                 context = layer.forward(&context)?.dropout(dropout.as_ref())?;
             }
             let context = fusion.of_context.forward(&context)?;
-            x = fusion.of_content.project(&x)?.add(&context)?.relu()?;
+            x = fusion.of_content.project(&x)?.plus(&context)?.relu()?;
         }
         self.classes.forward(&x)
     }

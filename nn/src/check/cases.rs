@@ -226,7 +226,7 @@ impl Case {
             .layer(|parameters| Linear::new(parameters, "linear", 5, self.width, Activation::Identity))?;
         let first = fixture.input("first", &[self.rows, self.width])?;
         let second = fixture.input("second", &[self.rows, self.width])?;
-        let y = layer.project(&fixture.input("x", &[self.rows, 5])?)?.add(&first.add(&second)?)?;
+        let y = layer.project(&fixture.input("x", &[self.rows, 5])?)?.plus(&first.add(&second)?)?;
         fixture.finish(&y)
     }
 

@@ -74,7 +74,7 @@ impl ResidualStream {
 
     fn add_pending(&mut self) -> Result<()> {
         if let Some(branch) = self.pending.take() {
-            self.sum = branch.add(&self.sum)?;
+            self.sum = branch.plus(&self.sum)?;
         }
         Ok(())
     }

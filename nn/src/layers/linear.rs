@@ -108,7 +108,7 @@ impl Projection {
     }
 
     /// The sum with a value of the same shape.
-    pub fn add(self, other: &Value) -> Result<Value> {
+    pub fn plus(self, other: &Value) -> Result<Value> {
         let dims = self.product.dims();
         ensure!(dims == other.dims(), "cannot add {:?} to {dims:?}", other.dims());
         match other.tape().kernels_for(OpKind::Add) {

@@ -56,7 +56,7 @@ impl SqueezeExcite {
     fn controls(&self, means: &Value, condition: Option<&Value>) -> Result<Value> {
         let controls = self.expand.project(&self.squeeze.forward(means)?)?;
         match condition {
-            Some(condition) => controls.add(condition),
+            Some(condition) => controls.plus(condition),
             None => controls.finish(),
         }
     }
