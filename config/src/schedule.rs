@@ -1,18 +1,30 @@
+#![allow(missing_docs, reason = "each field is explained once, in configs/defaults.toml")]
+
+use garde::Validate;
 use serde::{Deserialize, Serialize};
 
-super::sections! {
-    pub struct Schedule {
-        pub kind: ScheduleKind,
-        pub warmup: u64,
-        pub every: u64,
-        pub factor: f64,
-    }
+use crate::limits::within;
 
-    pub enum ScheduleKind {
-        Cosine,
-        Constant,
-        Steps,
-    }
+/// `[schedule]`: how the learning rate changes from step to step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
+#[serde(deny_unknown_fields)]
+#[garde(allow_unvalidated)]
+pub struct Schedule {
+    pub kind: ScheduleKind,
+    pub warmup: u64,
+    #[garde(custom(within(1, 1_000_000_000)))]
+    pub every: u64,
+    #[garde(custom(within(0.0, 1.0)))]
+    pub factor: f64,
+}
+
+/// What follows the warm-up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ScheduleKind {
+    Cosine,
+    Constant,
+    Steps,
 }
 
 impl Schedule {
@@ -25,7 +37,8 @@ impl Schedule {
             ScheduleKind::Constant => 1.0,
             ScheduleKind::Steps => self.factor.powf(((step - 1) / self.every) as f64),
             ScheduleKind::Cosine => {
-                let done = (step - self.warmup - 1) as f64 / steps.saturating_sub(self.warmup).max(1) as f64;
+                let decaying_steps = steps.saturating_sub(self.warmup).max(1);
+                let done = (step - self.warmup - 1) as f64 / decaying_steps as f64;
                 0.5 + 0.5 * (std::f64::consts::PI * done).cos()
             }
         }
