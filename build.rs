@@ -1,4 +1,4 @@
-//! Gives `--version` the commit and the features.
+//! Gives `--version` and stored files the commit, and `--version` the features.
 
 use std::{env, fs, path::Path, process::Command};
 
@@ -25,9 +25,6 @@ fn main() {
     let given = env::var("BUILD_COMMIT").ok().filter(|commit| !commit.is_empty());
     let commit = given.or_else(|| git(&["rev-parse", "HEAD"])).or_else(without_git);
     let features = env::var("CARGO_CFG_FEATURE").ok().filter(|features| !features.is_empty());
-    println!(
-        "cargo::rustc-env=BUILT_FROM=commit {:.12}, features: {}",
-        commit.as_deref().unwrap_or("unknown"),
-        features.as_deref().unwrap_or("none")
-    );
+    println!("cargo::rustc-env=BUILT_COMMIT={:.12}", commit.as_deref().unwrap_or("unknown"));
+    println!("cargo::rustc-env=BUILT_FEATURES={}", features.as_deref().unwrap_or("none"));
 }

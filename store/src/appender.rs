@@ -6,14 +6,14 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::Place;
+use crate::Location;
 
 /// An object cannot be appended to, so it is written whole: this often, plus a second for each 100 kB.
 const REWRITE_PERIOD: Duration = Duration::from_secs(10);
 
 /// A file that grows.
 pub struct Appender {
-    place: Place,
+    location: Location,
     sink: Sink,
 }
 
@@ -24,21 +24,21 @@ enum Sink {
 
 impl Appender {
     /// Replaces the file with `bytes`.
-    pub fn start(place: Place, bytes: Vec<u8>) -> Result<Self> {
-        place.write(&bytes)?;
-        let sink = match place.path() {
-            Some(path) => {
-                Sink::File(OpenOptions::new().append(true).open(path).with_context(|| cannot_write(&place))?)
-            }
+    pub fn start(location: Location, bytes: Vec<u8>) -> Result<Self> {
+        location.write(&bytes)?;
+        let sink = match location.path() {
+            Some(path) => Sink::File(
+                OpenOptions::new().append(true).open(path).with_context(|| cannot_write(&location))?,
+            ),
             None => Sink::Object { bytes, written: Instant::now() },
         };
-        Ok(Self { place, sink })
+        Ok(Self { location, sink })
     }
 
     /// Readers of a disk see it at once.
     pub fn append(&mut self, more: &[u8]) -> Result<()> {
         match &mut self.sink {
-            Sink::File(file) => file.write_all(more).with_context(|| cannot_write(&self.place)),
+            Sink::File(file) => file.write_all(more).with_context(|| cannot_write(&self.location)),
             Sink::Object { bytes, written } => {
                 bytes.extend_from_slice(more);
                 let is_due =
@@ -51,12 +51,12 @@ impl Appender {
     /// Makes all that is in it last.
     pub fn sync(&mut self) -> Result<()> {
         match &mut self.sink {
-            Sink::File(file) => file.sync_data().with_context(|| cannot_write(&self.place)),
-            Sink::Object { bytes, written } => self.place.write(bytes).map(|()| *written = Instant::now()),
+            Sink::File(file) => file.sync_data().with_context(|| cannot_write(&self.location)),
+            Sink::Object { bytes, written } => self.location.write(bytes).map(|()| *written = Instant::now()),
         }
     }
 }
 
-fn cannot_write(place: &Place) -> String {
-    format!("cannot write {place}")
+fn cannot_write(location: &Location) -> String {
+    format!("cannot write {location}")
 }

@@ -1,16 +1,16 @@
 use anyhow::{Result, bail};
 
-use crate::{ModelInfo, Place, TensorFile, file};
+use crate::{Location, SavedModel, file};
 
-/// A run's `checkpoints/`: one [`TensorFile`] for each saved step.
+/// A run's `checkpoints/`: one [`SavedModel`] for each saved step.
 #[derive(Clone)]
 pub struct Checkpoints {
-    pub(crate) folder: Place,
+    pub(crate) folder: Location,
 }
 
 impl Checkpoints {
     /// Where the checkpoint of `step` is.
-    pub fn at(&self, step: u64) -> Place {
+    pub fn at(&self, step: u64) -> Location {
         self.folder.join(&format!("step-{step:08}.safetensors"))
     }
 
@@ -26,7 +26,7 @@ impl Checkpoints {
     pub fn newest_whole(&self) -> Result<u64> {
         let steps = self.steps()?;
         for &step in &steps {
-            match TensorFile::<ModelInfo>::verify(&self.at(step).read()?, &self.at(step).to_string()) {
+            match SavedModel::verify(&self.at(step).read()?, &self.at(step).to_string()) {
                 Ok(_) => return Ok(step),
                 Err(error) => tracing::warn!("{error:#}; trying the checkpoint before it"),
             }

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::Place;
+use crate::{Location, Provenance};
 
 /// The version of every stored format. It rises when any of them changes after a release.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The extension of a file that is still being written.
 pub const UNFINISHED: &str = "unfinished";
@@ -92,38 +92,61 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
+/// A struct's fields, after the format version that they are stored in.
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format_version: u32,
+pub(crate) struct Versioned<T> {
+    pub format_version: u32,
+    #[serde(flatten)]
+    pub content: T,
+}
+
+#[derive(Serialize)]
+struct Signed<T> {
+    written_by: Provenance,
     #[serde(flatten)]
     content: T,
 }
 
-/// `value`, which must be a struct, as JSON with the format version.
+impl<T: Serialize> Versioned<T> {
+    /// `content` as JSON in today's format.
+    pub fn encode(content: T) -> Result<String> {
+        Ok(serde_json::to_string_pretty(&Self { format_version: FORMAT_VERSION, content })? + "\n")
+    }
+}
+
+impl<T: DeserializeOwned> Versioned<T> {
+    /// Reads JSON, unless it is damaged or newer than this program. Messages call its file `name`.
+    pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
+        let damaged = || format!("{name} is damaged");
+        let Versioned { format_version, content: () } =
+            serde_json::from_slice(bytes).with_context(damaged)?;
+        if format_version > FORMAT_VERSION {
+            bail!(
+                "{name} has format version {format_version}, and this program reads up to {FORMAT_VERSION}: upgrade chessprint"
+            );
+        }
+        serde_json::from_slice(bytes).with_context(damaged)
+    }
+}
+
+/// `value`, which must be a struct, as JSON with the format version and this program's [`Provenance`].
 pub fn to_json(value: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string_pretty(&Versioned { format_version: FORMAT_VERSION, content: value })? + "\n")
+    Versioned::encode(Signed { written_by: Provenance::current(), content: value })
 }
 
 /// Reads what [`to_json`] wrote. `name` is the file's, for messages.
 pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
-    let damaged = || format!("{name} is damaged");
-    let Versioned { format_version, content: () } = serde_json::from_slice(bytes).with_context(damaged)?;
-    if format_version > FORMAT_VERSION {
-        bail!(
-            "{name} has format version {format_version}, and this program reads up to {FORMAT_VERSION}: upgrade chessprint"
-        );
-    }
-    serde_json::from_slice(bytes).with_context(damaged)
+    Ok(Versioned::decode(bytes, name)?.content)
 }
 
-/// Replaces `path` with a struct as JSON, adding the format version.
+/// Replaces `path` with [`to_json`] of a struct.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, to_json(value)?.as_bytes())
 }
 
 /// Reads what [`write_json`] wrote, unless it is damaged or newer than this program.
-pub fn read_json<T: DeserializeOwned>(place: &Place) -> Result<T> {
-    from_json(&place.read()?, &place.to_string())
+pub fn read_json<T: DeserializeOwned>(location: &Location) -> Result<T> {
+    from_json(&location.read()?, &location.to_string())
 }
 
 /// A 64-bit checksum in hexadecimal. It detects damage, not forgery.

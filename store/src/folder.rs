@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use crate::{Place, misuse};
+use crate::Location;
+use chessprint_config::misuse;
 
 /// What a folder holds. An empty file with this in its name marks the folder as ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ impl Kind {
     }
 
     /// Refuses a folder that holds something, unless it is one of this kind.
-    fn check_vacancy(self, folder: &Place) -> Result<()> {
+    fn check_vacancy(self, folder: &Location) -> Result<()> {
         let names = folder.list()?;
         if names.iter().any(|name| !matches!(&**name, "lost+found" | ".DS_Store"))
             && !names.contains(&self.marker())
@@ -76,7 +77,7 @@ pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
     let (marker, cannot_write) =
         (folder.join(kind.marker()), || format!("cannot write to {}", folder.display()));
     if folder.is_dir() {
-        kind.check_vacancy(&Place::on_disk(folder))?;
+        kind.check_vacancy(&Location::on_disk(folder))?;
     }
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
     let made = folder.ancestors().take_while(is_missing).map(Path::to_path_buf).collect();
@@ -86,7 +87,7 @@ pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
 }
 
 /// The same on disk, and on S3, where there is nothing to remove again.
-pub fn claim_anywhere(folder: &Place, kind: Kind) -> Result<Option<Claim>> {
+pub fn claim_anywhere(folder: &Location, kind: Kind) -> Result<Option<Claim>> {
     if let Some(path) = folder.path() {
         return claim(path, kind).map(Some);
     }
@@ -112,9 +113,12 @@ impl Drop for Claim {
 }
 
 /// The folder that holds the file `entry` of a `kind`: `place` itself, or the one inside a project.
-pub fn find(place: &Place, kind: Kind, entry: &str) -> Result<Place> {
-    let folder =
-        if place.join(&Kind::Project.marker()).exists()? { place.join(kind.name()) } else { place.clone() };
+pub fn find(location: &Location, kind: Kind, entry: &str) -> Result<Location> {
+    let folder = if location.join(&Kind::Project.marker()).exists()? {
+        location.join(kind.name())
+    } else {
+        location.clone()
+    };
     if folder.join(entry).exists()? {
         return Ok(folder);
     }

@@ -14,7 +14,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::{Place, file};
+use crate::{Location, file};
 
 /// Signs of life in each term.
 const RENEWALS: u32 = 4;
@@ -35,11 +35,11 @@ struct Holder {
 /// The lease has passed to someone else.
 #[derive(Debug, thiserror::Error)]
 #[error("another process has taken over the run, as {0} shows")]
-pub struct Deposed(String);
+pub struct LeaseLost(String);
 
 /// Held until it is dropped.
 pub struct Lease {
-    folder: Place,
+    folder: Location,
     number: u64,
     holder: Mutex<Holder>,
 }
@@ -91,18 +91,18 @@ fn start_of(process: u32) -> Option<u64> {
         .map(|process| process.start_time())
 }
 
-fn numbers(folder: &Place) -> Result<Vec<u64>> {
+fn numbers(folder: &Location) -> Result<Vec<u64>> {
     Ok(folder.list()?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
 impl Lease {
     /// Takes the lease on `run`, which may mean waiting out a holder on another host. It is renewed in the
     /// background, and lapses if that fails for `term`.
-    pub fn take(run: &Place, term: Duration) -> Result<Arc<Self>> {
+    pub fn take(run: &Location, term: Duration) -> Result<Arc<Self>> {
         Self::take_as(run, Holder::this_process(term))
     }
 
-    fn take_as(run: &Place, holder: Holder) -> Result<Arc<Self>> {
+    fn take_as(run: &Location, holder: Holder) -> Result<Arc<Self>> {
         let (folder, term) = (run.join("lease"), holder.term);
         let earlier = numbers(&folder)?;
         let last = earlier.iter().copied().max();
@@ -127,10 +127,10 @@ impl Lease {
         Ok(lease)
     }
 
-    /// Fails with [`Deposed`] if another process has taken over, as it may have if this one was frozen.
+    /// Fails with [`LeaseLost`] if another process has taken over, as it may have if this one was frozen.
     pub fn check(&self) -> Result<()> {
         let is_highest = numbers(&self.folder)?.iter().all(|&number| number <= self.number);
-        ensure!(is_highest, Deposed(self.folder.to_string()));
+        ensure!(is_highest, LeaseLost(self.folder.to_string()));
         Ok(())
     }
 
@@ -157,7 +157,7 @@ impl Drop for Lease {
 }
 
 /// Returns once the lease in `file` is free, and fails as soon as it is seen to be held. No clocks are compared.
-fn wait_out(run: &Place, file: &Place, observer: &Holder) -> Result<()> {
+fn wait_out(run: &Location, file: &Location, observer: &Holder) -> Result<()> {
     let (first, began) = (file.read()?, Instant::now());
     for attempt in 0.. {
         let bytes = file.read()?;
@@ -186,14 +186,14 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    fn left_by(run: &Place, holder: &Holder) {
+    fn left_by(run: &Location, holder: &Holder) {
         run.join("lease").join("7").write(file::to_json(holder).unwrap().as_bytes()).unwrap();
     }
 
     #[test]
     fn one_of_many_gets_it_and_the_next_follows_at_once() {
         let folder = tempfile::tempdir().unwrap();
-        let run = Place::on_disk(folder.path());
+        let run = Location::on_disk(folder.path());
         let tries: Vec<_> = std::thread::scope(|scope| {
             [(); 8]
                 .map(|()| scope.spawn(|| Lease::take(&run, HOUR)))
@@ -208,7 +208,7 @@ mod tests {
     #[test]
     fn a_dead_process_on_this_host_is_not_waited_for() {
         let folder = tempfile::tempdir().unwrap();
-        let run = Place::on_disk(folder.path());
+        let run = Location::on_disk(folder.path());
         left_by(&run, &Holder { process: i32::MAX as u32, ..Holder::this_process(HOUR) });
         assert_eq!(Lease::take(&run, HOUR).unwrap().number, 8);
     }
@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn another_host_holds_it_only_while_it_gives_signs_of_life() {
         let folder = tempfile::tempdir().unwrap();
-        let run = Place::on_disk(folder.path());
+        let run = Location::on_disk(folder.path());
         let elsewhere = |term| Holder { host: "elsewhere".into(), ..Holder::this_process(term) };
         let other = Lease::take_as(&run, elsewhere(Duration::from_secs(4))).unwrap();
         assert!(Lease::take(&run, HOUR).err().unwrap().to_string().contains("on elsewhere"));

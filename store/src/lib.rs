@@ -1,28 +1,28 @@
-//! Settings, a run's layout, and atomic versioned files on disk or S3.
+//! A run's layout, and atomic versioned files on disk or S3.
 
 mod appender;
 mod checkpoints;
 pub mod file;
 pub mod folder;
 mod lease;
+mod location;
 mod metrics;
-mod place;
+mod partition;
+mod provenance;
 mod run;
 pub mod s3;
+mod saved_model;
 mod seed;
-pub mod settings;
-mod share;
 mod tensor_file;
 mod tensorboard;
-mod usage;
 
 pub use checkpoints::Checkpoints;
-pub use lease::{Deposed, Lease, host_name};
+pub use lease::{Lease, LeaseLost, host_name};
+pub use location::Location;
 pub use metrics::{MetricsLog, StepRecord};
-pub use place::Place;
-pub use run::{Asset, ModelInfo, Run, RunInfo};
+pub use partition::Partition;
+pub use provenance::Provenance;
+pub use run::{Asset, Run, RunInfo};
+pub use saved_model::SavedModel;
 pub use seed::Seed;
-pub use settings::Settings;
-pub use share::Share;
 pub use tensor_file::{Array, TensorFile};
-pub use usage::Usage;

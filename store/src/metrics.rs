@@ -3,7 +3,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{Place, Run, appender::Appender, tensorboard};
+use crate::{Location, Run, appender::Appender, tensorboard};
 
 /// One line of `metrics.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,8 +70,8 @@ impl MetricsLog {
     }
 
     /// Every whole line; none if there is no log yet.
-    pub fn read(place: &Place) -> Result<Vec<StepRecord>> {
-        let bytes = if place.exists()? { place.read()? } else { Vec::new() };
+    pub fn read(location: &Location) -> Result<Vec<StepRecord>> {
+        let bytes = if location.exists()? { location.read()? } else { Vec::new() };
         Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 

@@ -7,11 +7,10 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoints, Place, Settings, file,
+    Checkpoints, Location, file,
     folder::{self, Kind},
-    misuse,
-    settings::{self, Task},
 };
+use chessprint_config::{Settings, Task};
 
 const INFO: &str = "run.json";
 const CONFIG: &str = "config.toml";
@@ -31,33 +30,6 @@ pub struct RunInfo {
     pub held_out: Vec<u32>,
     /// The checksum of each asset, by its name.
     pub assets: BTreeMap<String, String>,
-}
-
-/// What a checkpoint or a model file says of itself, so that it can be used alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ModelInfo {
-    /// What it has learnt.
-    pub task: Task,
-    /// Its validation had stopped improving, so its run is over.
-    pub has_stopped_early: bool,
-    /// The steps that it has been trained for.
-    pub step: u64,
-    /// The network's shape.
-    pub model: settings::Model,
-}
-
-impl ModelInfo {
-    /// Refuses the model of another task. Messages call its file `name`.
-    pub fn expect(&self, task: Task, name: &str) -> Result<()> {
-        if self.task != task {
-            misuse!(
-                "{name} is from `train {}`, and one from `train {}` is needed",
-                self.task.name(),
-                task.name()
-            );
-        }
-        self.model.check().with_context(|| format!("{name} is damaged"))
-    }
 }
 
 /// What a run is given before its first step.
@@ -88,7 +60,7 @@ impl Asset {
 /// The layout of a run's folder.
 #[derive(Clone)]
 pub struct Run {
-    folder: Place,
+    folder: Location,
 }
 
 impl Run {
@@ -97,16 +69,16 @@ impl Run {
 
     /// The run in `folder`, which may not have begun.
     pub fn at(folder: &Path) -> Result<Self> {
-        Ok(Self { folder: Place::parse(folder)? })
+        Ok(Self { folder: Location::parse(folder)? })
     }
 
     /// A run that has begun, or the one inside a project folder.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { folder: folder::find(&Place::parse(path)?, Kind::Run, INFO)? })
+        Ok(Self { folder: folder::find(&Location::parse(path)?, Kind::Run, INFO)? })
     }
 
     /// The folder.
-    pub fn folder(&self) -> &Place {
+    pub fn folder(&self) -> &Location {
         &self.folder
     }
 
@@ -135,12 +107,12 @@ impl Run {
     }
 
     /// Where the finished model goes.
-    pub fn model(&self) -> Place {
+    pub fn model(&self) -> Location {
         self.folder.join("model.safetensors")
     }
 
     /// Where the finished model is, or an error if training has not ended.
-    pub fn finished_model(&self) -> Result<Place> {
+    pub fn finished_model(&self) -> Result<Location> {
         if !self.model().exists()? {
             bail!("{} has not finished training: run its `train` command again", self.folder);
         }
@@ -148,12 +120,12 @@ impl Run {
     }
 
     /// Where an asset is kept.
-    pub fn asset(&self, asset: Asset) -> Place {
+    pub fn asset(&self, asset: Asset) -> Location {
         self.folder.join("assets").join(asset.name())
     }
 
     /// Where the log of steps is.
-    pub fn metrics(&self) -> Place {
+    pub fn metrics(&self) -> Location {
         self.folder.join("metrics.jsonl")
     }
 

@@ -5,7 +5,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Place, file};
+use crate::{Location, file::Versioned};
 
 /// The one metadata key. With several, their order, and so the file's bytes, would vary.
 const METADATA_KEY: &str = "chessprint";
@@ -44,51 +44,56 @@ struct Header<Info> {
 impl<Info: Serialize + DeserializeOwned> TensorFile<Info> {
     /// The same content always gives the same bytes.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut views = BTreeMap::new();
-        for (name, array) in &self.arrays {
-            views.insert(
-                name.clone(),
-                TensorView::new(Dtype::F32, array.shape.clone(), bytemuck::cast_slice(&array.values))?,
-            );
-        }
-        let header = file::to_json(&Header { checksum: checksum(&views), info: &self.info })?;
-        Ok(safetensors::serialize(views, Some([(METADATA_KEY.into(), header)].into()))?)
+        encode(&self.info, &self.arrays)
     }
 
-    /// Checks a file's bytes without copying its tensors. `name` says where they came from.
-    pub fn verify(bytes: &[u8], name: &str) -> Result<Info> {
-        let damaged = || format!("{name} is damaged");
-        let (_, metadata) = SafeTensors::read_metadata(bytes).with_context(damaged)?;
-        let header = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
-        let header = header.with_context(|| format!("{name} was not written by chessprint"))?;
-        let header: Header<Info> = file::from_json(header.as_bytes(), name)?;
-        let views: BTreeMap<_, _> =
-            SafeTensors::deserialize(bytes).with_context(damaged)?.tensors().into_iter().collect();
-        let is_whole =
-            views.values().all(|view| view.dtype() == Dtype::F32) && checksum(&views) == header.checksum;
-        ensure!(is_whole, "{}: its checksum does not match", damaged());
-        Ok(header.info)
-    }
-
-    /// Checks and copies a file's bytes.
+    /// Checks and copies a file's bytes. Messages call the file `name`.
     pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
-        let info = Self::verify(bytes, name)?;
-        let array = |view: TensorView<'_>| Array {
-            shape: view.shape().into(),
-            values: bytemuck::pod_collect_to_vec(view.data()),
-        };
-        let arrays = SafeTensors::deserialize(bytes)?
-            .tensors()
-            .into_iter()
-            .map(|(name, view)| (name, array(view)))
-            .collect();
-        Ok(Self { info, arrays })
+        Ok(Self { info: verify(bytes, name)?.content, arrays: arrays(bytes)? })
     }
 
     /// Reads and checks a file.
-    pub fn read(place: &Place) -> Result<Self> {
-        Self::decode(&place.read()?, &place.to_string())
+    pub fn read(location: &Location) -> Result<Self> {
+        Self::decode(&location.read()?, &location.to_string())
     }
+}
+
+pub(crate) fn encode(info: &impl Serialize, arrays: &BTreeMap<String, Array>) -> Result<Vec<u8>> {
+    let mut views = BTreeMap::new();
+    for (name, array) in arrays {
+        let bytes = bytemuck::cast_slice(&array.values);
+        views.insert(name.clone(), TensorView::new(Dtype::F32, array.shape.clone(), bytes)?);
+    }
+    let header = Versioned::encode(Header { checksum: checksum(&views), info })?;
+    Ok(safetensors::serialize(views, Some([(METADATA_KEY.into(), header)].into()))?)
+}
+
+/// Checks a file's bytes without copying its tensors, and returns what it says of itself.
+pub(crate) fn verify<Info: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<Versioned<Info>> {
+    let damaged = || format!("{name} is damaged");
+    let (_, metadata) = SafeTensors::read_metadata(bytes).with_context(damaged)?;
+    let entry = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
+    let entry = entry.with_context(|| format!("{name} was not written by chessprint"))?;
+    let Versioned { format_version, content: header } =
+        Versioned::<Header<Info>>::decode(entry.as_bytes(), name)?;
+
+    let tensors = SafeTensors::deserialize(bytes).with_context(damaged)?;
+    let views: BTreeMap<_, _> = tensors.tensors().into_iter().collect();
+    let is_f32 = views.values().all(|view| view.dtype() == Dtype::F32);
+    ensure!(is_f32 && checksum(&views) == header.checksum, "{}: its checksum does not match", damaged());
+    Ok(Versioned { format_version, content: header.info })
+}
+
+/// Copies the tensors of a file that has been verified.
+pub(crate) fn arrays(bytes: &[u8]) -> Result<BTreeMap<String, Array>> {
+    let mut arrays = BTreeMap::new();
+    for (name, view) in SafeTensors::deserialize(bytes)?.tensors() {
+        arrays.insert(
+            name,
+            Array { shape: view.shape().into(), values: bytemuck::pod_collect_to_vec(view.data()) },
+        );
+    }
+    Ok(arrays)
 }
 
 fn checksum(views: &BTreeMap<String, TensorView<'_>>) -> String {

@@ -9,14 +9,14 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    Usage,
     file::{self, AtomicFile},
     s3::Bucket,
 };
+use chessprint_config::Usage;
 
 /// A file or folder, on disk or on S3. Every call blocks, and names the place if it fails.
 #[derive(Clone)]
-pub struct Place(Where);
+pub struct Location(Where);
 
 #[derive(Clone)]
 enum Where {
@@ -24,7 +24,7 @@ enum Where {
     S3(Arc<Bucket>, object_store::path::Path),
 }
 
-impl Place {
+impl Location {
     /// A path, or `s3://BUCKET/PREFIX`.
     pub fn parse(path: &Path) -> Result<Self> {
         let Some(url) = path.to_str().and_then(|text| text.strip_prefix("s3://")) else {
@@ -169,7 +169,7 @@ fn make_parent(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Where::Disk(path) => path.display().fmt(f),

@@ -2,12 +2,12 @@ use std::str::FromStr;
 
 /// One of several equal shares of some work, written `I/N` with I from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Share {
+pub struct Partition {
     index: usize,
     count: usize,
 }
 
-impl Share {
+impl Partition {
     /// All of it.
     pub const ALL: Self = Self { index: 0, count: 1 };
 
@@ -22,7 +22,7 @@ impl Share {
     }
 }
 
-impl FromStr for Share {
+impl FromStr for Partition {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
