@@ -3,6 +3,7 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
+use indicatif::ProgressDrawTarget;
 use serde_json::{Map, Value};
 use tracing::{Event, Subscriber, field::Field};
 use tracing_subscriber::{
@@ -29,11 +30,12 @@ pub struct Telemetry {
     _exporter: Option<Exporter>,
 }
 
-/// Starts logging, and tracing as `service` if the `OTEL_*` variables name a collector.
+/// Starts logging and progress bars, and tracing as `service` if the `OTEL_*` variables name a collector.
 ///
 /// `CHESSPRINT_LOG` is a `tracing` filter; setting it also shows spans and how long each took.
 /// `CHESSPRINT_LOG_FORMAT=json` makes each line an object.
 pub fn init(service: &'static str) -> Telemetry {
+    BARS.set_draw_target(ProgressDrawTarget::stderr());
     let is_json =
         std::env::var("CHESSPRINT_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json"));
     let (lines, filter) =

@@ -3,12 +3,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{
+    HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle,
+};
 
-pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+use crate::{Cancelled, Monitor, ProgressReport};
 
-/// How often a line is logged where there is no terminal to draw on.
-const PERIOD: Duration = Duration::from_secs(10);
+/// Hidden until [`init`](crate::init) is called, which only the command line does.
+pub(crate) static BARS: LazyLock<MultiProgress> =
+    LazyLock::new(|| MultiProgress::with_draw_target(ProgressDrawTarget::hidden()));
+
+/// How often a line is logged where no bar is drawn.
+const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 /// What a [`Progress`] counts.
 #[derive(Clone, Copy)]
@@ -19,26 +25,30 @@ pub enum Unit {
     Items(&'static str),
 }
 
-/// A bar with rate and time left on a terminal, and a periodic log line elsewhere.
+/// One stage of a job: a bar on a terminal, a periodic log line elsewhere, and reports to the job's [`Monitor`].
 pub struct Progress {
     bar: ProgressBar,
+    stage: &'static str,
     unit: Unit,
-    last_line: Mutex<Instant>,
+    total: u64,
+    monitor: Monitor,
+    last_logged: Mutex<Instant>,
 }
 
 impl Progress {
     /// Starts at `done` of `total`. A total of 0 is unknown.
-    pub fn new(title: &'static str, unit: Unit, done: u64, total: u64) -> Self {
-        let figures = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+    pub fn new(stage: &'static str, unit: Unit, done: u64, total: u64) -> Self {
+        let write_figures = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             let _ = out.write_str(&figures(unit, state.pos(), total, state.per_sec(), state.eta()));
         };
         let style = ProgressStyle::with_template("{prefix:>8} [{bar:24}] {figures}{wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar())
-            .with_key("figures", figures)
+            .with_key("figures", write_figures)
             .progress_chars("=> ");
-        let bar = BARS.add(ProgressBar::new(total).with_style(style).with_prefix(title).with_position(done));
+        let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden());
+        let bar = BARS.add(bar.with_style(style).with_prefix(stage).with_position(done));
         bar.reset_eta();
-        Self { bar, unit, last_line: Mutex::new(Instant::now()) }
+        Self { bar, stage, unit, total, monitor: Monitor::current(), last_logged: Mutex::new(Instant::now()) }
     }
 
     /// Sets the text after the figures.
@@ -46,19 +56,41 @@ impl Progress {
         self.bar.set_message(format!(", {text}"));
     }
 
-    /// Counts `amount` more as done.
-    pub fn advance(&self, amount: u64) {
-        let bar = &self.bar;
-        bar.inc(amount);
-        if let Ok(mut last_line) = self.last_line.try_lock()
-            && last_line.elapsed() >= PERIOD
-            && bar.is_hidden()
-        {
-            *last_line = Instant::now();
-            let figures =
-                figures(self.unit, bar.position(), bar.length().unwrap_or(0), bar.per_sec(), bar.eta());
-            tracing::info!("{}: {figures}{}", bar.prefix(), bar.message());
+    /// Counts `amount` more as done, and fails if the job has been cancelled.
+    pub fn advance(&self, amount: u64) -> Result<(), Cancelled> {
+        self.add(amount);
+        self.check()
+    }
+
+    /// Counts `amount` more as done, in a place where the job cannot stop.
+    pub fn add(&self, amount: u64) {
+        self.bar.inc(amount);
+        if let Some(on_progress) = &self.monitor.on_progress {
+            on_progress(self.report());
         }
+        if let Ok(mut last_logged) = self.last_logged.try_lock()
+            && last_logged.elapsed() >= LOG_PERIOD
+            && self.bar.is_hidden()
+        {
+            *last_logged = Instant::now();
+            let figures =
+                figures(self.unit, self.bar.position(), self.total, self.bar.per_sec(), self.bar.eta());
+            tracing::info!("{}: {figures}{}", self.stage, self.bar.message());
+        }
+    }
+
+    /// Fails if the job has been cancelled.
+    pub fn check(&self) -> Result<(), Cancelled> {
+        self.monitor.check()
+    }
+
+    fn report(&self) -> ProgressReport {
+        let unit = match self.unit {
+            Unit::Bytes => "bytes",
+            Unit::Items(name) => name,
+        };
+        let total = (self.total > 0).then_some(self.total);
+        ProgressReport { stage: self.stage, unit, done: self.bar.position(), total }
     }
 }
 
@@ -69,16 +101,20 @@ impl Drop for Progress {
     }
 }
 
+/// Such as `12 of 600 steps, 3.5/s, 3 minutes left`.
 fn figures(unit: Unit, done: u64, total: u64, rate: f64, left: Duration) -> String {
-    let (done, whole, rate) = match unit {
-        Unit::Bytes => {
-            (HumanBytes(done).to_string(), HumanBytes(total).to_string(), HumanBytes(rate as u64).to_string())
+    let left = HumanDuration(left);
+    match (unit, total) {
+        (Unit::Bytes, 0) => format!("{}, {}/s", HumanBytes(done), HumanBytes(rate as u64)),
+        (Unit::Bytes, _) => {
+            format!(
+                "{} of {}, {}/s, {left} left",
+                HumanBytes(done),
+                HumanBytes(total),
+                HumanBytes(rate as u64)
+            )
         }
-        Unit::Items(name) => (done.to_string(), format!("{total} {name}"), format!("{rate:.1}")),
-    };
-    if total == 0 {
-        format!("{done}, {rate}/s")
-    } else {
-        format!("{done} of {whole}, {rate}/s, {} left", HumanDuration(left))
+        (Unit::Items(_), 0) => format!("{done}, {rate:.1}/s"),
+        (Unit::Items(name), _) => format!("{done} of {total} {name}, {rate:.1}/s, {left} left"),
     }
 }
