@@ -2,6 +2,7 @@
 
 mod compact;
 mod crossing;
+mod custom;
 pub mod moves;
 mod network;
 pub mod outcome;
@@ -14,6 +15,11 @@ mod testing;
 mod thesis;
 mod tower;
 
+pub use custom::{
+    CustomLoss, CustomNetwork, Extensions, GameBatch, LossModule, ModelContext, StyleLoss, StyleNetwork,
+};
 pub use network::{Cost, Forward, Network};
-pub use player::{Calibration, Evidence, Fitting, Impression, Likeness, Odds, Opening};
+pub use player::{
+    Calibration, EmbeddingSum, LikelihoodRatios, Opening, PlayerEmbedding, PostTrainingFit, SampleInfo,
+};
 pub use style::StyleModel;

@@ -1,12 +1,14 @@
-use std::{slice, sync::Arc};
+use std::{collections::BTreeMap, slice, sync::Arc};
 
 use anyhow::{Context, Result};
+use chessprint_config::{StyleConfig, StyleNetworkConfig};
 use chessprint_games::Windows;
-use chessprint_nn::{Backend, Init, Parameter, Parameters, simd::normalise};
-use chessprint_store::{Array, ModelInfo, Seed, TensorFile, settings};
+use chessprint_nn::{Init, Parameter, Parameters, simd::normalise};
+use chessprint_store::{Array, SavedModel, Seed};
 
 use crate::{
-    Evidence, Impression, Likeness, Network, Odds, Opening, compact::Compact, player::Finish, thesis::Thesis,
+    EmbeddingSum, LikelihoodRatios, ModelContext, Network, Opening, PlayerEmbedding, SampleInfo,
+    compact::Compact, custom::CustomModule, player::Finish, thesis::Thesis,
 };
 
 /// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
@@ -19,45 +21,51 @@ pub struct StyleModel {
     /// The function that they are the parameters of.
     pub network: Arc<dyn Network>,
     scale: Parameter,
-    settings: settings::Model,
+    config: StyleConfig,
 }
 
 impl StyleModel {
     /// Untrained.
-    pub fn new(settings: &settings::Model, seed: Seed, backend: Backend) -> Result<Self> {
-        let mut parameters = Parameters::new(seed, backend);
-        let network: Arc<dyn Network> = match settings.network {
-            settings::Network::Compact => Arc::new(Compact::new(&mut parameters, settings)?),
-            settings::Network::Thesis => Arc::new(Thesis::new(&mut parameters, settings)?),
+    pub fn new(config: &StyleConfig, seed: Seed, context: ModelContext) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, context.backend);
+        let network: Arc<dyn Network> = match &config.network {
+            StyleNetworkConfig::Compact { compact } => {
+                Arc::new(Compact::new(&mut parameters, compact, config)?)
+            }
+            StyleNetworkConfig::Thesis { thesis } => Arc::new(Thesis::new(&mut parameters, thesis, config)?),
+            StyleNetworkConfig::Custom { name } => {
+                Arc::new(CustomModule::new(name, config, &mut parameters, context)?)
+            }
         };
         let scale = parameters.add("ge2e.scale", &[1], Init::Constant(10.0))?;
         Ok(Self {
             parameters,
             step: 0,
-            finish: Finish::unfitted(settings),
+            finish: Finish::unfitted(config),
             network,
             scale,
-            settings: settings.clone(),
+            config: config.clone(),
         })
     }
 
     /// From the bytes of a model file, which messages call `name`.
-    pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
-        info.expect(settings::Task::Style, name)?;
-        let mut load = || {
-            let mut model = Self::new(&info.model, Seed(0), backend)?;
-            model.parameters.load(&mut arrays)?;
-            model.finish.load(&mut arrays)?;
-            model.step = info.step;
-            anyhow::Ok(model)
-        };
-        load().with_context(|| format!("{name} is damaged"))
+    pub fn decode(bytes: &[u8], name: &str, context: ModelContext) -> Result<Self> {
+        let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
+        let mut model =
+            Self::new(info.style(name)?, Seed(0), context).with_context(|| format!("cannot open {name}"))?;
+        model.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
+        model.step = info.step;
+        Ok(model)
+    }
+
+    fn load(&mut self, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
+        self.parameters.load(arrays)?;
+        self.finish.load(arrays)
     }
 
     /// The length of a game's vector, and of the network's part at the start of a player's.
     pub fn embedding(&self) -> usize {
-        self.settings.embedding
+        self.config.embedding
     }
 
     /// The length of a player's vector.
@@ -66,13 +74,13 @@ impl StyleModel {
     }
 
     /// What it was made with.
-    pub fn settings(&self) -> &settings::Model {
-        &self.settings
+    pub fn config(&self) -> &StyleConfig {
+        &self.config
     }
 
     /// Whether clocks are among its inputs.
     pub fn reads_clocks(&self) -> bool {
-        self.settings.clocks
+        self.config.clocks
     }
 
     /// GE2E's `w`.
@@ -100,26 +108,26 @@ impl StyleModel {
     }
 
     /// What each window says of its player. An empty one says nothing.
-    pub fn impressions(&self, windows: &Windows) -> Result<Vec<Impression>> {
-        Ok(self.finish.impressions(windows, &self.game_vectors(windows)?))
+    pub fn embedding_sums(&self, windows: &Windows) -> Result<Vec<EmbeddingSum>> {
+        Ok(self.finish.embedding_sums(windows, &self.game_vectors(windows)?))
     }
 
     /// The player's vector.
-    pub fn likeness(&self, impression: &Impression, opening: Opening) -> Likeness {
-        self.finish.likeness(impression, opening)
+    pub fn player_embedding(&self, embedding_sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
+        self.finish.player_embedding(embedding_sum, opening)
     }
 
     /// What a query's scores mean. `None` if training had too few players to calibrate on.
-    pub fn odds(&self, query: Evidence, opening: Opening) -> Option<Odds<'_>> {
+    pub fn odds(&self, query: SampleInfo, opening: Opening) -> Option<LikelihoodRatios<'_>> {
         self.finish.calibration.as_ref().map(|calibration| calibration.of(query, opening))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use chessprint_config::{Reduction, Settings};
     use chessprint_games::{Hidden, Turn};
-    use chessprint_nn::{Gradients, ParameterKind, Recording, ge2e};
-    use chessprint_store::{Settings, settings::Reduction};
+    use chessprint_nn::{Backend, Gradients, ParameterKind, Recording, ge2e};
 
     use super::*;
     use crate::testing::{assert_close, windows};
@@ -131,7 +139,8 @@ mod tests {
     ];
 
     fn model(settings: &str) -> StyleModel {
-        StyleModel::new(&Settings::from_toml(settings).unwrap().model, Seed(1), Backend::Cpu).unwrap()
+        let config = Settings::from_toml(settings).unwrap().model.style_config();
+        StyleModel::new(&config, Seed(1), ModelContext::built_in(Backend::Cpu)).unwrap()
     }
 
     fn loss_and_gradients(model: &StyleModel, windows: &Windows, backend: Backend) -> (f32, Gradients) {

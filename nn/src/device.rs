@@ -1,13 +1,10 @@
 //! Finding devices, and opening one as a [`Backend`].
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use candle_core::DType;
-use chessprint_store::{
-    Usage, misuse,
-    settings::{Device, Precision, Runtime},
-};
+use chessprint_config::{Device, Precision, Runtime, Usage, misuse};
 
 #[cfg(feature = "cuda")]
 use crate::gpu::cuda;
@@ -25,6 +22,14 @@ pub struct Opened {
     pub description: String,
     /// How a GPU's kernels compared with their reference forms. Empty if none was loaded.
     pub findings: Vec<Finding>,
+}
+
+/// The settings that tell one backend from another.
+#[derive(PartialEq)]
+struct BackendKey {
+    device: Device,
+    precision: Precision,
+    is_plain: bool,
 }
 
 /// A GPU library that the program is linked to.
@@ -88,8 +93,24 @@ fn assign_among(wanted: Device, workers: usize, gpus: Result<usize, String>) -> 
 }
 
 impl Backend {
-    /// Opens the device, and warns of each kernel that fails its check there.
+    /// Opens the device, unless this process has it open already. A GPU is never closed, and opening one compiles
+    /// and checks its kernels.
     pub fn open(runtime: &Runtime) -> Result<Self> {
+        static OPENED: Mutex<Vec<(BackendKey, Backend)>> = Mutex::new(Vec::new());
+
+        let device = assign(runtime.device, 1)?[0];
+        let key = BackendKey { device, precision: runtime.precision, is_plain: runtime.plain };
+        let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&(_, backend)) = opened.iter().find(|(known, _)| *known == key) {
+            return Ok(backend);
+        }
+        let backend = Self::open_anew(&Runtime { device, ..runtime.clone() })?;
+        opened.push((key, backend));
+        Ok(backend)
+    }
+
+    /// Warns of each kernel that fails its check on the device.
+    fn open_anew(runtime: &Runtime) -> Result<Self> {
         let Opened { backend, description, findings } = Self::inspect(runtime)?;
         if backend.gpu().is_some() {
             tracing::info!("computing on {description}");

@@ -24,6 +24,7 @@
 
 mod backend;
 mod backward;
+mod candle_module;
 pub mod check;
 mod cpu;
 pub mod device;
@@ -42,6 +43,7 @@ mod testing;
 mod value;
 
 pub use backend::{Backend, BatchSizes};
+pub use candle_module::{CandleModule, ModuleLoss};
 pub use cpu::{matrix::Matrix, simd};
 pub use gradients::Gradients;
 pub use indices::{IndexBuffer, Segments};

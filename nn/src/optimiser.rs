@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use candle_core::Tensor;
-use chessprint_store::{
-    Array,
-    settings::{self, OptimiserKind},
-};
+use chessprint_config::{self as config, OptimiserKind};
+use chessprint_store::Array;
 
 use crate::{
     Backend, Gradients, OpKind, Parameter, ParameterKind, Parameters, cpu,
@@ -18,11 +16,11 @@ use crate::{
 };
 
 /// The weight of the newest step in a running statistic.
-const STATISTICS_MOMENTUM: f32 = 0.1;
+pub(crate) const STATISTICS_MOMENTUM: f32 = 0.1;
 
 /// AdamW or SGD with momentum, with clipping by the norm of all the gradients.
 pub struct Optimiser {
-    settings: settings::Optimiser,
+    settings: config::Optimiser,
     backend: Backend,
     states: Vec<ParameterState>,
     /// With it a GPU updates every parameter in one launch.
@@ -49,7 +47,7 @@ impl ParameterState {
 
 impl Optimiser {
     /// Before the first step.
-    pub fn new(settings: &settings::Optimiser, parameters: &Parameters) -> Result<Self> {
+    pub fn new(settings: &config::Optimiser, parameters: &Parameters) -> Result<Self> {
         let backend = parameters.backend();
         let mut states = Vec::new();
         for parameter in parameters.all() {
@@ -75,7 +73,7 @@ impl Optimiser {
     /// Takes step number `step`, from 1, with the sum of the gradients over so many shards. Returns their norm
     /// before clipping, and so waits for a GPU.
     pub fn step(&self, gradients: &Gradients, shards: usize, step: u64, learning_rate: f64) -> Result<f32> {
-        let settings::Optimiser { momentum, beta2, epsilon, clip, .. } = self.settings;
+        let config::Optimiser { momentum, beta2, epsilon, clip, .. } = self.settings;
         let correction = |beta: f64| (1.0 - beta.powf(step as f64)).recip() as f32;
         let common = Update {
             clip: clip as f32,
@@ -176,7 +174,8 @@ impl Optimiser {
 
 #[cfg(test)]
 mod tests {
-    use chessprint_store::{Seed, Settings};
+    use chessprint_config::Settings;
+    use chessprint_store::Seed;
 
     use super::*;
     use crate::{Init, testing::EMULATED_F32};

@@ -48,6 +48,20 @@ pub enum Init {
     Constant(f32),
     /// Normal, with this standard deviation.
     Normal(f32),
+    /// Normal, about a mean other than zero.
+    ShiftedNormal {
+        /// Of the values.
+        mean: f32,
+        /// Their standard deviation.
+        deviation: f32,
+    },
+    /// Uniform between two bounds.
+    Uniform {
+        /// The lower one.
+        low: f32,
+        /// The upper one.
+        high: f32,
+    },
     /// Uniform within 1 / sqrt(this many inputs), as in PyTorch.
     FanIn(usize),
     /// Uniform within sqrt(6 / this many inputs and outputs).
@@ -64,6 +78,10 @@ impl Init {
         let value = |index: usize| match self {
             Self::Constant(value) | Self::Statistic(value) => value,
             Self::Normal(deviation) => deviation * rng.sample::<f32, _>(StandardNormal),
+            Self::ShiftedNormal { mean, deviation } => {
+                mean + deviation * rng.sample::<f32, _>(StandardNormal)
+            }
+            Self::Uniform { low, high } => low + (high - low) * rng.random::<f32>(),
             Self::FanIn(inputs) => rng.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
             Self::Glorot(ends) => rng.random_range(-1.0..1.0) * (6.0 / ends as f32).sqrt(),
             Self::ForgetBias => (4 * index / count == 1).into(),

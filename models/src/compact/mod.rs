@@ -1,17 +1,18 @@
 //! The `compact` style network. Each move is the sum of a few looked-up features, read by one layer;
 //! the moves of each phase of the game are averaged, and the averages projected to the game's vector.
 
-mod features;
+pub(crate) mod features;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use chessprint_config::{self as config, StyleConfig};
 use chessprint_games::{Timing, Windows};
 use chessprint_nn::{
     Activation, Backend, Init, Lookup, LookupTerms, Parameter, Parameters, Segments, Tape, Value,
     layers::{LayerNorm, Linear},
 };
-use chessprint_store::{Array, Seed, settings};
+use chessprint_store::{Array, Seed};
 use rand::Rng;
 use rayon::prelude::*;
 
@@ -26,13 +27,14 @@ pub struct Compact {
     norm: LayerNorm,
     reader: Linear,
     projection: Linear,
-    settings: settings::Model,
+    config: config::Compact,
+    reads_clocks: bool,
     backend: Backend,
 }
 
 impl Compact {
-    pub fn new(parameters: &mut Parameters, settings: &settings::Model) -> Result<Self> {
-        let settings::Compact { width, hidden, phases, .. } = &settings.compact;
+    pub fn new(parameters: &mut Parameters, config: &config::Compact, style: &StyleConfig) -> Result<Self> {
+        let config::Compact { width, hidden, phases, .. } = config;
         Ok(Self {
             table: parameters.add("features.weight", &[ENTRIES, *width], Init::Normal(0.1))?,
             norm: LayerNorm::new(parameters, "norm", *width)?,
@@ -41,24 +43,25 @@ impl Compact {
                 parameters,
                 "projection",
                 (phases.len() + 1) * hidden,
-                settings.embedding,
+                style.embedding,
                 Activation::Identity,
             )?,
-            settings: settings.clone(),
+            config: config.clone(),
+            reads_clocks: style.clocks,
             backend: parameters.backend(),
         })
     }
 
     /// The table entries of each move that is not dropped, and how many such moves each phase of each game has.
     fn entries(&self, windows: &Windows, dropout: Option<Seed>) -> (Vec<u32>, Vec<u32>) {
-        let settings::Compact {
+        let config::Compact {
             phases,
             feature_dropout,
             game_feature_dropout,
             move_dropout,
             opening_dropout,
             ..
-        } = &self.settings.compact;
+        } = &self.config;
         let mut kept = Vec::with_capacity(windows.turns().len() * FEATURES);
         let mut moves = vec![0; windows.lengths().len() * (phases.len() + 1)];
         for (game, turns) in windows.iter().enumerate() {
@@ -76,7 +79,7 @@ impl Compact {
             let hides_opening = is_long && drops(of_game[FEATURES], *opening_dropout);
             let mut spent = f32::NAN;
             for turn in turns.iter().filter(|turn| !hides_opening || turn.number >= Opening::MOVES) {
-                let timing = if self.settings.clocks { turn.timing } else { Timing::ABSENT };
+                let timing = if self.reads_clocks { turn.timing } else { Timing::ABSENT };
                 let last_spent = std::mem::replace(&mut spent, timing.spent);
                 let of_move = draw();
                 if drops(of_move[FEATURES], *move_dropout) {
@@ -105,7 +108,7 @@ impl Network for Compact {
     fn stage(self: Arc<Self>, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         let of_shard = |(shard, windows)| self.entries(windows, noise.map(|seeds| seeds[shard]));
         let (entries, moves): (Vec<_>, Vec<_>) = shards.par_iter().enumerate().map(of_shard).unzip();
-        let features = LookupTerms::new(entries.concat(), FEATURES, self.settings.compact.width);
+        let features = LookupTerms::new(entries.concat(), FEATURES, self.config.width);
         let features = features.stage(noise.is_some(), self.backend)?;
         let phases = Segments::new(moves.concat(), self.backend)?;
         Ok(Box::new(move |tape| self.embed(tape, &features, &phases)))
@@ -117,7 +120,7 @@ impl Network for Compact {
     }
 
     fn cost(&self) -> Cost {
-        let settings::Compact { width, hidden, .. } = self.settings.compact;
+        let config::Compact { width, hidden, .. } = self.config;
         Cost { products: width * hidden, tower_products: 0, activations: 2 * width + hidden + FEATURES }
     }
 }

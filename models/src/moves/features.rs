@@ -1,7 +1,7 @@
 //! What the move networks are told: planes, facts about the players, and facts about each legal move.
 
+use chessprint_config::MovesNetwork;
 use chessprint_games::{PackedMove, Replay, Timing, Turn, planes::Plane, policy};
-use chessprint_store::settings::MovesNetwork;
 use shakmaty::{Bitboard, Chess, Color, Move, Position, Role, Square, attacks};
 
 use crate::{

@@ -1,9 +1,9 @@
 //! From positions to what is uploaded for one pass.
 
 use anyhow::Result;
+use chessprint_config::{MoveConfig, MovesNetwork};
 use chessprint_games::{PackedMove, Turn, planes::Plane, policy};
 use chessprint_nn::{Backend, InputRows, Lookup, LookupTerms, SQUARES, Segments};
-use chessprint_store::settings::{self, MovesNetwork};
 use rayon::prelude::*;
 use shakmaty::{Move, MoveList, Position};
 
@@ -15,7 +15,7 @@ const VECTOR_LENGTH: f32 = 4.0;
 
 /// All that a prediction may know.
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct MoveInput<'a> {
     /// Both sides' plies, ending with the one to predict, whose `played` is not looked at.
     pub plies: &'a [Turn],
     /// The mover's and the opponent's; 0 where unknown.
@@ -51,11 +51,11 @@ struct Encoded {
 }
 
 /// How many numbers describe a player.
-pub fn player_width(model: &settings::Model) -> usize {
-    RATINGS + if model.moves.style.is_empty() { 0 } else { model.embedding }
+pub fn player_width(model: &MoveConfig) -> usize {
+    RATINGS + model.embedding
 }
 
-fn encode(Sight { plies, ratings, .. }: &Sight<'_>, model: &settings::Model, glances: bool) -> Encoded {
+fn encode(MoveInput { plies, ratings, .. }: &MoveInput<'_>, model: &MoveConfig, glances: bool) -> Encoded {
     let turn = plies.last().copied().unwrap_or_else(bytemuck::Zeroable::zeroed);
     // Bytes that are no position have no moves, and so no loss.
     let position = turn.to_chess();
@@ -72,8 +72,8 @@ fn encode(Sight { plies, ratings, .. }: &Sight<'_>, model: &settings::Model, gla
 impl Inputs {
     /// With `glances`, also the facts about each legal move.
     pub fn new(
-        shards: &[Vec<Sight<'_>>],
-        model: &settings::Model,
+        shards: &[Vec<MoveInput<'_>>],
+        model: &MoveConfig,
         is_training: bool,
         glances: bool,
         backend: Backend,
@@ -101,7 +101,9 @@ impl Inputs {
         let square = |board: usize, square| 64 * board + usize::from(square);
         let place = |(board, played): (usize, Move)| match settings.network {
             MovesNetwork::Thesis => board * policy::MOVES + policy::index(played),
-            _ => square(board, policy::origin(played)) * policy::PLANES + policy::plane(played),
+            MovesNetwork::Compact | MovesNetwork::Lc0 => {
+                square(board, policy::origin(played)) * policy::PLANES + policy::plane(played)
+            }
         };
         let ends = moves().flat_map(|(board, played)| {
             [2 * square(board, policy::origin(played)), 2 * square(board, played.to()) + 1]
@@ -137,8 +139,8 @@ impl Inputs {
     }
 
     /// For each position, which of its legal moves was played. Past them if none was.
-    pub fn targets(&self, shards: &[Vec<Sight<'_>>]) -> Vec<u32> {
-        let target = |(sight, legal): (&Sight<'_>, &MoveList)| {
+    pub fn targets(&self, shards: &[Vec<MoveInput<'_>>]) -> Vec<u32> {
+        let target = |(sight, legal): (&MoveInput<'_>, &MoveList)| {
             let played = sight.plies.last()?.played;
             legal.iter().position(|&legal| PackedMove::new(legal) == played).map(|at| at as u32)
         };

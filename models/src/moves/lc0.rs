@@ -3,12 +3,10 @@
 use std::{collections::BTreeMap, io::Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use chessprint_config::{self as config, MovesNetwork};
 use chessprint_games::policy;
 use chessprint_nn::Parameters;
-use chessprint_store::{
-    file,
-    settings::{self, MovesNetwork},
-};
+use chessprint_store::file;
 use flate2::read::MultiGzDecoder;
 use prost::Message;
 
@@ -179,24 +177,27 @@ impl Lc0 {
         self.arrays.get(name).map_or(0, Vec::len)
     }
 
-    /// `model` with this network's shape.
-    pub fn shaping(&self, model: &settings::Model) -> Result<settings::Model> {
+    /// Of the file that it was read from.
+    pub fn checksum(&self) -> &str {
+        &self.checksum
+    }
+
+    /// `settings` with this network's sizes.
+    pub fn shape(&self, settings: &config::Moves) -> Result<config::Moves> {
         let filters = self.length("tower.stem.norm.bias");
-        let moves = settings::Moves {
+        let moves = config::Moves {
             network: MovesNetwork::Lc0,
             blocks: self.blocks,
             filters,
             squeeze_ratio: filters.checked_div(self.length("tower.blocks.0.squeeze.bias")).unwrap_or(1),
             head_filters: self.length("tower.head.norm.bias"),
-            base: self.checksum.clone(),
-            ..model.moves.clone()
+            ..settings.clone()
         };
-        let model = settings::Model { moves, ..model.clone() };
-        model.check().map_err(|error| anyhow::anyhow!("its sizes are not supported: {error}"))?;
-        Ok(model)
+        moves.check().map_err(|error| anyhow::anyhow!("its sizes are not supported: {error}"))?;
+        Ok(moves)
     }
 
-    /// Overwrites the parameters that it has, in a network of its [shape](Self::shaping).
+    /// Overwrites the parameters that it has, in a network of its [shape](Self::shape).
     pub(super) fn load(&self, parameters: &mut Parameters) -> Result<()> {
         self.arrays.iter().try_for_each(|(name, values)| parameters.inherit(name, values))
     }

@@ -9,17 +9,15 @@ mod vectors;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use chessprint_config::MoveConfig;
 use chessprint_games::PackedMove;
 use chessprint_nn::{
     Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments, Tape, simd::softmax,
 };
-use chessprint_store::{
-    ModelInfo, Seed, Settings, TensorFile,
-    settings::{self, Task},
-};
+use chessprint_store::{SavedModel, Seed};
 
 use self::{inputs::Inputs, network::Network};
-pub use self::{inputs::Sight, lc0::Lc0, vectors::PlayerVectors};
+pub use self::{inputs::MoveInput, lc0::Lc0, vectors::PlayerVectors};
 use crate::Forward;
 
 /// A network from a position, and perhaps who is to move, to the chance of each legal move.
@@ -29,50 +27,58 @@ pub struct MoveModel {
     /// The steps that its file says it was trained for.
     pub step: u64,
     network: Arc<Network>,
-    settings: settings::Model,
+    config: MoveConfig,
+    /// The checksum of the style model whose vectors it takes.
+    style: Option<String>,
 }
 
 impl MoveModel {
-    /// Untrained; or with a `base`, which must have shaped `settings`, predicting just as that does.
-    pub fn new(settings: &settings::Model, base: Option<&Lc0>, seed: Seed, backend: Backend) -> Result<Self> {
-        let mut model = Self::build(settings, false, seed, backend)?;
-        base.map_or(Ok(()), |base| base.load(&mut model.parameters))?;
+    /// Untrained; or with a `base`, whose [shape](Lc0::shape) `config` must have, predicting just as that does.
+    pub fn new(config: &MoveConfig, base: Option<&Lc0>, seed: Seed, backend: Backend) -> Result<Self> {
+        let mut model = Self::build(config, false, seed, backend)?;
+        if let Some(base) = base {
+            base.load(&mut model.parameters)?;
+        }
         Ok(model)
     }
 
-    fn build(settings: &settings::Model, is_bare: bool, seed: Seed, backend: Backend) -> Result<Self> {
+    fn build(config: &MoveConfig, is_bare: bool, seed: Seed, backend: Backend) -> Result<Self> {
         let mut parameters = Parameters::new(seed, backend);
-        let network = Network::new(&mut parameters, settings, is_bare)?.into();
-        Ok(Self { parameters, step: 0, network, settings: settings.clone() })
+        let network = Network::new(&mut parameters, config, is_bare)?.into();
+        Ok(Self { parameters, step: 0, network, config: config.clone(), style: None })
     }
 
     /// From the bytes of a model file or of an lc0 network, which messages call `name`.
     pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        if Lc0::may_be(bytes) && TensorFile::<ModelInfo>::verify(bytes, name).is_err() {
+        if Lc0::may_be(bytes) && SavedModel::verify(bytes, name).is_err() {
             let base = Lc0::decode(bytes, name)?;
-            let load = || {
-                let mut model =
-                    Self::build(&base.shaping(&Settings::from_toml("")?.model)?, true, Seed(0), backend)?;
-                base.load(&mut model.parameters).map(|()| model)
-            };
-            return load().with_context(|| format!("{name} is not a network like Maia's"));
+            return Self::from_lc0(&base, backend)
+                .with_context(|| format!("{name} is not a network like Maia's"));
         }
-        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
-        info.expect(Task::Moves, name)?;
-        let model = Self { step: info.step, ..Self::build(&info.model, false, Seed(0), backend)? };
+        let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
+        let model = Self::build(info.moves(name)?, false, Seed(0), backend)?;
         model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
+        Ok(Self { step: info.step, style: info.assets.style, ..model })
+    }
+
+    /// With only the layers that the file holds.
+    fn from_lc0(base: &Lc0, backend: Backend) -> Result<Self> {
+        let mut config = MoveConfig::default();
+        config.moves = base.shape(&config.moves)?;
+        let mut model = Self::build(&config, true, Seed(0), backend)?;
+        base.load(&mut model.parameters)?;
         Ok(model)
     }
 
-    /// The checksum of the style model whose vectors it takes, if it takes any.
+    /// The checksum of the style model whose vectors it takes, if its file names one.
     pub fn style(&self) -> Option<&str> {
-        Some(self.settings.moves.style.as_str()).filter(|checksum| !checksum.is_empty())
+        self.style.as_deref()
     }
 
-    fn inputs(&self, shards: &[Vec<Sight<'_>>], is_training: bool) -> Result<Inputs> {
+    fn inputs(&self, shards: &[Vec<MoveInput<'_>>], is_training: bool) -> Result<Inputs> {
         Inputs::new(
             shards,
-            &self.settings,
+            &self.config,
             is_training,
             self.network.reads_glances(),
             self.parameters.backend(),
@@ -83,7 +89,7 @@ impl MoveModel {
     /// position, 0 if the mover won, 1 for a draw and 2 for a loss, and their loss is added at `outcome_weight`.
     pub fn stage(
         &self,
-        shards: &[Vec<Sight<'_>>],
+        shards: &[Vec<MoveInput<'_>>],
         outcomes: Vec<u32>,
         outcome_weight: f32,
         is_training: bool,
@@ -112,14 +118,14 @@ impl MoveModel {
     }
 
     /// Each position's legal moves, as on the real board, with their chances. After this the weights must not change.
-    pub fn predict(&self, sights: &[Sight<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
+    pub fn predict(&self, sights: &[MoveInput<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
         self.parameters.backend().in_batches(sights, BatchSizes { cpu: 24, gpu: 4096 }, |sights| {
             let inputs = self.inputs(&[sights.into()], false)?;
             let logits = |tape: &Tape| self.network.policy(&self.network.squares(tape, &inputs)?, &inputs);
             let is_empty = inputs.legal.iter().all(|legal| legal.is_empty());
             let mut chances = if is_empty { Vec::new() } else { self.parameters.backend().infer(logits)? };
             let of_position =
-                |((sight, legal), run): ((&Sight<'_>, &shakmaty::MoveList), std::ops::Range<usize>)| {
+                |((sight, legal), run): ((&MoveInput<'_>, &shakmaty::MoveList), std::ops::Range<usize>)| {
                     softmax(&mut chances[run.clone()]);
                     let real = legal
                         .iter()

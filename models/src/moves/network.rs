@@ -7,9 +7,9 @@
 //! | `lc0` | Every block of the tower | lc0's own planes, plus pairs |
 
 use anyhow::{Result, bail};
+use chessprint_config::{self as config, MoveConfig, MovesNetwork};
 use chessprint_games::policy;
 use chessprint_nn::{Activation, Init, Parameter, Parameters, Tape, Value, layers::Linear};
-use chessprint_store::settings::{self, MovesNetwork};
 
 use super::{
     features::{GLANCE_ENTRIES, OCCASION_ENTRIES, plane_count},
@@ -51,8 +51,8 @@ struct Dense {
 
 impl Network {
     /// One that `is_bare` has only what an lc0 file holds.
-    pub fn new(parameters: &mut Parameters, model: &settings::Model, is_bare: bool) -> Result<Self> {
-        let settings::Moves { network, blocks, filters, squeeze_ratio, head_filters, context, .. } =
+    pub fn new(parameters: &mut Parameters, model: &MoveConfig, is_bare: bool) -> Result<Self> {
+        let config::Moves { network, blocks, filters, squeeze_ratio, head_filters, context, .. } =
             model.moves;
         let (is_thesis, planes) = (network == MovesNetwork::Thesis, plane_count(network));
         let context = Some(context).filter(|_| !is_bare && !is_thesis);
@@ -145,8 +145,8 @@ impl Pairs {
 }
 
 impl Dense {
-    fn new(parameters: &mut Parameters, model: &settings::Model) -> Result<Self> {
-        let settings::Moves { head_filters, layers, width, activation, .. } = model.moves;
+    fn new(parameters: &mut Parameters, model: &MoveConfig) -> Result<Self> {
+        let config::Moves { head_filters, layers, width, activation, .. } = model.moves;
         let player =
             Linear::new(parameters, "dense.player", player_width(model), width, Activation::Identity)?;
         let layer = |index| {
@@ -155,9 +155,9 @@ impl Dense {
             Linear::new(parameters, &format!("dense.layers.{index}"), inputs, outputs, Activation::Identity)
         };
         let activation = match activation {
-            settings::Activation::Relu => Activation::Relu,
-            settings::Activation::Swish => Activation::Swish,
-            settings::Activation::Tanh => Activation::Tanh,
+            config::Activation::Relu => Activation::Relu,
+            config::Activation::Swish => Activation::Swish,
+            config::Activation::Tanh => Activation::Tanh,
         };
         Ok(Self { player, layers: (0..=layers).map(layer).collect::<Result<_>>()?, activation })
     }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use chessprint_config::OutcomeConfig;
 use chessprint_games::Side;
 use chessprint_nn::{
     Activation, Backend, Dropout, Init, InputRows, LookupTerms, Parameter, Parameters, layers::Linear,
 };
-use chessprint_store::{Seed, settings};
+use chessprint_store::Seed;
 use rand::Rng;
 use rayon::prelude::*;
 
 use super::{
-    Case, Network,
+    Network, OutcomeInput,
     features::{Line, NUMBERS, PIECE_ENTRIES, PIECES},
     is_training,
 };
@@ -26,12 +27,12 @@ pub struct Compact {
     pieces: Parameter,
     hidden: Linear,
     verdict: Linear,
-    settings: settings::Model,
+    settings: OutcomeConfig,
     backend: Backend,
 }
 
 impl Compact {
-    pub fn new(parameters: &mut Parameters, settings: &settings::Model) -> Result<Self> {
+    pub fn new(parameters: &mut Parameters, settings: &OutcomeConfig) -> Result<Self> {
         let width = settings.outcome.width;
         Ok(Self {
             numbers: Linear::new(parameters, "numbers", NUMBERS, width, Activation::Identity)?,
@@ -44,7 +45,7 @@ impl Compact {
     }
 
     /// For each row of a game its numbers, its pieces' entries and their factors, and its seed.
-    fn encode(&self, case: &Case<'_>) -> (Vec<f32>, Vec<(u32, f32)>, Vec<Seed>) {
+    fn encode(&self, case: &OutcomeInput<'_>) -> (Vec<f32>, Vec<(u32, f32)>, Vec<Seed>) {
         let (line, own) = (Line::new(case.plies), &self.settings.outcome);
         let (mut numbers, mut pieces, mut seeds, mut rng) =
             (Vec::new(), Vec::new(), Vec::new(), case.noise.map(Seed::rng));
@@ -73,7 +74,7 @@ impl Compact {
 }
 
 impl Network for Compact {
-    fn stage(self: Arc<Self>, cases: &[Case<'_>]) -> Result<Forward> {
+    fn stage(self: Arc<Self>, cases: &[OutcomeInput<'_>]) -> Result<Forward> {
         let (backend, own) = (self.backend, &self.settings.outcome);
         let encoded: Vec<_> = cases.par_iter().with_min_len(16).map(|case| self.encode(case)).collect();
         let numbers = encoded.iter().flat_map(|game| &game.0).copied().collect();

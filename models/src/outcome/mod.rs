@@ -8,15 +8,13 @@ mod vocabulary;
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
+use chessprint_config::{self as config, OutcomeConfig, OutcomeNetwork};
 use chessprint_games::{Header, Side, Turn};
 use chessprint_nn::{
     Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments,
     simd::{dot, softmax},
 };
-use chessprint_store::{
-    Array, ModelInfo, Seed, TensorFile,
-    settings::{self, OutcomeNetwork, Task},
-};
+use chessprint_store::{Array, SavedModel, Seed};
 use shakmaty::Position;
 
 pub use self::vocabulary::Vocabulary;
@@ -26,11 +24,11 @@ use crate::Forward;
 const SHARPNESS: &str = "calibration.sharpness";
 
 /// The chances that White wins, of a draw, and that Black wins.
-pub type Chances = [f32; 3];
+pub type OutcomeProbabilities = [f32; 3];
 
 /// A game, and where it is to be forecast.
 #[derive(Clone)]
-pub struct Case<'a> {
+pub struct OutcomeInput<'a> {
     /// Both sides' plies from the start.
     pub plies: &'a [Turn],
     /// Numbers of plies played, each below the length of `plies`. A forecast looks at nothing after its cut.
@@ -44,13 +42,13 @@ pub struct Case<'a> {
 }
 
 /// Whether a backward pass will follow.
-fn is_training(cases: &[Case<'_>]) -> bool {
+fn is_training(cases: &[OutcomeInput<'_>]) -> bool {
     cases.iter().any(|case| case.noise.is_some())
 }
 
 trait Network: Send + Sync {
     /// Readies a pass that gives three logits for each cut of each case.
-    fn stage(self: Arc<Self>, cases: &[Case<'_>]) -> Result<Forward>;
+    fn stage(self: Arc<Self>, cases: &[OutcomeInput<'_>]) -> Result<Forward>;
 }
 
 /// A network from the start of a game to the chances of each result.
@@ -64,31 +62,31 @@ pub struct OutcomeModel {
     network: Arc<dyn Network>,
     /// The factor of the logits that calibrates them.
     sharpness: f32,
-    settings: settings::Outcome,
+    settings: config::Outcome,
 }
 
 impl OutcomeModel {
     /// Untrained.
-    pub fn new(
-        model: &settings::Model,
-        vocabulary: Vocabulary,
-        seed: Seed,
-        backend: Backend,
-    ) -> Result<Self> {
+    pub fn new(model: &OutcomeConfig, vocabulary: Vocabulary, seed: Seed, backend: Backend) -> Result<Self> {
         let mut parameters = Parameters::new(seed, backend);
         let network: Arc<dyn Network> = match model.outcome.network {
             OutcomeNetwork::Compact => Arc::new(Compact::new(&mut parameters, model)?),
-            _ => Arc::new(Paper::new(&mut parameters, &model.outcome)?),
+            OutcomeNetwork::Content | OutcomeNetwork::Fusion => {
+                Arc::new(Paper::new(&mut parameters, &model.outcome)?)
+            }
         };
         Ok(Self { parameters, step: 0, vocabulary, network, sharpness: 1.0, settings: model.outcome.clone() })
     }
 
     /// From the bytes of a model file, which messages call `name`. A checkpoint is not calibrated, and has no vocabulary.
     pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, name)?;
-        info.expect(Task::Outcome, name)?;
-        let model =
-            Self::new(&info.model, Vocabulary::load(&mut arrays).unwrap_or_default(), Seed(0), backend)?;
+        let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
+        let model = Self::new(
+            info.outcome(name)?,
+            Vocabulary::load(&mut arrays).unwrap_or_default(),
+            Seed(0),
+            backend,
+        )?;
         model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
         let sharpness = arrays.get(SHARPNESS).and_then(|array| array.values.first().copied());
         Ok(Self { step: info.step, sharpness: sharpness.unwrap_or(1.0), ..model })
@@ -96,11 +94,14 @@ impl OutcomeModel {
 
     /// The plies that the paper's networks cut or pad every game to.
     pub fn fixed_plies(&self) -> Option<usize> {
-        (self.settings.network != OutcomeNetwork::Compact).then_some(self.settings.plies)
+        match self.settings.network {
+            OutcomeNetwork::Compact => None,
+            OutcomeNetwork::Content | OutcomeNetwork::Fusion => Some(self.settings.plies),
+        }
     }
 
     /// Readies a pass that gives the [sums](Forward) of the results, with each cut's loss at `weight`.
-    pub fn stage(&self, cases: &[Case<'_>], weight: f32) -> Result<Forward> {
+    pub fn stage(&self, cases: &[OutcomeInput<'_>], weight: f32) -> Result<Forward> {
         let logits = self.network.clone().stage(cases)?;
         let backend = self.parameters.backend();
         let targets = IndexBuffer::new(targets(cases), backend)?;
@@ -110,12 +111,12 @@ impl OutcomeModel {
     }
 
     /// For each cut of each case, before calibration. After this the weights must not change.
-    pub fn logits(&self, cases: &[Case<'_>]) -> Result<Vec<[f32; 3]>> {
+    pub fn logits(&self, cases: &[OutcomeInput<'_>]) -> Result<Vec<[f32; 3]>> {
         // The paper's networks take much memory for each cut, and ours gains by having a game's cuts together.
         let most = if self.fixed_plies().is_some() { 1 } else { usize::MAX };
         let pieces = cases
             .iter()
-            .flat_map(|case| case.cuts.chunks(most).map(|cuts| Case { cuts: cuts.into(), ..*case }));
+            .flat_map(|case| case.cuts.chunks(most).map(|cuts| OutcomeInput { cuts: cuts.into(), ..*case }));
         let backend = self.parameters.backend();
         backend.in_batches(&pieces.collect::<Vec<_>>(), BatchSizes { cpu: 32, gpu: 512 }, |cases| {
             Ok(backend.infer(self.network.clone().stage(cases)?)?.as_chunks().0.into())
@@ -123,7 +124,7 @@ impl OutcomeModel {
     }
 
     /// For each cut of each case. Our own network leaves mate and stalemate to the rules.
-    pub fn forecast(&self, cases: &[Case<'_>]) -> Result<Vec<Chances>> {
+    pub fn forecast(&self, cases: &[OutcomeInput<'_>]) -> Result<Vec<OutcomeProbabilities>> {
         let turns = cases.iter().flat_map(|case| case.cuts.iter().map(|&cut| &case.plies[cut]));
         let chances = |(logits, turn): ([f32; 3], &Turn)| {
             let mut chances = logits.map(|logit| self.sharpness * logit);
@@ -142,15 +143,13 @@ impl OutcomeModel {
     pub fn finished(&self, held_out: &[([f32; 3], u32)]) -> Result<BTreeMap<String, Array>> {
         let mut arrays = self.parameters.save()?;
         arrays.insert(SHARPNESS.into(), Array::vector(vec![best_sharpness(held_out)]));
-        arrays.extend(
-            self.vocabulary.save().into_iter().filter(|_| self.settings.network == OutcomeNetwork::Fusion),
-        );
+        arrays.extend(self.vocabulary.save().into_iter().filter(|_| self.settings.network.reads_names()));
         Ok(arrays)
     }
 }
 
 /// For each cut of each case: 0 if White won, 1 for a draw, and 2 if Black won.
-pub fn targets(cases: &[Case<'_>]) -> Vec<u32> {
+pub fn targets(cases: &[OutcomeInput<'_>]) -> Vec<u32> {
     cases
         .iter()
         .flat_map(|case| vec![case.header.class_for(Side::White).unwrap_or(Header::NONE); case.cuts.len()])

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use chessprint_config::{self as config, Board, OutcomeNetwork};
 use chessprint_games::{Side, Turn};
 use chessprint_nn::{
     Activation, Backend, Dropout, Init, InputRows, Lookup, LookupTerms, Parameter, Parameters, Tape, Value,
     layers::{Linear, Lstm},
 };
-use chessprint_store::{
-    Seed,
-    settings::{self, Board, OutcomeNetwork},
-};
+use chessprint_store::Seed;
 use shakmaty::{Color, Role};
 
-use super::{Case, Network, is_training};
+use super::{Network, OutcomeInput, is_training};
 use crate::Forward;
 
 /// A board's inputs, and the most of them that are not zero.
@@ -33,7 +31,7 @@ pub struct Paper {
     content: Linear,
     fusion: Option<Fusion>,
     classes: Linear,
-    settings: settings::Outcome,
+    settings: config::Outcome,
     backend: Backend,
 }
 
@@ -75,7 +73,7 @@ fn board(turn: &Turn, encoding: Board) -> impl Iterator<Item = (u32, f32)> {
 }
 
 impl Paper {
-    pub fn new(parameters: &mut Parameters, settings: &settings::Outcome) -> Result<Self> {
+    pub fn new(parameters: &mut Parameters, settings: &config::Outcome) -> Result<Self> {
         let cells = &settings.cells;
         let is_fusion = settings.network == OutcomeNetwork::Fusion;
         let boards =
@@ -114,8 +112,8 @@ impl Paper {
     }
 
     /// Each cut of each case is a sequence of the boards after its plies, padded with zeros.
-    fn inputs(&self, cases: &[Case<'_>]) -> Result<Inputs> {
-        let (backend, settings::Outcome { plies, cells, dropout, .. }) = (self.backend, &self.settings);
+    fn inputs(&self, cases: &[OutcomeInput<'_>]) -> Result<Inputs> {
+        let (backend, config::Outcome { plies, cells, dropout, .. }) = (self.backend, &self.settings);
         let games: Vec<_> = cases
             .iter()
             .flat_map(|case| case.cuts.iter().map(move |&cut| (case, &case.plies[..=cut])))
@@ -191,7 +189,7 @@ impl Fusion {
 }
 
 impl Network for Paper {
-    fn stage(self: Arc<Self>, cases: &[Case<'_>]) -> Result<Forward> {
+    fn stage(self: Arc<Self>, cases: &[OutcomeInput<'_>]) -> Result<Forward> {
         let inputs = self.inputs(cases)?;
         Ok(Box::new(move |tape| self.forward(tape, &inputs)))
     }

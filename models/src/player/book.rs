@@ -7,8 +7,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
+use chessprint_config as config;
 use chessprint_games::{Hidden, Turn};
-use chessprint_store::{Array, Seed, settings};
+use chessprint_store::{Array, Seed};
 
 /// A move's value is `(own^POWER - USUAL usual^POWER) / usual^RARITY`, of its shares of the position's games among the
 /// player's and among everyone's. Found on a validation split, where the optimum is broad.
@@ -41,7 +42,7 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub fn both(&settings::Repertoire { width, moves, entries }: &settings::Repertoire) -> [Self; 2] {
+    pub fn both(&config::RepertoireVector { width, moves, entries }: &config::RepertoireVector) -> [Self; 2] {
         let by_position = Self {
             name: "book.positions",
             position: |turn| turn.position() >> (64 - 2 * HALF),
@@ -171,7 +172,7 @@ mod tests {
     use chessprint_nn::simd::{dot, normalise};
 
     fn scope() -> Scope {
-        Scope::both(&settings::Repertoire { width: 8, moves: 12, entries: 9 })[0]
+        Scope::both(&config::RepertoireVector { width: 8, moves: 12, entries: 9 })[0]
     }
 
     fn made(choices: &[(u64, u16)]) -> Vec<Choice> {

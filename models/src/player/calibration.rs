@@ -6,16 +6,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use chessprint_config as config;
 use chessprint_games::ClockDetail;
 use chessprint_nn::Matrix;
-use chessprint_store::{Array, settings};
+use chessprint_store::Array;
 use rayon::prelude::*;
 
-use super::{Evidence, Opening, regression, view};
+use super::{Opening, SampleInfo, regression, view};
 
 const LINES: &str = "calibration.lines";
 /// The numbers of games for which lines are fitted. Each is four times the last.
-pub(super) const SIZES: [usize; 4] = [1, 4, 16, settings::Calibration::REFERENCE_GAMES];
+pub(super) const SIZES: [usize; 4] = [1, 4, 16, config::Calibration::REFERENCE_GAMES];
 /// Opening, the clocks of the side with fewer games and of the other, their sizes, and slope and offset.
 const SHAPE: [usize; 6] = [2, 3, 3, SIZES.len(), SIZES.len(), 2];
 
@@ -30,10 +31,10 @@ pub(super) struct Trials {
 pub struct Calibration(Vec<[f32; 2]>);
 
 /// The lines for one query.
-pub struct Odds<'a> {
+pub struct LikelihoodRatios<'a> {
     calibration: &'a Calibration,
     opening: Opening,
-    query: Evidence,
+    query: SampleInfo,
 }
 
 impl Calibration {
@@ -53,8 +54,8 @@ impl Calibration {
     }
 
     /// For scores of a query with this evidence.
-    pub fn of(&self, query: Evidence, opening: Opening) -> Odds<'_> {
-        Odds { calibration: self, opening, query }
+    pub fn of(&self, query: SampleInfo, opening: Opening) -> LikelihoodRatios<'_> {
+        LikelihoodRatios { calibration: self, opening, query }
     }
 
     pub(super) fn save(&self) -> (String, Array) {
@@ -68,9 +69,9 @@ impl Calibration {
     }
 }
 
-impl Odds<'_> {
+impl LikelihoodRatios<'_> {
     /// The logarithm of how much likelier `score` is from one player than from two.
-    pub fn log_ratio(&self, score: f32, reference: Evidence) -> f64 {
+    pub fn log_ratio(&self, score: f32, reference: SampleInfo) -> f64 {
         let [fewer, more] = if self.query.games <= reference.games {
             [self.query, reference]
         } else {

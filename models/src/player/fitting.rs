@@ -1,13 +1,14 @@
 use std::{collections::BTreeMap, mem};
 
 use anyhow::{Result, ensure};
+use chessprint_config as config;
 use chessprint_games::{ClockDetail, Windows};
 use chessprint_nn::{Matrix, simd::add_scaled};
-use chessprint_store::{Array, Settings, settings};
+use chessprint_store::Array;
 use rayon::prelude::*;
 
 use super::{
-    Calibration, Finish, Impression, Opening, PARTS, VIEWS,
+    Calibration, EmbeddingSum, Finish, Opening, PARTS, VIEWS,
     book::{Scope, Tally},
     calibration::{SIZES, Trials},
     regression,
@@ -19,9 +20,10 @@ use crate::StyleModel;
 const LEAST_WEIGHT: f32 = 0.02;
 
 /// Finishes a trained network, from players' games as they arrive.
-pub struct Fitting<'a> {
+pub struct PostTrainingFit<'a> {
     model: &'a StyleModel,
-    settings: &'a Settings,
+    whitening: &'a config::Whitening,
+    calibration: &'a config::Calibration,
     /// One for each view. It is empty before the first player, and again once it has been fitted.
     scatters: Vec<Scatter>,
     tallies: [Tally; 2],
@@ -36,16 +38,21 @@ struct Shown {
     vectors: Vec<f32>,
 }
 
-impl<'a> Fitting<'a> {
+impl<'a> PostTrainingFit<'a> {
     /// Only the weights of `model` are used.
-    pub fn new(model: &'a StyleModel, settings: &'a Settings) -> Self {
+    pub fn new(
+        model: &'a StyleModel,
+        whitening: &'a config::Whitening,
+        calibration: &'a config::Calibration,
+    ) -> Self {
         let empty = vec![Default::default(); VIEWS];
         Self {
             model,
-            settings,
+            whitening,
+            calibration,
             scatters: Vec::new(),
-            tallies: Scope::both(&settings.model.repertoire).map(Tally::new),
-            finish: Finish::unfitted(&settings.model),
+            tallies: Scope::both(&model.config().repertoire).map(Tally::new),
+            finish: Finish::unfitted(model.config()),
             trials: Trials { players: 0, queries: empty.clone(), references: empty },
         }
     }
@@ -79,7 +86,7 @@ impl<'a> Fitting<'a> {
     /// The tensors of the finished model.
     pub fn tensors(mut self) -> Result<BTreeMap<String, Array>> {
         self.fit_vectors();
-        if self.trials.players >= settings::Calibration::FEWEST_PLAYERS {
+        if self.trials.players >= config::Calibration::FEWEST_PLAYERS {
             (0..VIEWS).for_each(|view| self.fit_weights(view));
             self.finish.calibration = Some(Calibration::fit(&self.trials));
         }
@@ -107,7 +114,7 @@ impl<'a> Fitting<'a> {
 
     fn fit_vectors(&mut self) {
         if !self.scatters.is_empty() {
-            let (scatters, shrinkage) = (mem::take(&mut self.scatters), self.settings.whitening.shrinkage);
+            let (scatters, shrinkage) = (mem::take(&mut self.scatters), self.whitening.shrinkage);
             self.finish.whitenings = scatters.into_par_iter().map(|scatter| scatter.fit(shrinkage)).collect();
             self.finish.books = self.tallies.each_ref().map(Tally::fit);
         }
@@ -136,15 +143,14 @@ impl<'a> Fitting<'a> {
         let (finish, trials) = (&self.finish, &mut self.trials);
         trials.players += 1;
         for (view, Shown { opening, windows, vectors }) in views.iter().enumerate() {
-            let games = finish.impressions(windows, vectors);
-            let (earlier, reserved) =
-                games.split_at(games.len().saturating_sub(self.settings.calibration.games));
+            let games = finish.embedding_sums(windows, vectors);
+            let (earlier, reserved) = games.split_at(games.len().saturating_sub(self.calibration.games));
             for (all, games) in
                 [(&mut trials.references[view], earlier), (&mut trials.queries[view], reserved)]
             {
                 for (vectors, size) in all.iter_mut().zip(SIZES) {
                     let latest = games.iter().rev().filter(|game| game.evidence().games > 0).take(size);
-                    vectors.extend(finish.likeness(&Impression::of(latest), *opening).vector);
+                    vectors.extend(finish.player_embedding(&EmbeddingSum::of(latest), *opening).vector);
                 }
             }
         }

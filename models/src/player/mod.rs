@@ -2,26 +2,27 @@
 
 mod book;
 mod calibration;
+mod embedding_sum;
 mod fitting;
-mod impression;
 mod regression;
 mod whitening;
 
 use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::{Context, Result, ensure};
+use chessprint_config::StyleConfig;
 use chessprint_games::{ClockDetail, Turn, Windows};
 use chessprint_nn::simd::{add_scaled, normalise};
-use chessprint_store::{Array, settings};
+use chessprint_store::Array;
 
 use self::{
     book::{Book, Scope},
     whitening::Whitening,
 };
 pub use self::{
-    calibration::{Calibration, Odds},
-    fitting::Fitting,
-    impression::{Evidence, Impression, Likeness},
+    calibration::{Calibration, LikelihoodRatios},
+    embedding_sum::{EmbeddingSum, PlayerEmbedding, SampleInfo},
+    fitting::PostTrainingFit,
 };
 
 /// Whether a player's first moves are part of what is seen. Vectors vary otherwise without them.
@@ -57,7 +58,7 @@ const WEIGHTS: &str = "parts.weights";
 
 /// What is fitted after training. A checkpoint has none of it.
 pub(crate) struct Finish {
-    settings: settings::Model,
+    settings: StyleConfig,
     /// One for each view, or none.
     whitenings: Vec<Whitening>,
     books: [Option<Book>; PARTS - 1],
@@ -67,7 +68,7 @@ pub(crate) struct Finish {
 }
 
 impl Finish {
-    pub fn unfitted(settings: &settings::Model) -> Self {
+    pub fn unfitted(settings: &StyleConfig) -> Self {
         let (settings, weights) = (settings.clone(), [[1.0; PARTS]; VIEWS]);
         Self { settings, whitenings: Vec::new(), books: Default::default(), weights, calibration: None }
     }
@@ -110,35 +111,38 @@ impl Finish {
     }
 
     /// What each window says, given their unit vectors.
-    pub fn impressions(&self, windows: &Windows, vectors: &[f32]) -> Vec<Impression> {
+    pub fn embedding_sums(&self, windows: &Windows, vectors: &[f32]) -> Vec<EmbeddingSum> {
         let of_game = |(turns, vector): (&[Turn], &[f32])| {
-            let mut impression = Impression::default();
+            let mut embedding_sum = EmbeddingSum::default();
             if !turns.is_empty() {
                 let clocks = if self.settings.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent };
-                impression.games[clocks as usize] = 1;
-                impression.sums[clocks as usize] = vector.into();
-                impression.choices.extend(self.books.iter().flatten().flat_map(|book| book.choices(turns)));
+                embedding_sum.games[clocks as usize] = 1;
+                embedding_sum.sums[clocks as usize] = vector.into();
+                embedding_sum
+                    .choices
+                    .extend(self.books.iter().flatten().flat_map(|book| book.choices(turns)));
             }
-            impression
+            embedding_sum
         };
         windows.iter().zip(vectors.chunks_exact(self.settings.embedding)).map(of_game).collect()
     }
 
     /// The whitened mean of the games' vectors, and then the repertoire.
-    pub fn likeness(&self, impression: &Impression, opening: Opening) -> Likeness {
-        let (mut vector, evidence) = (vec![0.0; self.settings.embedding], impression.evidence());
-        for clocks in ClockDetail::ALL.into_iter().filter(|&clocks| impression.games[clocks as usize] > 0) {
-            let (sum, games) = (&impression.sums[clocks as usize], impression.games[clocks as usize]);
+    pub fn player_embedding(&self, embedding_sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
+        let (mut vector, evidence) = (vec![0.0; self.settings.embedding], embedding_sum.evidence());
+        for clocks in ClockDetail::ALL.into_iter().filter(|&clocks| embedding_sum.games[clocks as usize] > 0)
+        {
+            let (sum, games) = (&embedding_sum.sums[clocks as usize], embedding_sum.games[clocks as usize]);
             match self.whitenings.get(view(opening, clocks)) {
                 Some(whitening) => add_scaled(&mut vector, 1.0, &whitening.apply(sum, games)),
                 None => add_scaled(&mut vector, 1.0, sum),
             }
         }
-        let mut choices = impression.choices.clone();
+        let mut choices = embedding_sum.choices.clone();
         choices.sort_unstable();
         vector.extend(self.books.iter().flatten().flat_map(|book| book.repertoire(&choices)));
         self.weigh(&mut vector, view(opening, evidence.clocks));
-        Likeness { vector, evidence }
+        PlayerEmbedding { vector, evidence }
     }
 
     /// Gives the parts such lengths that a cosine is the weighted mean of their own. An empty part stays zero.

@@ -1,11 +1,11 @@
 //! The pre-norm transformer layer, which relates a game's moves. Values are (moves, width).
 
 use anyhow::Result;
+use chessprint_config as config;
 use chessprint_nn::{
     Activation, Parameters, Segments,
     layers::{LayerNorm, Linear, ResidualStream},
 };
-use chessprint_store::settings;
 
 pub struct EncoderLayer {
     attention_norm: LayerNorm,
@@ -18,8 +18,8 @@ pub struct EncoderLayer {
 }
 
 impl EncoderLayer {
-    pub fn new(parameters: &mut Parameters, index: usize, settings: &settings::Thesis) -> Result<Self> {
-        let settings::Thesis { width, heads, head_size, mlp, .. } = *settings;
+    pub fn new(parameters: &mut Parameters, index: usize, settings: &config::Thesis) -> Result<Self> {
+        let config::Thesis { width, heads, head_size, mlp, .. } = *settings;
         let inner = heads * head_size;
         let name = |part| format!("layers.{index}.{part}");
         Ok(Self {

@@ -6,12 +6,13 @@ mod encoder;
 use std::sync::Arc;
 
 use anyhow::Result;
+use chessprint_config::{self as config, StyleConfig};
 use chessprint_games::{Windows, planes};
 use chessprint_nn::{
     Activation, Backend, BitPlanes, IndexBuffer, Parameters, PositionalEncoding, Segments, Tape, Value,
     layers::{LayerNorm, Linear, ResidualStream},
 };
-use chessprint_store::{Array, Seed, settings};
+use chessprint_store::{Array, Seed};
 
 use self::encoder::EncoderLayer;
 use crate::{
@@ -28,15 +29,14 @@ pub struct Thesis {
     norm: LayerNorm,
     projection: Linear,
     planes: usize,
-    settings: settings::Thesis,
+    settings: config::Thesis,
     backend: Backend,
 }
 
 impl Thesis {
-    pub fn new(parameters: &mut Parameters, model: &settings::Model) -> Result<Self> {
-        let settings @ &settings::Thesis { blocks, filters, squeeze_ratio, move_width, width, .. } =
-            &model.thesis;
-        let planes = if model.clocks { planes::WITH_CLOCKS } else { planes::BOARD };
+    pub fn new(parameters: &mut Parameters, settings: &config::Thesis, style: &StyleConfig) -> Result<Self> {
+        let config::Thesis { blocks, filters, squeeze_ratio, move_width, width, .. } = *settings;
+        let planes = if style.clocks { planes::WITH_CLOCKS } else { planes::BOARD };
         Ok(Self {
             tower: Tower::new(
                 parameters,
@@ -55,7 +55,7 @@ impl Thesis {
                 .map(|index| EncoderLayer::new(parameters, index, settings))
                 .collect::<Result<_>>()?,
             norm: LayerNorm::new(parameters, "norm", width)?,
-            projection: Linear::new(parameters, "projection", width, model.embedding, Activation::Tanh)?,
+            projection: Linear::new(parameters, "projection", width, style.embedding, Activation::Tanh)?,
             planes,
             settings: settings.clone(),
             backend: parameters.backend(),
@@ -119,7 +119,7 @@ impl Network for Thesis {
     }
 
     fn cost(&self) -> Cost {
-        let settings::Thesis { blocks, filters, move_width, width, layers, heads, head_size, mlp, .. } =
+        let config::Thesis { blocks, filters, move_width, width, layers, heads, head_size, mlp, .. } =
             self.settings;
         let (convolutions, inner) = (2 * blocks + 2, heads * head_size);
         let tower = 64 * 9 * filters * (self.planes + (convolutions - 1) * filters);

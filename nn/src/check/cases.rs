@@ -1,10 +1,8 @@
 //! For each operation, a few calls that between them reach all of its kernels.
 
 use anyhow::Result;
-use chessprint_store::{
-    Seed,
-    settings::{self, OptimiserKind, Reduction},
-};
+use chessprint_config::{self as config, OptimiserKind, Reduction};
+use chessprint_store::Seed;
 
 use super::fixture::{Fixture, Results, Sizes, eighths};
 use crate::{
@@ -321,8 +319,8 @@ impl Case {
 }
 
 /// Each number is large enough to show in two steps.
-fn optimiser_settings(kind: OptimiserKind) -> settings::Optimiser {
-    settings::Optimiser {
+fn optimiser_settings(kind: OptimiserKind) -> config::Optimiser {
+    config::Optimiser {
         kind,
         learning_rate: 0.5,
         momentum: 0.6,

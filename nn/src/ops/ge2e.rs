@@ -6,7 +6,7 @@
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Tensor, Var};
-use chessprint_store::settings::Reduction;
+use chessprint_config::Reduction;
 
 use crate::{Backend, OpKind, cpu, gpu::forms, host};
 

@@ -5,7 +5,7 @@ use super::book::Choice;
 
 /// What some games say of their player. Those of separate games add up.
 #[derive(Clone, Default)]
-pub struct Impression {
+pub struct EmbeddingSum {
     /// By the detail of their clocks: how many games, and the sum of their unit vectors.
     pub(super) games: [u32; 3],
     pub(super) sums: [Vec<f32>; 3],
@@ -14,7 +14,7 @@ pub struct Impression {
 
 /// How much a vector was made from, which decides how far a score can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Evidence {
+pub struct SampleInfo {
     /// Those in which a move was seen.
     pub games: u32,
     /// Of most of them.
@@ -23,14 +23,14 @@ pub struct Evidence {
 
 /// A player as some games show them.
 #[derive(Clone)]
-pub struct Likeness {
+pub struct PlayerEmbedding {
     /// At unit length, or zero if no move was seen.
     pub vector: Vec<f32>,
     /// What it was made from.
-    pub evidence: Evidence,
+    pub evidence: SampleInfo,
 }
 
-impl Impression {
+impl EmbeddingSum {
     /// The sum of all of these.
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut sum = Self::default();
@@ -48,8 +48,8 @@ impl Impression {
         self.choices.extend(&other.choices);
     }
 
-    pub(super) fn evidence(&self) -> Evidence {
+    pub(super) fn evidence(&self) -> SampleInfo {
         let commonest = ClockDetail::ALL.into_iter().max_by_key(|&clocks| self.games[clocks as usize]);
-        Evidence { games: self.games.iter().sum(), clocks: commonest.unwrap_or_default() }
+        SampleInfo { games: self.games.iter().sum(), clocks: commonest.unwrap_or_default() }
     }
 }
