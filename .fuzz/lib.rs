@@ -2,13 +2,13 @@
 
 use std::{io::Write, sync::LazyLock};
 
+use chessprint_config::{Settings, Sources};
 use chessprint_dataset::{
-    Scanned, Source,
+    ScanEvent, Source,
     pgn::{Games, Replayer},
     scan,
 };
 use chessprint_games::{Side, Span, Windows};
-use chessprint_store::{Settings, settings::Sources};
 
 static SETTINGS: LazyLock<Sources> =
     LazyLock::new(|| Settings::from_toml("sources.allow_partial = true").expect("valid settings").sources);
@@ -38,7 +38,7 @@ pub fn describe_file(bytes: &[u8]) -> Option<Vec<String>> {
     file.write_all(bytes).expect("a temporary file");
     let mut all = Vec::new();
     let collect = |_, scanned| {
-        if let Scanned::Games { output, .. } = scanned {
+        if let ScanEvent::Games { output, .. } = scanned {
             all.extend(output);
         }
         Ok(())

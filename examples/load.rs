@@ -6,28 +6,31 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::Settings;
 use chessprint_proto::{
-    MAX_MESSAGE, Wire,
+    MAX_MESSAGE, Transport,
     v1::{self, Activity, Phase, coordinator_client::CoordinatorClient, ingest_client::IngestClient},
 };
-use chessprint_store::{Seed, Settings};
+use chessprint_store::Seed;
 use futures_util::future::try_join_all;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (wire, words) =
-        (Wire::new(&Settings::from_toml("")?.services, None)?, std::env::args().collect::<Vec<_>>());
+    let (transport, words) =
+        (Transport::new(&Settings::defaults()?.services, None)?, std::env::args().collect::<Vec<_>>());
     match &words[1..] {
         [what, address, players, games] if what == "ingest" => {
             let (began, sizes) = (Instant::now(), [players.parse()?, games.parse()?]);
-            let windows: usize =
-                try_join_all((0..8).map(|gpu| read(&wire, address, Seed(gpu), sizes))).await?.iter().sum();
+            let windows: usize = try_join_all((0..8).map(|gpu| read(&transport, address, Seed(gpu), sizes)))
+                .await?
+                .iter()
+                .sum();
             println!("{:.0}", windows as f64 / began.elapsed().as_secs_f64());
         }
         [what, address, workers] if what == "coordinator" => {
-            try_join_all((0..workers.parse()?).map(|_: u32| attend(&wire, address))).await?;
+            try_join_all((0..workers.parse()?).map(|_: u32| attend(&transport, address))).await?;
         }
         _ => bail!("usage: load ingest ADDRESS PLAYERS GAMES | load coordinator ADDRESS WORKERS"),
     }
@@ -35,8 +38,8 @@ async fn main() -> Result<()> {
 }
 
 /// Returns how many windows came.
-async fn read(wire: &Wire, address: &str, seed: Seed, [players, games]: [u64; 2]) -> Result<usize> {
-    let mut client = IngestClient::new(wire.connect(address)?).max_decoding_message_size(MAX_MESSAGE);
+async fn read(transport: &Transport, address: &str, seed: Seed, [players, games]: [u64; 2]) -> Result<usize> {
+    let mut client = IngestClient::new(transport.connect(address)?).max_decoding_message_size(MAX_MESSAGE);
     let (began, mut windows) = (Instant::now(), 0);
     while began.elapsed() < Duration::from_secs(10) {
         let pick = |at: usize| {
@@ -62,8 +65,9 @@ async fn read(wire: &Wire, address: &str, seed: Seed, [players, games]: [u64; 2]
 }
 
 /// Makes every call to the coordinator that a worker does, short of uploading.
-async fn attend(wire: &Wire, address: &str) -> Result<()> {
-    let (mut client, (out, statuses)) = (CoordinatorClient::new(wire.connect(address)?), mpsc::channel(1));
+async fn attend(transport: &Transport, address: &str) -> Result<()> {
+    let (mut client, (out, statuses)) =
+        (CoordinatorClient::new(transport.connect(address)?), mpsc::channel(1));
     let introduction =
         v1::Introduction { name: "simulated".into(), address: ":1".into(), ..Default::default() };
     out.send(v1::WorkerStatus { introduction: Some(introduction), ..Default::default() }).await?;

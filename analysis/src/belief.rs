@@ -59,7 +59,7 @@ impl Belief {
 
 /// Whether two sets of games are one player's.
 #[derive(Serialize)]
-pub struct Verdict {
+pub struct Verification {
     /// The cosine of the two vectors.
     pub score: f32,
     /// That they are. `None` if the model has no calibration.
@@ -68,12 +68,12 @@ pub struct Verdict {
     pub shared_games: usize,
 }
 
-impl Verdict {
+impl Verification {
     /// On two profiles that `model` made with so many first moves ignored.
     pub fn on([first, second]: &[Profile; 2], model: &StyleModel, skip_moves: u32, prior: f64) -> Self {
-        let score = dot(&first.likeness.vector, &second.likeness.vector);
-        let odds = model.odds(first.likeness.evidence, Opening::after_skipping(skip_moves));
-        let ratio = odds.map(|odds| ratio(odds.log_ratio(score, second.likeness.evidence)));
+        let score = dot(&first.player_embedding.vector, &second.player_embedding.vector);
+        let odds = model.odds(first.player_embedding.evidence, Opening::after_skipping(skip_moves));
+        let ratio = odds.map(|odds| ratio(odds.log_ratio(score, second.player_embedding.evidence)));
         let marks: foldhash::HashSet<_> = second.marks.iter().collect();
         Self {
             score,

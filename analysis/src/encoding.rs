@@ -20,7 +20,7 @@ pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32)
     let clocks = Array::vector(windows.iter().map(|turns| f32::from(detail(turns) as u8)).collect());
     let arrays = model.inputs(&windows)?.into_iter().chain([("clocks", clocks)]);
     let arrays = arrays.map(|(name, array)| (name.into(), array)).collect();
-    Ok((games.min(latest), TensorFile { info: model.settings().clone(), arrays }.encode()?))
+    Ok((games.min(latest), TensorFile { info: model.config().clone(), arrays }.encode()?))
 }
 
 fn find(dataset: &Dataset, name: &str) -> Result<usize> {

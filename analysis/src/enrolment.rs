@@ -5,13 +5,13 @@ use std::{ops::Range, path::Path};
 use anyhow::{Result, bail};
 use chessprint_dataset::Dataset;
 use chessprint_games::PlayerId;
-use chessprint_store::{Place, Share, file};
+use chessprint_store::{Location, Partition, file};
 use chessprint_telemetry::{Progress, Unit, counted};
 use foldhash::HashSet;
 use rayon::prelude::*;
 
 use crate::{
-    Gallery, ModelFile, Profile,
+    Gallery, Profile, StyleModelFile,
     gallery::{Manifest, SHEET},
     profile::{Lens, Record},
     sheet::Binder,
@@ -25,7 +25,7 @@ const TASK_PLAYERS: usize = 16;
 /// Who is enrolled, and how.
 pub struct Enrolment<'a> {
     /// Gives the vectors.
-    pub file: &'a ModelFile,
+    pub file: &'a StyleModelFile,
     /// Whose players.
     pub dataset: &'a Dataset,
     /// The gallery's, which the caller has claimed.
@@ -40,7 +40,7 @@ pub struct Enrolment<'a> {
 
 /// What becomes of a gallery that is already in the folder.
 #[derive(Clone, Copy)]
-pub enum Earlier<'a> {
+pub enum ExistingGallery<'a> {
     /// It gives way to the new one.
     Dropped,
     /// Its players stay as they are, even those who are in the dataset.
@@ -64,7 +64,7 @@ type Names = HashSet<Option<PlayerId>>;
 impl Enrolment<'_> {
     /// Writes the sheets of a share that are missing, and returns the names of all that share's.
     #[tracing::instrument(name = "enrol", level = "debug", skip_all)]
-    pub fn prepare(&self, share: Share) -> Result<Vec<String>> {
+    pub fn prepare(&self, share: Partition) -> Result<Vec<String>> {
         let (players, binder) = (self.dataset.counts().len(), self.binder());
         let recipe =
             (&self.file.checksum, self.dataset.fingerprint(), self.skip_moves, self.min_games, self.latest);
@@ -81,7 +81,7 @@ impl Enrolment<'_> {
             let stem = format!("{SHEET}{key}-{:05}", block.start / SHEET_PLAYERS);
             match binder.find(&stem, &present) {
                 Some(name) => {
-                    progress.advance(block.len() as u64);
+                    progress.advance(block.len() as u64)?;
                     Ok(name)
                 }
                 None => binder.write(&stem, &self.profiles(block, &progress)?),
@@ -91,8 +91,8 @@ impl Enrolment<'_> {
     }
 
     /// Prepares whatever is missing, and publishes the gallery.
-    pub fn finish(&self, earlier: Earlier<'_>) -> Result<Enrolled> {
-        let (binder, new_sheets) = (self.binder(), self.prepare(Share::ALL)?);
+    pub fn finish(&self, earlier: ExistingGallery<'_>) -> Result<Enrolled> {
+        let (binder, new_sheets) = (self.binder(), self.prepare(Partition::ALL)?);
         let names = self.names(&new_sheets)?;
         if names.is_empty() {
             new_sheets.iter().try_for_each(|name| binder.folder.join(name).remove())?;
@@ -104,13 +104,17 @@ impl Enrolment<'_> {
             );
         }
         let old_sheets = match earlier {
-            Earlier::Dropped => Vec::new(),
-            Earlier::Kept(gallery) | Earlier::Updated(gallery) => gallery.manifest.sheets.clone(),
+            ExistingGallery::Dropped => Vec::new(),
+            ExistingGallery::Kept(gallery) | ExistingGallery::Updated(gallery) => {
+                gallery.manifest.sheets.clone()
+            }
         };
         let old_names = self.names(&old_sheets)?;
         let known = old_names.intersection(&names).count();
         let (sheets, players) = match earlier {
-            Earlier::Kept(_) => ([old_sheets, self.without(&new_sheets, &old_names)?], names.len() - known),
+            ExistingGallery::Kept(_) => {
+                ([old_sheets, self.without(&new_sheets, &old_names)?], names.len() - known)
+            }
             _ => ([self.without(&old_sheets, &names)?, new_sheets], names.len()),
         };
         let in_gallery = old_names.len() + names.len() - known;
@@ -147,7 +151,7 @@ impl Enrolment<'_> {
     }
 
     fn binder(&self) -> Binder {
-        Binder { folder: Place::on_disk(self.folder), width: self.file.model.width() }
+        Binder { folder: Location::on_disk(self.folder), width: self.file.model.width() }
     }
 
     fn profiles(&self, players: Range<usize>, progress: &Progress) -> Result<Vec<Profile>> {
@@ -161,7 +165,7 @@ impl Enrolment<'_> {
                 // Only an evaluation has a use for the openings.
                 profiles.push(Profile { openings: Vec::new(), ..profile });
             }
-            progress.advance(players.len() as u64);
+            progress.advance(players.len() as u64)?;
             Ok(profiles)
         };
         let profiles =

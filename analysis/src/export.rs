@@ -5,7 +5,8 @@ use std::{borrow::Cow, io::Write, path::Path, sync::Arc};
 use anyhow::Result;
 use arrow_array::{ArrayRef, Float32Array, RecordBatch};
 use arrow_ipc::writer::FileWriter;
-use chessprint_store::{file::AtomicFile, misuse};
+use chessprint_config::misuse;
+use chessprint_store::file::AtomicFile;
 
 use crate::{Gallery, sheet::rows_of};
 

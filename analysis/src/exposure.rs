@@ -3,9 +3,10 @@
 use std::{collections::HashSet, path::Path};
 
 use anyhow::{Context, Result};
+use chessprint_config::Train;
 use chessprint_dataset::Dataset;
 use chessprint_games::PlayerId;
-use chessprint_store::{RunInfo, settings::Train};
+use chessprint_store::RunInfo;
 
 use crate::evaluation::Group;
 

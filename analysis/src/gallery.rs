@@ -2,15 +2,15 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use chessprint_games::PlayerId;
-use chessprint_nn::Backend;
+use chessprint_models::ModelContext;
 use chessprint_store::{
-    Place, file,
+    Location, file,
     folder::{self, Kind},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ModelFile, Profile, Profiler,
+    Profile, Profiler, StyleModelFile,
     names::Suggestions,
     sheet::{Binder, Sheet},
 };
@@ -23,7 +23,7 @@ const MODEL: &str = "model-";
 /// Enrolled players, with the model that made their vectors.
 pub struct Gallery {
     /// Queries must be embedded by this model.
-    pub file: ModelFile,
+    pub file: StyleModelFile,
     pub(crate) binder: Binder,
     pub(crate) manifest: Manifest,
 }
@@ -44,7 +44,7 @@ impl Manifest {
     }
 
     /// Makes sheets that are in `folder` its gallery. One that was there stays whole until that moment.
-    pub fn publish(&self, folder: &Place, model: &ModelFile) -> Result<()> {
+    pub fn publish(&self, folder: &Location, model: &StyleModelFile) -> Result<()> {
         let model_name = self.model_name();
         folder.join(&model_name).write(&model.bytes)?;
         folder.join(MANIFEST).write(file::to_json(self)?.as_bytes())?;
@@ -67,15 +67,15 @@ fn is_checksum(text: &str) -> bool {
 
 impl Gallery {
     /// Opens a gallery, or the one inside a project folder.
-    pub fn open(path: &Path, backend: Backend) -> Result<Self> {
-        let folder = folder::find(&Place::parse(path)?, Kind::Gallery, MANIFEST)?;
+    pub fn open(path: &Path, context: ModelContext) -> Result<Self> {
+        let folder = folder::find(&Location::parse(path)?, Kind::Gallery, MANIFEST)?;
         let manifest: Manifest = file::read_json(&folder.join(MANIFEST))?;
-        let file = ModelFile::read(&folder.join(&manifest.model_name()), backend)?;
+        let file = StyleModelFile::read(&folder.join(&manifest.model_name()), context)?;
         Ok(Self { binder: Binder { folder, width: file.model.width() }, file, manifest })
     }
 
     /// Where it is.
-    pub fn folder(&self) -> &Place {
+    pub fn folder(&self) -> &Location {
         &self.binder.folder
     }
 
@@ -90,7 +90,7 @@ impl Gallery {
     }
 
     /// Whether vectors made so can be compared with its own.
-    pub fn takes(&self, file: &ModelFile, skip_moves: u32) -> bool {
+    pub fn takes(&self, file: &StyleModelFile, skip_moves: u32) -> bool {
         file.checksum == self.file.checksum && skip_moves == self.skip_moves()
     }
 

@@ -17,9 +17,9 @@ pub mod report;
 mod search;
 mod sheet;
 
-pub use belief::Verdict;
-pub use enrolment::{Earlier, Enrolled, Enrolment};
+pub use belief::Verification;
+pub use enrolment::{Enrolled, Enrolment, ExistingGallery};
 pub use gallery::Gallery;
-pub use profile::{ModelFile, Profile};
+pub use profile::{Profile, StyleModelFile};
 pub use profiler::{Profiler, Profiles};
-pub use search::{Answer, Match};
+pub use search::{Identification, Match};

@@ -5,9 +5,8 @@ use std::mem;
 use anyhow::Result;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, Hidden, Side, Span, Windows};
-use chessprint_models::{Impression, Likeness, Opening, StyleModel};
-use chessprint_nn::Backend;
-use chessprint_store::{Place, Run, file};
+use chessprint_models::{EmbeddingSum, ModelContext, Opening, PlayerEmbedding, StyleModel};
+use chessprint_store::{Location, Run, file};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::moves::Lines;
@@ -20,31 +19,31 @@ const BASELINE_MOVES: usize = 5;
 const UNIQUE_PLIES: usize = 30;
 
 /// A model together with its file.
-pub struct ModelFile {
+pub struct StyleModelFile {
     /// As decoded.
     pub model: StyleModel,
     pub(crate) bytes: Vec<u8>,
     pub(crate) checksum: String,
 }
 
-impl ModelFile {
+impl StyleModelFile {
     /// From the bytes of a file, which messages call `name`.
-    pub fn decode(bytes: Vec<u8>, name: &str, backend: Backend) -> Result<Self> {
+    pub fn decode(bytes: Vec<u8>, name: &str, context: ModelContext) -> Result<Self> {
         Ok(Self {
-            model: StyleModel::decode(&bytes, name, backend)?,
+            model: StyleModel::decode(&bytes, name, context)?,
             checksum: file::checksum(&bytes),
             bytes,
         })
     }
 
     /// The finished model of a run.
-    pub fn of(run: &Run, backend: Backend) -> Result<Self> {
-        Self::read(&run.finished_model()?, backend)
+    pub fn of(run: &Run, context: ModelContext) -> Result<Self> {
+        Self::read(&run.finished_model()?, context)
     }
 
     /// Reads and checks a file.
-    pub fn read(place: &Place, backend: Backend) -> Result<Self> {
-        Self::decode(place.read()?, &place.to_string(), backend)
+    pub fn read(location: &Location, context: ModelContext) -> Result<Self> {
+        Self::decode(location.read()?, &location.to_string(), context)
     }
 }
 
@@ -53,7 +52,7 @@ pub struct Profile {
     /// As first spelled.
     pub name: String,
     /// Their vector.
-    pub likeness: Likeness,
+    pub player_embedding: PlayerEmbedding,
     /// For each game, a hash of its moves and the player's side. It survives a change of names.
     pub(crate) marks: Vec<u64>,
     /// The paths of each game's first few moves, for the baseline.
@@ -65,14 +64,14 @@ pub struct Profile {
 impl Profile {
     /// The games behind the vector.
     pub fn games(&self) -> u32 {
-        self.likeness.evidence.games
+        self.player_embedding.evidence.games
     }
 }
 
 /// What is kept of some games until their player's profile is made.
 #[derive(Default)]
 pub(crate) struct Record {
-    impression: Impression,
+    embedding_sum: EmbeddingSum,
     marks: Vec<u64>,
     openings: Vec<u16>,
     lines: Lines,
@@ -86,7 +85,7 @@ impl Record {
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.impression.add(&other.impression);
+        self.embedding_sum.add(&other.embedding_sum);
         self.marks.extend(&other.marks);
         self.openings.extend(&other.openings);
         self.lines.0.extend(&other.lines.0);
@@ -109,10 +108,10 @@ impl<'a> Lens<'a> {
         Opening::after_skipping(self.span.skip)
     }
 
-    pub fn profile(self, name: &str, Record { impression, marks, openings, lines }: Record) -> Profile {
+    pub fn profile(self, name: &str, Record { embedding_sum, marks, openings, lines }: Record) -> Profile {
         Profile {
             name: name.into(),
-            likeness: self.model.likeness(&impression, self.opening()),
+            player_embedding: self.model.player_embedding(&embedding_sum, self.opening()),
             marks,
             openings,
             lines: lines.latest(),
@@ -121,7 +120,7 @@ impl<'a> Lens<'a> {
 
     /// For each of some players of a dataset, a record of each of the games with these ordinals.
     pub fn records(self, dataset: &Dataset, picks: &[(usize, Vec<u32>)]) -> Result<Vec<Vec<Record>>> {
-        let mut observer = Observer::new(self);
+        let mut observer = RecordBuilder::new(self);
         for (player, ordinals) in picks {
             for &ordinal in ordinals {
                 let (game, side) = dataset.game(*player, ordinal)?;
@@ -134,14 +133,14 @@ impl<'a> Lens<'a> {
 }
 
 /// Makes a record of each game that it is given, embedding them in batches.
-pub(crate) struct Observer<'a> {
+pub(crate) struct RecordBuilder<'a> {
     lens: Lens<'a>,
     /// Of the last records, which still lack their impressions.
     windows: Windows,
     records: Vec<Record>,
 }
 
-impl<'a> Observer<'a> {
+impl<'a> RecordBuilder<'a> {
     pub fn new(lens: Lens<'a>) -> Self {
         Self { lens, windows: Windows::default(), records: Vec::new() }
     }
@@ -153,7 +152,7 @@ impl<'a> Observer<'a> {
         let shown = game.moves.iter().skip(side as usize).step_by(2).skip(skip as usize);
         let counted = shown.clone().take(if hidden.meets(Hidden::BOARD) { 0 } else { BASELINE_MOVES });
         self.records.push(Record {
-            impression: Impression::default(),
+            embedding_sum: EmbeddingSum::default(),
             marks: shown.take(1).map(|_| mark(game, side)).collect(),
             openings: counted.map(|played| played.path()).collect(),
             lines: if skip == 0 { Lines::of(game, side) } else { Lines::default() },
@@ -169,9 +168,9 @@ impl<'a> Observer<'a> {
     }
 
     fn embed(&mut self) -> Result<()> {
-        let impressions = self.lens.model.impressions(&mem::take(&mut self.windows))?;
-        for (record, impression) in self.records.iter_mut().rev().zip(impressions.into_iter().rev()) {
-            record.impression = impression;
+        let embedding_sums = self.lens.model.embedding_sums(&mem::take(&mut self.windows))?;
+        for (record, embedding_sum) in self.records.iter_mut().rev().zip(embedding_sums.into_iter().rev()) {
+            record.embedding_sum = embedding_sum;
         }
         Ok(())
     }

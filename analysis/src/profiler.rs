@@ -3,21 +3,21 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
+use chessprint_config::{self as config, misuse};
 use chessprint_dataset::{
-    Scanned, Source,
+    ScanEvent, Source,
     pgn::{Games, Reason, Replayer, Skip, SkipTally},
     scan,
 };
 use chessprint_games::{PlayerId, Side};
 use chessprint_models::StyleModel;
-use chessprint_store::{misuse, settings};
 use chessprint_telemetry::counted;
 use rayon::prelude::*;
 
 use crate::{
     Profile,
     names::Suggestions,
-    profile::{Lens, Observer, Record},
+    profile::{Lens, Record, RecordBuilder},
 };
 
 /// How games are turned into profiles.
@@ -45,15 +45,15 @@ struct Piece {
 impl Profiler<'_> {
     /// Everyone who made a move that is not ignored. Duplicates count once.
     #[tracing::instrument(name = "profile", level = "debug", skip_all)]
-    pub fn profiles(&self, sources: &[Source], settings: &settings::Sources) -> Result<Profiles> {
+    pub fn profiles(&self, sources: &[Source], settings: &config::Sources) -> Result<Profiles> {
         let only = self.only.and_then(PlayerId::new);
         if self.only.is_some() && only.is_none() {
             misuse!("a player needs a name: `?` and an empty one stand for nobody");
         }
         let (mut players, mut rows) = (Vec::<(String, Record)>::new(), HashMap::new());
         let (mut seen, mut skipped, mut others) = (HashSet::new(), SkipTally::default(), self.suggestions());
-        let consume = |source: usize, scanned: Scanned<Result<Piece>>| {
-            let Scanned::Games { first, output } = scanned else { return Ok(()) };
+        let consume = |source: usize, scanned: ScanEvent<Result<Piece>>| {
+            let ScanEvent::Games { first, output } = scanned else { return Ok(()) };
             let piece = output?;
             piece
                 .skips
@@ -99,7 +99,7 @@ impl Profiler<'_> {
 
     fn embed(&self, games: &mut Games<'_>, only: Option<&PlayerId>) -> Result<Piece> {
         let (mut seats, mut skips, mut others) = (Vec::new(), Vec::new(), self.suggestions());
-        let (mut observer, mut replayer) = (Observer::new(self.lens()), Replayer::default());
+        let (mut observer, mut replayer) = (RecordBuilder::new(self.lens()), Replayer::default());
         for (number, record) in (0..).zip(games) {
             let players = Side::BOTH.map(|side| {
                 let name = record.tags.name(side)?;

@@ -18,7 +18,7 @@ const TILE: usize = 128;
 
 /// Who one query may be.
 #[derive(Serialize)]
-pub struct Answer<'a> {
+pub struct Identification<'a> {
     /// As the query's games name them.
     pub player: &'a str,
     /// Behind the query.
@@ -95,12 +95,17 @@ struct Search<'a> {
 impl Gallery {
     /// The `count` nearest players to each query, and at least one. `prior` is the chance that a player is enrolled.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn identify<'a>(&self, queries: &'a [Profile], count: usize, prior: f64) -> Result<Vec<Answer<'a>>> {
+    pub fn identify<'a>(
+        &self,
+        queries: &'a [Profile],
+        count: usize,
+        prior: f64,
+    ) -> Result<Vec<Identification<'a>>> {
         let marks = queries
             .iter()
             .enumerate()
             .flat_map(|(at, query)| query.marks.iter().map(move |&mark| (mark, at)));
-        let vectors = queries.iter().flat_map(|query| &query.likeness.vector).copied().collect();
+        let vectors = queries.iter().flat_map(|query| &query.player_embedding.vector).copied().collect();
         let search = Search { gallery: self, queries, vectors, marks: marks.collect(), count: count.max(1) };
         let mut all: Vec<_> = queries.iter().map(|_| Findings::default()).collect();
         for names in self.manifest.sheets.chunks(2 * rayon::current_num_threads()) {
@@ -112,14 +117,15 @@ impl Gallery {
         Ok(queries.iter().zip(all).map(|(query, findings)| self.answer(query, findings, prior)).collect())
     }
 
-    fn answer<'a>(&self, query: &'a Profile, findings: Findings, prior: f64) -> Answer<'a> {
-        let belief = self.file.model.odds(query.likeness.evidence, self.opening()).map(|_| findings.belief);
+    fn answer<'a>(&self, query: &'a Profile, findings: Findings, prior: f64) -> Identification<'a> {
+        let belief =
+            self.file.model.odds(query.player_embedding.evidence, self.opening()).map(|_| findings.belief);
         let with_probability = |(found, ratio)| Match {
             probability: belief.map(|belief| belief.probability(ratio, prior)),
             ..found
         };
         let matches: Vec<_> = findings.nearest.into_iter().map(with_probability).collect();
-        Answer {
+        Identification {
             player: &query.name,
             games: query.games(),
             likeliest: match belief {
@@ -148,7 +154,7 @@ impl Search<'_> {
             let scores = Matrix::new(&self.vectors, width).times(Matrix::new(&vectors, width).transposed());
             let queries = all.par_iter_mut().zip(self.queries).zip(scores.par_chunks(rows.len()));
             queries.for_each(|((findings, query), scores)| {
-                let odds = model.odds(query.likeness.evidence, self.gallery.opening());
+                let odds = model.odds(query.player_embedding.evidence, self.gallery.opening());
                 for (row, &score) in rows.clone().zip(scores) {
                     let (name, evidence) = (sheet.names.value(row), sheet.evidence(row));
                     let ratio =

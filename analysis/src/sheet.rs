@@ -13,8 +13,8 @@ use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use chessprint_dataset::ipc::{self, column};
 use chessprint_games::ClockDetail;
-use chessprint_models::{Evidence, Likeness};
-use chessprint_store::{Place, file};
+use chessprint_models::{PlayerEmbedding, SampleInfo};
+use chessprint_store::{Location, file};
 use half::{f16, slice::HalfFloatSliceExt};
 
 use crate::{Profile, moves::Lines};
@@ -23,7 +23,7 @@ use crate::{Profile, moves::Lines};
 /// one that differs.
 #[derive(Clone)]
 pub struct Binder {
-    pub folder: Place,
+    pub folder: Location,
     /// Of each vector.
     pub width: usize,
 }
@@ -33,9 +33,9 @@ impl Binder {
     pub fn write(&self, stem: &str, profiles: &[Profile]) -> Result<String> {
         let mut halves = vec![f16::ZERO; profiles.len() * self.width];
         for (halves, profile) in halves.chunks_exact_mut(self.width).zip(profiles) {
-            halves.convert_from_f32_slice(&profile.likeness.vector);
+            halves.convert_from_f32_slice(&profile.player_embedding.vector);
         }
-        let clocks = profiles.iter().map(|profile| profile.likeness.evidence.clocks as u8);
+        let clocks = profiles.iter().map(|profile| profile.player_embedding.evidence.clocks as u8);
         let batch = RecordBatch::try_from_iter([
             (
                 "player",
@@ -126,9 +126,9 @@ impl Sheet {
         0..self.names.len()
     }
 
-    pub fn evidence(&self, row: usize) -> Evidence {
+    pub fn evidence(&self, row: usize) -> SampleInfo {
         let clocks = ClockDetail::ALL.get(usize::from(self.clocks.value(row))).copied().unwrap_or_default();
-        Evidence { games: self.games.value(row), clocks }
+        SampleInfo { games: self.games.value(row), clocks }
     }
 
     /// Back to back.
@@ -150,7 +150,10 @@ impl Sheet {
     pub fn profile(&self, row: usize) -> Profile {
         Profile {
             name: self.names.value(row).into(),
-            likeness: Likeness { vector: self.vectors(row..row + 1), evidence: self.evidence(row) },
+            player_embedding: PlayerEmbedding {
+                vector: self.vectors(row..row + 1),
+                evidence: self.evidence(row),
+            },
             marks: self.marks(row).into(),
             openings: self.openings(row).into(),
             lines: Lines(list::<UInt16Type>(&self.lines, row).into()),

@@ -31,13 +31,13 @@ pub struct State {
 }
 
 /// What someone who starts workers needs to know of the run.
-pub struct Observer {
+pub struct RunObserver {
     hub: Arc<Hub>,
     /// The name of each worker that is dropped for its silence.
     pub silent: broadcast::Receiver<String>,
 }
 
-impl Observer {
+impl RunObserver {
     /// As it is now.
     pub fn status(&self) -> RunStatus {
         self.hub.status()
@@ -54,8 +54,8 @@ impl Hub {
         }
     }
 
-    pub fn observer(self: &Arc<Self>) -> Observer {
-        Observer { hub: self.clone(), silent: self.silent.subscribe() }
+    pub fn observer(self: &Arc<Self>) -> RunObserver {
+        RunObserver { hub: self.clone(), silent: self.silent.subscribe() }
     }
 
     /// Tells the machine something, and passes on what follows. Sending fails only when nobody is left to hear.

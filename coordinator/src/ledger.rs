@@ -9,8 +9,9 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_proto::v1::Cargo;
-use chessprint_store::{Deposed, Lease, MetricsLog, Run, Settings, StepRecord};
+use chessprint_config::Settings;
+use chessprint_proto::PayloadKind;
+use chessprint_store::{Lease, LeaseLost, MetricsLog, Run, StepRecord};
 use chessprint_telemetry::{Progress, Unit, counted};
 use tokio::sync::oneshot;
 
@@ -28,7 +29,7 @@ pub enum Entry {
     Append(StepRecord),
     /// `done` hears when it is written.
     Save {
-        cargo: Cargo,
+        cargo: PayloadKind,
         step: u64,
         bytes: Vec<u8>,
         done: oneshot::Sender<()>,
@@ -49,7 +50,7 @@ impl Ledger {
     pub fn keep(mut self, entries: mpsc::Receiver<Entry>, hub: &Hub) -> Result<()> {
         let outcome = self.enter_all(entries, hub);
         self.lease.let_go();
-        outcome.inspect_err(|error| match error.is::<Deposed>() {
+        outcome.inspect_err(|error| match error.is::<LeaseLost>() {
             true => hub.apply(|state| state.machine.abandon()),
             false => hub.fail(error),
         })
@@ -94,14 +95,15 @@ impl Ledger {
                 self.metrics.append(&record)?;
                 if let Some(progress) = progress {
                     progress.note(format!("loss {:.3}", record.loss));
-                    progress.advance(1);
+                    // A cancelled run stops through the state machine, after a checkpoint.
+                    progress.add(1);
                 }
             }
             Entry::Save { cargo, step, bytes, done, span } => {
                 let _span = span.entered();
                 self.metrics.sync()?;
                 self.lease.check()?;
-                if cargo == Cargo::Model {
+                if cargo == PayloadKind::Model {
                     self.run.model().write(&bytes)?;
                 } else {
                     self.run.checkpoints().at(step).write(&bytes)?;

@@ -15,7 +15,7 @@ mod service;
 #[cfg(test)]
 mod simulation;
 
-pub use hub::Observer;
-pub use resume::{Job, Maker};
+pub use hub::RunObserver;
+pub use resume::{AssetMaker, RunSpec};
 pub use run::{Coordinator, Ending};
-pub use sampler::{Stock, finish_plans};
+pub use sampler::{SamplingIndex, fitting_plans};

@@ -6,8 +6,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use chessprint_proto::v1::{
-    self, Activity, Cargo, Introduction, Label, Phase, State, StepReport, View, WorkerStatus,
+use chessprint_proto::{
+    PayloadKind,
+    v1::{self, Activity, Introduction, Label, Phase, State, StepReport, View, WorkerStatus},
 };
 
 /// One team may get stuck this many times in a row before the run is saved and fails.
@@ -200,8 +201,8 @@ impl Machine {
         self.admits(label.generation)?;
         self.append(&label.records);
         let is_next = match label.cargo() {
-            Cargo::Checkpoint => self.view.saved < label.step && label.step <= self.logged,
-            Cargo::Model => {
+            PayloadKind::Checkpoint => self.view.saved < label.step && label.step <= self.logged,
+            PayloadKind::Model => {
                 (label.step == self.rules.steps || self.rules.may_stop_early) && label.step == self.view.saved
             }
             _ => false,
@@ -215,10 +216,10 @@ impl Machine {
     }
 
     /// The upload is written.
-    pub fn saved(&mut self, cargo: Cargo, step: u64) {
+    pub fn saved(&mut self, cargo: PayloadKind, step: u64) {
         (self.is_saving, self.view.saved, self.saved_at, self.stuck) = (false, step, self.now, 0);
         match self.view.phase() {
-            _ if cargo == Cargo::Model && !self.has_ended() => self.enter(Phase::Finished),
+            _ if cargo == PayloadKind::Model && !self.has_ended() => self.enter(Phase::Finished),
             Phase::Saving => self.regroup(),
             _ => {}
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{http::header, response::Html, routing::get};
-use chessprint_proto::{Pages, Wire};
+use chessprint_proto::{HttpRoutes, Transport};
 use serde_json::json;
 
 use crate::hub::Hub;
@@ -12,7 +12,7 @@ const POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
 /// The page and its script say nothing of the run, and so need no token.
-pub fn pages(hub: &Arc<Hub>, wire: &Wire) -> Pages {
+pub fn pages(hub: &Arc<Hub>, transport: &Transport) -> HttpRoutes {
     let as_json = |value: serde_json::Value| {
         ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], value.to_string())
     };
@@ -26,7 +26,8 @@ pub fn pages(hub: &Arc<Hub>, wire: &Wire) -> Pages {
             {"targets": status.ingest, "labels": {"component": "ingest"}},
         ])))
     };
-    wire.guarded(Pages::new().route("/status", get(status)).route("/targets", get(targets)))
+    transport
+        .guarded(HttpRoutes::new().route("/status", get(status)).route("/targets", get(targets)))
         .route(
             "/",
             get(async || ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("page.html")))),

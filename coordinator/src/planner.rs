@@ -6,8 +6,9 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use chessprint_config::Train;
 use chessprint_proto::v1::Plan;
-use chessprint_store::{Seed, settings::Train};
+use chessprint_store::Seed;
 use chessprint_telemetry::traces;
 
 use crate::sampler::Sampler;
@@ -64,16 +65,23 @@ impl Planner {
 
 #[cfg(test)]
 mod tests {
-    use chessprint_store::Settings;
+    use chessprint_config::Settings;
 
     use super::*;
-    use crate::sampler::{self, Stock};
+    use crate::sampler::{self, SamplingIndex};
 
     fn planner(task: &str, seed: u64) -> (Planner, Vec<u32>) {
         let settings = Settings::from_toml(&format!("task = '{task}'\ntrain.seed = {seed}")).unwrap();
-        let stock = Stock { counts: (0..50).collect(), training: (0..900).collect(), ..Stock::default() };
+        let sampling_index = SamplingIndex {
+            counts: (0..50).collect(),
+            training: (0..900).collect(),
+            ..SamplingIndex::default()
+        };
         let held_out = sampler::held_out(50, &settings);
-        (Planner::new(sampler::of_task(stock, &held_out, &settings).unwrap(), &settings.train), held_out)
+        (
+            Planner::new(sampler::of_task(sampling_index, &held_out, &settings).unwrap(), &settings.train),
+            held_out,
+        )
     }
 
     #[test]

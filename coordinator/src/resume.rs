@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_store::{Asset, Place, Run, RunInfo, Settings, file, misuse};
+use chessprint_config::{Difference, Settings, misuse};
+use chessprint_store::{Asset, Location, Run, RunInfo, file};
 
-use crate::Stock;
+use crate::SamplingIndex;
 
 /// The sections of the settings that decide the model.
 const DECISIVE: [&str; 10] = [
@@ -22,30 +23,30 @@ const DECISIVE: [&str; 10] = [
 ];
 
 /// Makes an asset's bytes, which follow from the dataset and the settings.
-pub type Maker<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
+pub type AssetMaker<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
 
 /// A run to begin or to resume.
-pub struct Job<'a> {
+pub struct RunSpec<'a> {
     /// The run's folder.
     pub out: PathBuf,
     /// As resolved.
     pub settings: Settings,
     /// The dataset's folder.
-    pub data: Place,
+    pub data: Location,
     /// The dataset's fingerprint.
     pub fingerprint: String,
     /// All that planning needs.
-    pub stock: Stock,
+    pub sampling_index: SamplingIndex,
     /// They are made only if the run lacks them.
-    pub assets: Vec<(Asset, Maker<'a>)>,
+    pub assets: Vec<(Asset, AssetMaker<'a>)>,
     /// A model file whose weights to start from.
-    pub init: Option<Place>,
+    pub init: Option<Location>,
 }
 
 /// Equal for jobs that compute the same.
 pub fn identity(info: &RunInfo, settings: &Settings) -> Result<String> {
-    let mut chosen = settings.differences(&Settings::from_toml("")?)?;
-    chosen.retain(|(key, ..)| is_decisive(key, settings));
+    let mut chosen = settings.differences(&Settings::defaults()?)?;
+    chosen.retain(|difference| is_decisive(&difference.key, settings));
     Ok(file::checksum(format!("{:?}", (&info.task, &info.fingerprint, &info.init, chosen)).as_bytes()))
 }
 
@@ -67,7 +68,7 @@ pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Resul
     if info.init != old_info.init {
         changes.push("--init names other weights than before".into());
     }
-    for (key, was, now) in settings.differences(&old)? {
+    for Difference { key, was, now } in settings.differences(&old)? {
         let excuse = match key.as_str() {
             "train.steps" if settings.train.steps < step => format!(", with {step} steps already taken"),
             "train.steps"

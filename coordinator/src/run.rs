@@ -6,21 +6,23 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use chessprint_config::ModelInfo;
 use chessprint_proto::{
-    MAX_MESSAGE, Wire,
-    v1::{Cargo, Phase, View, Welcome, coordinator_server::CoordinatorServer},
+    MAX_MESSAGE, PayloadKind, Transport,
+    v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
 };
 use chessprint_store::{
-    Lease, MetricsLog, ModelInfo, Run, RunInfo, TensorFile, file,
+    Lease, MetricsLog, Run, RunInfo, SavedModel, file,
     folder::{self, Kind},
 };
+use chessprint_telemetry::Monitor;
 use tokio::{
     net::TcpListener,
     sync::{Notify, oneshot},
 };
 
 use crate::{
-    Job, Observer, assets,
+    RunObserver, RunSpec, assets,
     board::Board,
     hub::Hub,
     ledger::{Entry, Ledger},
@@ -56,9 +58,11 @@ pub struct Coordinator {
 
 impl Coordinator {
     /// Begins the run or takes it up again, unless the folder holds a different one.
-    pub fn open(Job { out, settings, data, fingerprint, stock, assets, init }: Job<'_>) -> Result<Self> {
-        let held_out = sampler::held_out(stock.counts.len(), &settings);
-        let planner = Planner::new(sampler::of_task(stock, &held_out, &settings)?, &settings.train);
+    pub fn open(
+        RunSpec { out, settings, data, fingerprint, sampling_index, assets, init }: RunSpec<'_>,
+    ) -> Result<Self> {
+        let held_out = sampler::held_out(sampling_index.counts.len(), &settings);
+        let planner = Planner::new(sampler::of_task(sampling_index, &held_out, &settings)?, &settings.train);
         let init_checksum =
             init.as_ref().map(|model| model.read()).transpose()?.map(|bytes| file::checksum(&bytes));
         let mut info = RunInfo {
@@ -83,7 +87,7 @@ impl Coordinator {
         run.record(&info, &settings)?;
         // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
         let metrics = MetricsLog::resume(&run, if is_same { steps } else { saved })?;
-        let model = TensorFile::<ModelInfo>::read(&run.model()).ok();
+        let model = SavedModel::read(&run.model()).ok();
         let finished =
             model.map(|model| model.info).filter(|info| info.step == steps || info.has_stopped_early);
         let is_finished = finished.is_some();
@@ -109,7 +113,7 @@ impl Coordinator {
         let (sender, entries) = mpsc::channel();
         let mut machine = Machine::new(rules, generation, saved, metrics.step);
         if let Some(ModelInfo { step, .. }) = finished {
-            machine.saved(Cargo::Model, step);
+            machine.saved(PayloadKind::Model, step);
         }
         let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);
         let board = Board::new(run.folder().to_string(), settings.preset.clone(), steps, logged);
@@ -133,7 +137,7 @@ impl Coordinator {
     }
 
     /// For following the run.
-    pub fn observer(&self) -> Observer {
+    pub fn observer(&self) -> RunObserver {
         self.service.hub.observer()
     }
 
@@ -141,18 +145,20 @@ impl Coordinator {
     pub async fn serve(
         self,
         listener: TcpListener,
-        wire: Wire,
+        transport: Transport,
         stop: impl Future<Output = ()>,
         failure: impl Future<Output = anyhow::Error>,
     ) -> Result<Ending> {
         let Self { service, ledger, entries, .. } = self;
-        let (hub, timeout, mut cause) = (service.hub.clone(), wire.timeout, None);
+        let (hub, timeout, mut cause) = (service.hub.clone(), transport.timeout, None);
         let linger = Duration::from_secs_f64(ledger.settings.services.linger_seconds);
         let keeper = tokio::task::spawn_blocking({
             let hub = hub.clone();
-            move || ledger.keep(entries, &hub)
+            let monitor = Monitor::current();
+            move || monitor.scope(|| ledger.keep(entries, &hub))
         });
-        let (hurry, (close, closed), pages) = (Notify::new(), oneshot::channel(), page::pages(&hub, &wire));
+        let (hurry, (close, closed), pages) =
+            (Notify::new(), oneshot::channel(), page::pages(&hub, &transport));
         let closing = async {
             drop(hub.views.subscribe().wait_for(View::has_ended).await);
             let _ = tokio::time::timeout(linger, hurry.notified()).await;
@@ -182,7 +188,7 @@ impl Coordinator {
             std::future::pending().await
         };
         tokio::select! {
-            served = wire.serve(grpc, pages, listener, async { closed.await.unwrap_or(()) }) => served.unwrap_or_else(|error| hub.fail(&error)),
+            served = transport.serve(grpc, pages, listener, async { closed.await.unwrap_or(()) }) => served.unwrap_or_else(|error| hub.fail(&error)),
             () = closing => {}
             () = clock => {}
             () = stopping => {}

@@ -8,10 +8,10 @@ use std::{
 use bytes::Bytes;
 
 use chessprint_proto::{
-    Answer, Answers, assemble, chunks, reachable, traced,
+    RpcResult, RpcStream, assemble, chunks, reachable, traced,
     v1::{self, Label, View, Welcome},
 };
-use chessprint_store::{Checkpoints, ModelInfo, Place, TensorFile};
+use chessprint_store::{Checkpoints, Location, SavedModel};
 use tokio::{
     sync::{Mutex, mpsc, oneshot, watch},
     task::block_in_place,
@@ -30,8 +30,8 @@ pub struct Service {
     pub steps: u64,
     pub welcome: Welcome,
     pub checkpoints: Checkpoints,
-    pub init: Option<Place>,
-    pub assets: Vec<(v1::Asset, Place)>,
+    pub init: Option<Location>,
+    pub assets: Vec<(v1::Asset, Location)>,
     /// The files that are being downloaded, so that a whole team costs one copy of each.
     pub downloading: Mutex<HashMap<String, Weak<Vec<u8>>>>,
 }
@@ -50,11 +50,11 @@ impl Service {
     }
 
     /// No file is sent as no bytes.
-    async fn send(&self, file: Option<&Place>) -> Answer<Answers<v1::Chunk>> {
+    async fn send(&self, file: Option<&Location>) -> RpcResult<RpcStream<v1::Chunk>> {
         let (name, mut downloading) =
-            (file.map(Place::to_string).unwrap_or_default(), self.downloading.lock().await);
+            (file.map(Location::to_string).unwrap_or_default(), self.downloading.lock().await);
         downloading.retain(|_, bytes| bytes.strong_count() > 0);
-        let read = || block_in_place(|| file.map_or(Ok(Vec::new()), Place::read)).map(Arc::new);
+        let read = || block_in_place(|| file.map_or(Ok(Vec::new()), Location::read)).map(Arc::new);
         let bytes = downloading.get(&name).and_then(Weak::upgrade).map_or_else(read, Ok);
         let bytes = bytes.map_err(|error| Status::data_loss(format!("{error:#}")))?;
         downloading.insert(name, Arc::downgrade(&bytes));
@@ -82,10 +82,10 @@ async fn publish(
 impl v1::coordinator_server::Coordinator for Service {
     type OfferStream = ReceiverStream<Result<View, Status>>;
     type AttendStream = ReceiverStream<Result<View, Status>>;
-    type DownloadStream = Answers<v1::Chunk>;
-    type DownloadAssetStream = Answers<v1::Chunk>;
+    type DownloadStream = RpcStream<v1::Chunk>;
+    type DownloadAssetStream = RpcStream<v1::Chunk>;
 
-    async fn offer(&self, request: Request<v1::OfferRequest>) -> Answer<Self::OfferStream> {
+    async fn offer(&self, request: Request<v1::OfferRequest>) -> RpcResult<Self::OfferStream> {
         let (address, hub) = (reachable(&request.get_ref().address, &request)?, self.hub.clone());
         if request.get_ref().fingerprint != self.welcome.fingerprint {
             return Err(Status::failed_precondition("the run trains on another dataset"));
@@ -107,7 +107,10 @@ impl v1::coordinator_server::Coordinator for Service {
         Ok(Response::new(stream.into()))
     }
 
-    async fn attend(&self, mut request: Request<Streaming<v1::WorkerStatus>>) -> Answer<Self::AttendStream> {
+    async fn attend(
+        &self,
+        mut request: Request<Streaming<v1::WorkerStatus>>,
+    ) -> RpcResult<Self::AttendStream> {
         let mut first = request.get_mut().message().await?.unwrap_or_default();
         let introduction = first
             .introduction
@@ -152,7 +155,7 @@ impl v1::coordinator_server::Coordinator for Service {
         Ok(Response::new(stream.into()))
     }
 
-    async fn get_plan(&self, request: Request<v1::PlanRequest>) -> Answer<v1::Plan> {
+    async fn get_plan(&self, request: Request<v1::PlanRequest>) -> RpcResult<v1::Plan> {
         let v1::PlanRequest { generation, step, part, first_shard, shards, is_validation } =
             request.into_inner();
         self.admit(generation)?;
@@ -166,25 +169,25 @@ impl v1::coordinator_server::Coordinator for Service {
         plan.map(Response::new).ok_or_else(|| Status::out_of_range("the run has no such step or shard"))
     }
 
-    async fn download(&self, request: Request<v1::Generation>) -> Answer<Self::DownloadStream> {
+    async fn download(&self, request: Request<v1::Generation>) -> RpcResult<Self::DownloadStream> {
         self.admit(request.get_ref().number)?;
         let saved = self.hub.views.borrow().saved;
         self.send(if saved > 0 { Some(self.checkpoints.at(saved)) } else { self.init.clone() }.as_ref()).await
     }
 
-    async fn download_asset(&self, request: Request<v1::Asset>) -> Answer<Self::DownloadAssetStream> {
+    async fn download_asset(&self, request: Request<v1::Asset>) -> RpcResult<Self::DownloadAssetStream> {
         let found = self.assets.iter().find(|(asset, _)| asset == request.get_ref());
         self.send(Some(&found.ok_or_else(|| Status::not_found("the run has no such asset"))?.1)).await
     }
 
-    async fn get_status(&self, _: Request<v1::Nothing>) -> Answer<v1::RunStatus> {
+    async fn get_status(&self, _: Request<v1::Nothing>) -> RpcResult<v1::RunStatus> {
         Ok(Response::new(self.hub.status()))
     }
 
-    async fn upload(&self, request: Request<Streaming<v1::Chunk>>) -> Answer<v1::Nothing> {
+    async fn upload(&self, request: Request<Streaming<v1::Chunk>>) -> RpcResult<v1::Nothing> {
         let span = traced(&request, tracing::debug_span!("save"));
         let (label, bytes) = assemble(request.into_inner(), |label| self.admit(label.generation)).await?;
-        let info = block_in_place(|| TensorFile::<ModelInfo>::verify(&bytes, "the upload"));
+        let info = block_in_place(|| SavedModel::verify(&bytes, "the upload"));
         if info.map_err(|error| Status::data_loss(format!("{error:#}")))?.step != label.step {
             return Err(Status::invalid_argument("the upload is not of the step on its label"));
         }

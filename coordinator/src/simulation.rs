@@ -4,8 +4,9 @@
 
 use std::time::Duration;
 
-use chessprint_proto::v1::{
-    Activity, Cargo, Introduction, Label, Phase, State, StepReport, View, WorkerStatus,
+use chessprint_proto::{
+    PayloadKind,
+    v1::{Activity, Introduction, Label, Phase, State, StepReport, View, WorkerStatus},
 };
 use chessprint_store::Seed;
 use rand::{Rng, RngCore, seq::IteratorRandom};
@@ -109,7 +110,7 @@ impl World {
         {
             assert_eq!(weights, weights_after(label.step));
             assert!(self.log.len() as u64 >= label.step, "a checkpoint is ahead of the log");
-            if label.cargo() == Cargo::Model {
+            if label.cargo() == PayloadKind::Model {
                 self.models.push(weights);
             } else {
                 assert!(label.step > self.checkpoint().0, "a step is committed twice");
@@ -200,7 +201,7 @@ impl World {
         let (step, weights) = (worker.status.state.unwrap().step, worker.weights.unwrap());
         assert_eq!(weights, weights_after(step));
         worker.status.records.retain(|record| record.step > view.saved);
-        let cargo = if view.saved == STEPS { Cargo::Model } else { Cargo::Checkpoint };
+        let cargo = if view.saved == STEPS { PayloadKind::Model } else { PayloadKind::Checkpoint };
         if rank == 0 && (view.wants_checkpoint || view.phase() == Phase::Saving || step == STEPS) {
             let records = worker.status.records.clone();
             let label =
@@ -373,7 +374,7 @@ fn a_team_that_stays_stuck_is_saved_before_the_run_fails() {
     machine
         .begin_saving(&Label { generation: machine.view.generation, step: 3, ..Label::default() })
         .unwrap();
-    machine.saved(Cargo::Checkpoint, 3);
+    machine.saved(PayloadKind::Checkpoint, 3);
     machine.part(id);
     assert_eq!((machine.view.phase(), machine.view.saved), (Phase::Failed, 3));
 }
@@ -408,7 +409,7 @@ fn the_last_worker_saves_before_it_leaves() {
     machine.hear(id, halted(1));
     assert_eq!(machine.view.phase(), Phase::Saving);
     machine.begin_saving(&Label { generation: 1, step: 3, ..Label::default() }).unwrap();
-    machine.saved(Cargo::Checkpoint, 3);
+    machine.saved(PayloadKind::Checkpoint, 3);
     machine.hear(id, halted(2));
     assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { was_silent: false, .. })));
 }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
+use chessprint_config::{Select, Sources};
 use chessprint_dataset::{
-    Facts, Scanned, Source,
+    GameFacts, ScanEvent, Source,
     pgn::{Games, Record, Replayer, Skip, SkipTally},
     scan,
 };
 use chessprint_games::{Clock, PackedMove, Side};
-use chessprint_store::{Settings, settings::Select};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
-    pub facts: Facts,
+    pub facts: GameFacts,
     pub players: [PlayerKey; 2],
     pub moves: u32,
     pub clocks: u32,
@@ -71,7 +71,8 @@ pub struct Counts {
 
 /// Decides which seats are wanted. Without a selection, everyone's are.
 pub struct Extractor<'a> {
-    pub settings: &'a Settings,
+    pub reading: &'a Sources,
+    pub select: &'a Select,
     pub roster: &'a Roster,
     pub selection: Option<&'a Selection>,
 }
@@ -84,7 +85,7 @@ impl Extractor<'_> {
         scan(
             "extract",
             sources,
-            &self.settings.sources,
+            self.reading,
             |_, games| self.block(games),
             |source, scanned| {
                 let (mut file, mut skipped) = match open.take() {
@@ -92,7 +93,7 @@ impl Extractor<'_> {
                     None => (StageWriter::create(&paths[source])?, SkipTally::default()),
                 };
                 match scanned {
-                    Scanned::Games { first, output: (block, skips) } => {
+                    ScanEvent::Games { first, output: (block, skips) } => {
                         skips.iter().for_each(|(game, skip)| {
                             skipped.note(sources[source].name(), first + game, skip)
                         });
@@ -100,7 +101,7 @@ impl Extractor<'_> {
                         open = Some((file, skipped));
                         Ok(())
                     }
-                    Scanned::End { games } => {
+                    ScanEvent::End { games } => {
                         file.section::<Head>(&[])?;
                         file.json(&Counts { games, skipped })?;
                         file.commit()
@@ -134,7 +135,7 @@ impl Extractor<'_> {
         scratch: &mut String,
     ) -> Result<(), Skip> {
         record.check()?;
-        let (tags, select): (_, &Select) = (&record.tags, &self.settings.select);
+        let (tags, select): (_, &Select) = (&record.tags, self.select);
         let (people, is_self_play) = self.roster.people(tags, scratch);
         let date = tags.date();
         let standings = Side::BOTH.map(|side| match (&people[side as usize], self.selection) {
@@ -160,7 +161,7 @@ impl Extractor<'_> {
             Head { players, standings: standings.map(|standing| standing as u16), ..Head::zeroed() };
         if is_wanted {
             let played = record.replay(replayer)?;
-            head.facts = Facts::new(record, &played);
+            head.facts = GameFacts::new(record, &played);
             head.facts.identity = self.roster.conceal(head.facts.identity);
             (head.moves, head.clocks) = (played.game.moves.len() as u32, played.game.clocks.len() as u32);
             block.moves.extend_from_slice(played.game.moves);

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use chessprint_store::settings::Select;
+use chessprint_config::Select;
 use chessprint_telemetry::counted;
 use serde::{Deserialize, Serialize};
 

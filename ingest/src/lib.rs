@@ -13,6 +13,6 @@ mod stages;
 mod windows;
 
 pub use funnel::Funnel;
-pub use merge::Summary;
+pub use merge::IngestSummary;
 pub use stages::Ingest;
 pub use windows::windows;

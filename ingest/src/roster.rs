@@ -4,9 +4,10 @@ use std::{borrow::Cow, path::Path};
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
+use chessprint_config::{Select, Usage, misuse};
 use chessprint_dataset::{decode_text, pgn::Tags};
 use chessprint_games::{PlayerId, Side};
-use chessprint_store::{Usage, file, misuse, settings::Select};
+use chessprint_store::file;
 use foldhash::HashSet;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
+use chessprint_config::Select;
 use chessprint_games::{Date, Month};
-use chessprint_store::{file, settings::Select};
+use chessprint_store::file;
 use foldhash::HashMap;
 use rayon::prelude::*;
 

@@ -6,7 +6,8 @@ use anyhow::Result;
 use bytes::Bytes;
 use chessprint_dataset::Dataset;
 use chessprint_proto::{
-    Answer, Answers, Dialler, MAX_MESSAGE, Meeting, Pages, Wire, traced,
+    CoordinatorAddress, CoordinatorConnector, HttpRoutes, MAX_MESSAGE, RpcResult, RpcStream, Transport,
+    traced,
     v1::{self, Phase, ingest_server::IngestServer},
 };
 use chessprint_telemetry::metrics;
@@ -24,19 +25,19 @@ pub async fn serve(
     dataset: Arc<Dataset>,
     listener: TcpListener,
     address: String,
-    coordinator: Meeting,
-    wire: Wire,
+    coordinator: CoordinatorAddress,
+    transport: Transport,
 ) -> Result<()> {
     let request = v1::OfferRequest { address, fingerprint: dataset.fingerprint().into() };
     let service = IngestServer::new(Service { dataset }).max_encoding_message_size(MAX_MESSAGE);
     tokio::select! {
-        ended = offer(Dialler::new(wire.clone(), coordinator), request) => ended,
-        served = wire.serve(service, Pages::new(), listener, pending()) => served,
+        ended = offer(CoordinatorConnector::new(transport.clone(), coordinator), request) => ended,
+        served = transport.serve(service, HttpRoutes::new(), listener, pending()) => served,
     }
 }
 
 /// Offers again to each coordinator that takes the run up.
-async fn offer(mut dialler: Dialler, request: v1::OfferRequest) -> Result<()> {
+async fn offer(mut dialler: CoordinatorConnector, request: v1::OfferRequest) -> Result<()> {
     loop {
         let mut client = dialler.dial().await?;
         let attempt = async {
@@ -62,12 +63,12 @@ struct Service {
 
 #[tonic::async_trait]
 impl v1::ingest_server::Ingest for Service {
-    type StreamWindowsStream = Answers<v1::Windows>;
+    type StreamWindowsStream = RpcStream<v1::Windows>;
 
     async fn stream_windows(
         &self,
         request: Request<Streaming<v1::Shard>>,
-    ) -> Answer<Self::StreamWindowsStream> {
+    ) -> RpcResult<Self::StreamWindowsStream> {
         let span = traced(&request, tracing::trace_span!("windows"));
         let (mut shards, dataset) = (request.into_inner(), self.dataset.clone());
         // The queue holds answers that are still being made, so its bound is the back-pressure.

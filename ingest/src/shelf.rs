@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use chessprint_dataset::MANIFEST;
 use chessprint_store::{
-    Place,
+    Location,
     folder::{self, Claim, Kind},
 };
 use rayon::prelude::*;
@@ -16,7 +16,7 @@ const STAGES: &str = "stages";
 
 pub struct Shelf {
     /// Where the dataset belongs.
-    pub home: Place,
+    pub home: Location,
     /// On disk.
     pub folder: PathBuf,
     pub claim: Option<Claim>,
@@ -25,7 +25,7 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn claim(path: &Path) -> Result<Self> {
-        let home = Place::parse(path)?;
+        let home = Location::parse(path)?;
         let claim = folder::claim_anywhere(&home, Kind::Data)?;
         let scratch = home.path().is_none().then(|| TempDir::with_prefix("chessprint-"));
         let scratch = scratch.transpose().context("cannot make a temporary folder: set TMPDIR")?;
@@ -37,7 +37,7 @@ impl Shelf {
         self.folder.join(STAGES).join(name)
     }
 
-    pub fn at_home(&self, stage: &Path) -> Place {
+    pub fn at_home(&self, stage: &Path) -> Location {
         self.home.join(STAGES).join(&stage.file_name().unwrap_or_default().to_string_lossy())
     }
 
@@ -69,10 +69,10 @@ impl Shelf {
         if self.scratch.is_none() {
             return Ok(());
         }
-        let tables = |folder: &Place| {
+        let tables = |folder: &Location| {
             anyhow::Ok(folder.list()?.into_iter().filter(|name| name.ends_with(".arrow")).collect::<Vec<_>>())
         };
-        let (old, new) = (tables(&self.home)?, tables(&Place::on_disk(&self.folder))?);
+        let (old, new) = (tables(&self.home)?, tables(&Location::on_disk(&self.folder))?);
         let upload = |name: &str| self.home.join(name).upload(&self.folder.join(name));
         self.home.join(MANIFEST).remove()?;
         new.par_iter().try_for_each(|name| upload(name))?;

@@ -3,15 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use chessprint_config::{Select, Sources, misuse};
 use chessprint_dataset::{DatasetWriter, Source};
-use chessprint_store::{
-    Settings, Share,
-    file::{self, FORMAT_VERSION},
-    misuse,
-};
+use chessprint_store::{Partition, file};
 
 use crate::{
-    Funnel, Summary,
+    Funnel, IngestSummary,
     census::{self, Census},
     extraction::Extractor,
     merge::Merge,
@@ -20,12 +17,16 @@ use crate::{
     shelf::Shelf,
 };
 
+/// Part of each saved stage's name. It rises when the layout of a stage file changes.
+const STAGE_VERSION: u32 = 1;
+
 /// The making of one dataset.
 ///
 /// A saved stage is named by a hash of all that it depends on, so a stage that finds its file is done.
 pub struct Ingest<'a> {
     sources: &'a [Source],
-    settings: &'a Settings,
+    reading: &'a Sources,
+    select: &'a Select,
     roster: Roster,
     shelf: Shelf,
     required_fingerprint: Option<String>,
@@ -34,11 +35,17 @@ pub struct Ingest<'a> {
 
 impl<'a> Ingest<'a> {
     /// Claims `folder` for the dataset.
-    pub fn new(sources: &'a [Source], settings: &'a Settings, folder: &Path) -> Result<Self> {
-        let roster = Roster::new(&settings.select)?;
+    pub fn new(
+        sources: &'a [Source],
+        reading: &'a Sources,
+        select: &'a Select,
+        folder: &Path,
+    ) -> Result<Self> {
+        let roster = Roster::new(select)?;
         Ok(Self {
             sources,
-            settings,
+            reading,
+            select,
             roster,
             shelf: Shelf::claim(folder)?,
             required_fingerprint: None,
@@ -59,28 +66,29 @@ impl<'a> Ingest<'a> {
     }
 
     /// All four stages.
-    pub fn run(&self) -> Result<Summary> {
-        self.census(Share::ALL)?;
+    pub fn run(&self) -> Result<IngestSummary> {
+        self.census(Partition::ALL)?;
         self.select()?;
-        self.extract(Share::ALL)?;
+        self.extract(Partition::ALL)?;
+        chessprint_telemetry::Monitor::current().check()?;
         self.merge()
     }
 
     /// Takes the censuses that are missing in a share of the sources, and returns how many those were.
-    pub fn census(&self, share: Share) -> Result<usize> {
+    pub fn census(&self, share: Partition) -> Result<usize> {
         let (sources, paths) = self.undone(share, self.census_paths())?;
-        census::take(&sources, &paths, &self.settings.sources, &self.roster)?;
+        census::take(&sources, &paths, self.reading, &self.roster)?;
         self.shelf.store(&paths)?;
         Ok(sources.len())
     }
 
     /// Selects players from every census. `None` if the criteria need no census.
     pub fn select(&self) -> Result<Option<Funnel>> {
-        if self.settings.select.needs_census() {
+        if self.select.needs_census() {
             let censuses = self.finished("census", self.census_paths())?.into_iter().map(Census::open);
             Selection::make(
                 &censuses.collect::<Result<Vec<_>>>()?,
-                &self.settings.select,
+                self.select,
                 &self.roster,
                 &self.selection_path(),
             )?;
@@ -90,18 +98,23 @@ impl<'a> Ingest<'a> {
     }
 
     /// Makes the extractions that are missing in a share of the sources, and returns how many those were.
-    pub fn extract(&self, share: Share) -> Result<usize> {
+    pub fn extract(&self, share: Partition) -> Result<usize> {
         let selection = self.selection()?;
         let (sources, paths) = self.undone(share, self.extraction_paths(selection.as_ref()))?;
-        Extractor { settings: self.settings, roster: &self.roster, selection: selection.as_ref() }
-            .run(&sources, &paths)?;
+        Extractor {
+            reading: self.reading,
+            select: self.select,
+            roster: &self.roster,
+            selection: selection.as_ref(),
+        }
+        .run(&sources, &paths)?;
         self.shelf.store(&paths)?;
         Ok(sources.len())
     }
 
     /// Merges every extraction into the dataset.
-    pub fn merge(&self) -> Result<Summary> {
-        let (select, selection) = (&self.settings.select, self.selection()?);
+    pub fn merge(&self) -> Result<IngestSummary> {
+        let (select, selection) = (self.select, self.selection()?);
         let extractions = self.finished("extract", self.extraction_paths(selection.as_ref()))?;
         let writer = DatasetWriter::create(&self.shelf.folder)?;
         let summary =
@@ -128,7 +141,7 @@ impl<'a> Ingest<'a> {
     }
 
     fn selection(&self) -> Result<Option<Selection>> {
-        if !self.settings.select.needs_census() {
+        if !self.select.needs_census() {
             return Ok(None);
         }
         self.await_stages(&[self.selection_path()])?;
@@ -140,12 +153,12 @@ impl<'a> Ingest<'a> {
         self.shelf.fetch(&[self.selection_path()])?;
         let selection = Selection::load(&self.selection_path())?;
         if selection.funnel.left() == 0 {
-            bail!(selection.funnel.explain_nobody(&self.settings.select));
+            bail!(selection.funnel.explain_nobody(self.select));
         }
         Ok(Some(selection))
     }
 
-    fn undone(&self, share: Share, paths: Vec<PathBuf>) -> Result<(Vec<Source>, Vec<PathBuf>)> {
+    fn undone(&self, share: Partition, paths: Vec<PathBuf>) -> Result<(Vec<Source>, Vec<PathBuf>)> {
         let in_share = share.of(self.sources.iter().cloned().zip(paths));
         in_share
             .filter_map(|pair| self.shelf.has(&pair.1).map(|is_done| (!is_done).then_some(pair)).transpose())
@@ -158,7 +171,7 @@ impl<'a> Ingest<'a> {
 
     fn finished(&self, stage: &str, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         self.await_stages(&paths)?;
-        if let Some(source) = self.undone(Share::ALL, paths.clone())?.0.first() {
+        if let Some(source) = self.undone(Partition::ALL, paths.clone())?.0.first() {
             misuse!(
                 "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
                 source.name()
@@ -181,31 +194,24 @@ impl<'a> Ingest<'a> {
     }
 
     fn path(&self, stage: &str, depends_on: impl std::fmt::Debug) -> PathBuf {
-        let reading = (
-            self.settings.sources.max_games,
-            self.settings.sources.allow_partial,
-            self.roster.secret_version(),
-        );
-        let name = file::checksum(format!("{FORMAT_VERSION} {reading:?} {depends_on:?}").as_bytes());
+        let reading = (self.reading.max_games, self.reading.allow_partial, self.roster.secret_version());
+        let name = file::checksum(format!("{STAGE_VERSION} {reading:?} {depends_on:?}").as_bytes());
         self.shelf.stage(&format!("{name}.{stage}"))
     }
 
     fn census_paths(&self) -> Vec<PathBuf> {
-        let sources = self.sources.iter().filter(|_| self.settings.select.needs_census());
+        let sources = self.sources.iter().filter(|_| self.select.needs_census());
         sources.map(|source| self.path("census", source.version())).collect()
     }
 
     fn selection_path(&self) -> PathBuf {
         let versions: Vec<_> = self.sources.iter().map(Source::version).collect();
-        self.path("selection", (versions, &self.settings.select, self.roster.lists_version()))
+        self.path("selection", (versions, self.select, self.roster.lists_version()))
     }
 
     fn extraction_paths(&self, selection: Option<&Selection>) -> Vec<PathBuf> {
-        let criteria = (
-            &self.settings.select,
-            self.roster.lists_version(),
-            selection.map(|selection| &selection.version),
-        );
+        let criteria =
+            (self.select, self.roster.lists_version(), selection.map(|selection| &selection.version));
         self.sources.iter().map(|source| self.path("extraction", (source.version(), criteria))).collect()
     }
 }

@@ -1,16 +1,18 @@
 //! The `chessprint.v1` gRPC protocol, and what every client and server of it shares.
 
-mod dialler;
-mod pages;
+mod connector;
+mod http;
 mod token;
 mod transfer;
-mod wire;
+mod transport;
 
-pub use dialler::{Dialler, Meeting};
-pub use pages::Pages;
+pub use connector::{CoordinatorAddress, CoordinatorConnector};
+pub use http::HttpRoutes;
 pub use token::{Token, traced};
 pub use transfer::{assemble, chunks};
-pub use wire::{Answer, Answers, Connection, Wire, describe, reachable};
+pub use transport::{Connection, RpcResult, RpcStream, Transport, describe, reachable};
+/// What a transfer carries. The protocol calls it `Cargo`.
+pub use v1::Cargo as PayloadKind;
 
 /// The generated messages, clients and servers. The `.proto` files are their documentation.
 #[allow(missing_docs, clippy::all)]

@@ -1,6 +1,6 @@
 //! `train moves`, `predict moves` and `uci`.
 
-use chessprint_store::Settings;
+use chessprint_config::Settings;
 
 use crate::support::{Sandbox, TINY, game, number, wait_until};
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use chessprint_store::{Array, MetricsLog, ModelInfo, TensorFile};
+use chessprint_store::{Array, MetricsLog, SavedModel, TensorFile};
 use safetensors::SafeTensors;
 
 use crate::support::{Sandbox, TINY, fixture};
@@ -99,7 +99,7 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
     ));
 
     let observed = TensorFile::<String>::read(&sandbox.place("step")).unwrap().arrays;
-    let trained = TensorFile::<ModelInfo>::read(&sandbox.place("run/model.safetensors")).unwrap().arrays;
+    let trained = SavedModel::read(&sandbox.place("run/model.safetensors")).unwrap().arrays;
     for (name, start) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
         for (running, &drift) in
             trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values)

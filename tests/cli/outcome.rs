@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use chessprint_store::{MetricsLog, ModelInfo, TensorFile};
+use chessprint_store::{MetricsLog, SavedModel, TensorFile};
 
 use crate::{
     cluster::signal,
@@ -99,8 +99,8 @@ fn early_stopping_keeps_the_best_weights_through_a_kill() {
 
     // A validation comes before its step's update.
     sandbox.json(&train("short", &format!("--steps {} --set validate.patience=0", best - 1)));
-    let [kept, then] = ["whole", "short"]
-        .map(|run| TensorFile::<ModelInfo>::read(&sandbox.place(run).join("model.safetensors")));
+    let [kept, then] =
+        ["whole", "short"].map(|run| SavedModel::read(&sandbox.place(run).join("model.safetensors")));
     assert!(kept.unwrap().arrays == then.unwrap().arrays);
 }
 

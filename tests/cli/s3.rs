@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use chessprint_store::{MetricsLog, Place, Run};
+use chessprint_store::{Location, MetricsLog, Run};
 
 use crate::{
     cluster::{JOB, STEPS, assert_undisturbed},
@@ -67,7 +67,7 @@ fn ingest_in_stages_then_a_killed_run_all_on_s3() {
 #[test]
 #[ignore = "needs an S3 server"]
 fn a_large_file_goes_in_parts_and_only_one_writer_creates_a_file() {
-    let folder = Place::parse(Path::new(&fresh_prefix(&Sandbox::new()))).unwrap();
+    let folder = Location::parse(Path::new(&fresh_prefix(&Sandbox::new()))).unwrap();
     let bytes: Vec<_> = (0..40_000_000_u32).map(|at| (at % 251) as u8).collect();
     folder.join("large").write(&bytes).unwrap();
     assert!(folder.join("large").read().unwrap() == bytes);

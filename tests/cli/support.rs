@@ -7,7 +7,7 @@ use std::{
 };
 
 use chessprint_dataset::simulate::Population;
-use chessprint_store::{Place, Seed};
+use chessprint_store::{Location, Seed};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -50,8 +50,8 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
-    pub fn place(&self, name: &str) -> Place {
-        Place::on_disk(&self.path(name))
+    pub fn place(&self, name: &str) -> Location {
+        Location::on_disk(&self.path(name))
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {

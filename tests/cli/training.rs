@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use chessprint_store::{ModelInfo, TensorFile};
+use chessprint_store::SavedModel;
 
 use crate::support::{Sandbox, TINY, wait_until};
 
@@ -99,7 +99,7 @@ fn init_starts_from_another_runs_network_and_weights() {
     sandbox.json(&format!("train style --data data --out tuned --init first {still}"));
     sandbox.json(&train("fresh", still));
     let weights = |run: &str| {
-        let mut arrays = TensorFile::<ModelInfo>::decode(&model(&sandbox, run), run).unwrap().arrays;
+        let mut arrays = SavedModel::decode(&model(&sandbox, run), run).unwrap().arrays;
         ["features.weight", "reader.weight", "projection.weight", "ge2e.scale"]
             .map(|name| arrays.remove(name).unwrap())
     };

@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result};
-use chessprint_models::Forward;
-use chessprint_nn::{Backend, Gradients, Matrix, Recording, gpu::KernelProfile};
-use chessprint_store::{Array, Settings, TensorFile, settings};
+use chessprint_config::{self as config, Settings};
+use chessprint_models::{Forward, ModelContext};
+use chessprint_nn::{Gradients, Matrix, Recording, gpu::KernelProfile};
+use chessprint_store::{Array, TensorFile};
 use rayon::prelude::*;
 
 use crate::{
-    Alone, Batch, Stager, Trainer,
+    Batch, SingleWorker, Stager, Trainer,
     memory::Strategy,
     style::Style,
     task::{self, blank_assets},
@@ -25,11 +26,11 @@ pub struct Bench<'a> {
     /// Taken again at each repeat.
     pub batch: &'a Batch,
     /// Where to compute.
-    pub backend: Backend,
+    pub context: ModelContext,
 }
 
 /// The fastest of some repeats.
-pub struct Timing {
+pub struct PartTiming {
     /// `sgemm`, `tower` or `step`.
     pub part: &'static str,
     /// Of wall time.
@@ -42,16 +43,16 @@ pub struct Timing {
 
 impl Bench<'_> {
     /// Times a matrix product on the CPU, the tower if there is one, and a whole training step.
-    pub fn time(&self, repeats: usize, mut report: impl FnMut(Timing) -> Result<()>) -> Result<()> {
+    pub fn time(&self, repeats: usize, mut report: impl FnMut(PartTiming) -> Result<()>) -> Result<()> {
         let mut time = |part, products: usize, recomputes, work: &mut dyn FnMut() -> Result<()>| {
             let mut seconds = f64::INFINITY;
             for _ in 0..repeats {
                 let began = Instant::now();
                 work()?;
-                self.backend.synchronise()?;
+                self.context.backend.synchronise()?;
                 seconds = seconds.min(began.elapsed().as_secs_f64());
             }
-            report(Timing {
+            report(PartTiming {
                 part,
                 seconds,
                 gflops: (products > 0).then(|| 2e-9 * products as f64 / seconds),
@@ -65,8 +66,8 @@ impl Bench<'_> {
         })?;
 
         let (mut products, mut recomputes) = (0, false);
-        if self.settings.task == settings::Task::Style {
-            let task = Arc::new(Style::new(self.settings, self.backend)?);
+        if self.settings.task == config::Task::Style {
+            let task = Arc::new(Style::new(self.settings, self.context)?);
             let (model, stager) = (&task.model, Stager::new(task.clone(), self.settings));
             let (cost, strategy) = (
                 model.network.cost(),
@@ -76,7 +77,7 @@ impl Bench<'_> {
             let towers = stager.passes(self.batch).map(|shards| model.network.clone().stage_tower(shards));
             if let Some(towers) = towers.collect::<Result<Option<Vec<_>>>>()? {
                 let tower = |forward: &Forward| {
-                    let recording = Recording::new(self.backend);
+                    let recording = Recording::new(self.context.backend);
                     let boards = forward(recording.tape())?;
                     recording.backward(
                         &boards,
@@ -84,7 +85,7 @@ impl Bench<'_> {
                         &mut Gradients::zeros(&model.parameters)?,
                     )
                 };
-                let mut waves = || match self.backend.gpu() {
+                let mut waves = || match self.context.backend.gpu() {
                     Some(_) => towers.iter().try_for_each(tower),
                     None => {
                         towers.chunks(strategy.width).try_for_each(|wave| wave.par_iter().try_for_each(tower))
@@ -95,19 +96,19 @@ impl Bench<'_> {
             (products, recomputes) = (3 * moves * cost.products, strategy.recomputes);
         }
 
-        let mut trainer = Trainer::new(self.settings, &blank_assets, self.backend)?;
+        let mut trainer = Trainer::new(self.settings, &blank_assets, self.context)?;
         let staged = trainer.stager().stage(self.batch)?;
         time("step", products, recomputes, &mut || {
-            trainer.step(&staged, std::iter::empty(), &mut Alone).map(drop)
+            trainer.step(&staged, std::iter::empty(), &mut SingleWorker).map(drop)
         })
     }
 
     /// What one training step launches on a GPU. Of so many steps after the first, it is the fastest.
     pub fn profile(&self, repeats: usize) -> Result<Vec<KernelProfile>> {
-        let gpu = self.backend.gpu().context("only a GPU launches kernels")?;
-        let mut trainer = Trainer::new(self.settings, &blank_assets, self.backend)?;
+        let gpu = self.context.backend.gpu().context("only a GPU launches kernels")?;
+        let mut trainer = Trainer::new(self.settings, &blank_assets, self.context)?;
         let staged = trainer.stager().stage(self.batch)?;
-        let mut step = || trainer.step(&staged, std::iter::empty(), &mut Alone).map(drop);
+        let mut step = || trainer.step(&staged, std::iter::empty(), &mut SingleWorker).map(drop);
         // The first step also loads kernels and fills the memory pool.
         step()?;
         let profiles = (0..repeats).map(|_| gpu.profile(&mut step)).collect::<Result<Vec<_>>>()?;
@@ -118,16 +119,16 @@ impl Bench<'_> {
 
     /// A safetensors file of the first weights, the batch, and the outputs, loss and gradients that they give.
     pub fn export(&self) -> Result<Vec<u8>> {
-        let task = task::open(self.settings, &blank_assets, self.backend)?;
+        let task = task::open(self.settings, &blank_assets, self.context)?;
         let staged = Stager::new(task.clone(), self.settings).stage(self.batch)?;
-        let output = task.learn(&staged, &mut Alone)?;
+        let output = task.learn(&staged, &mut SingleWorker)?;
         let mut arrays = task.parameters().save()?;
         for parameter in task.parameters().all() {
             let gradient =
                 Array { shape: parameter.tensor().dims().into(), values: output.gradients.of(parameter)? };
             arrays.insert(format!("gradient.{}", parameter.name()), gradient);
         }
-        arrays.insert("loss".into(), Array::vector(vec![output.figures(self.backend)?.loss]));
+        arrays.insert("loss".into(), Array::vector(vec![output.figures(self.context.backend)?.loss]));
         arrays.extend(task.exhibits(&self.batch.shards, &staged)?);
         TensorFile { info: self.settings.to_toml()?, arrays }.encode()
     }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use anyhow::{Result, bail, ensure};
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_proto::{
-    Connection, MAX_MESSAGE, Wire, describe,
+    Connection, MAX_MESSAGE, Transport, describe,
     v1::{self, ingest_client::IngestClient},
 };
 use chessprint_telemetry::traces;
@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use crate::{
     Batch,
-    task::Share,
+    task::StepShare,
     term::{Term, stuck},
 };
 
@@ -38,7 +38,7 @@ pub struct Feed<T> {
 
 struct Source {
     term: Term,
-    wire: Wire,
+    transport: Transport,
     /// By address.
     clients: Mutex<Vec<(String, IngestClient<Connection>)>>,
 }
@@ -47,12 +47,13 @@ impl<T: Send + 'static> Feed<T> {
     /// Each batch goes through `prepare` on the computing threads. It ends with `requests`, or at an empty plan.
     pub fn start(
         term: &Term,
-        wire: &Wire,
+        transport: &Transport,
         requests: impl Iterator<Item = v1::PlanRequest> + 'static,
         prefetch: usize,
         prepare: impl Fn(Batch) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        let source = Arc::new(Source { term: term.clone(), wire: wire.clone(), clients: Mutex::default() });
+        let source =
+            Arc::new(Source { term: term.clone(), transport: transport.clone(), clients: Mutex::default() });
         let mut feed =
             Self { source, requests: Box::new(requests), prepare: Arc::new(prepare), ahead: VecDeque::new() };
         (0..prefetch).for_each(|_| feed.ask());
@@ -102,7 +103,7 @@ impl Source {
         }
         let (first, games) =
             (plan.first_game as usize, plan.shards.iter().map(|shard| shard.picks.len()).sum::<usize>());
-        let share = Share {
+        let share = StepShare {
             step: request.step,
             players: plan.players as usize,
             shards: request.first_shard as usize..request.first_shard as usize + plan.shards.len(),
@@ -186,7 +187,7 @@ impl Source {
             return Ok(client.clone());
         }
         let connection =
-            self.wire.connect(address).map_err(|error| Status::unavailable(error.to_string()))?;
+            self.transport.connect(address).map_err(|error| Status::unavailable(error.to_string()))?;
         Ok(clients
             .push_mut((address.into(), IngestClient::new(connection).max_decoding_message_size(MAX_MESSAGE)))
             .1

@@ -18,8 +18,8 @@ mod trainer;
 mod tree;
 mod worker;
 
-pub use bench::{Bench, Timing};
-pub use exchange::Alone;
+pub use bench::{Bench, PartTiming};
+pub use exchange::SingleWorker;
 pub use task::{Assets, Batch, Staged, blank_assets};
 pub use trainer::{Stager, Trainer};
-pub use worker::{Departure, Worker, worker_name};
+pub use worker::{Worker, WorkerExit, worker_name};

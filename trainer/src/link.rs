@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use chessprint_proto::{
-    Connection, Dialler,
+    Connection, CoordinatorConnector,
     v1::{self, Activity, Phase, StepReport, coordinator_client::CoordinatorClient},
 };
 use tokio::sync::{mpsc, watch};
@@ -37,7 +37,7 @@ pub struct Standing {
 }
 
 pub struct Link {
-    pub dialler: Dialler,
+    pub dialler: CoordinatorConnector,
     pub introduction: v1::Introduction,
     pub standing: watch::Sender<Standing>,
     /// `None` while there is no coordinator.

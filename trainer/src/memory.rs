@@ -1,7 +1,7 @@
 //! Fitting a step into memory. The choices here change time and memory, never a result.
 
+use chessprint_config::{OptimiserKind, Settings};
 use chessprint_models::StyleModel;
-use chessprint_store::{Settings, settings::OptimiserKind};
 
 use crate::task::Pass;
 

@@ -1,13 +1,14 @@
 //! The moves task: the move that a player made, from the position and a vector of their other games.
 
 use anyhow::Result;
+use chessprint_config::{self as config, Settings};
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_models::{
     Forward,
-    moves::{Lc0, MoveModel, PlayerVectors, Sight},
+    moves::{Lc0, MoveInput, MoveModel, PlayerVectors},
 };
 use chessprint_nn::{Backend, Parameters};
-use chessprint_store::{Asset, Seed, Settings};
+use chessprint_store::{Asset, Seed};
 use rand::Rng;
 
 use crate::task::{Assets, Task};
@@ -15,7 +16,8 @@ use crate::task::{Assets, Task};
 pub struct Moves {
     model: MoveModel,
     vectors: Option<PlayerVectors>,
-    settings: Settings,
+    config: config::Moves,
+    outcome_weight: f32,
 }
 
 impl Moves {
@@ -25,8 +27,13 @@ impl Moves {
             (!own.base.is_empty()).then(|| Lc0::decode(&assets(Asset::Base)?, "the base")).transpose()?;
         let vectors =
             (!own.style.is_empty()).then(|| PlayerVectors::decode(&assets(Asset::Vectors)?)).transpose()?;
-        let model = MoveModel::new(&settings.model, base.as_ref(), seed, backend)?;
-        Ok(Self { model, vectors, settings: settings.clone() })
+        let model = MoveModel::new(&settings.model.move_config(), base.as_ref(), seed, backend)?;
+        Ok(Self {
+            model,
+            vectors,
+            config: own.shape.clone(),
+            outcome_weight: settings.loss.outcome_weight as f32,
+        })
     }
 
     /// With `noise`, the player and the ratings are sometimes hidden, as they may be in use.
@@ -35,13 +42,13 @@ impl Moves {
         plies: &'a [Turn],
         header: &Header,
         noise: Option<Seed>,
-    ) -> Option<(Sight<'a>, u32)> {
-        let (side, own, mut rng) = (plies.last()?.side(), &self.settings.model.moves, noise.map(Seed::rng));
+    ) -> Option<(MoveInput<'a>, u32)> {
+        let (side, own, mut rng) = (plies.last()?.side(), &self.config, noise.map(Seed::rng));
         let mut keeps = |dropout| rng.as_mut().is_none_or(|rng| !rng.random_bool(dropout));
         let vectors = self.vectors.as_ref().filter(|_| keeps(own.vector_dropout));
         let vector = vectors.and_then(|vectors| vectors.without(header.players[side as usize], header.game));
         let ratings = if keeps(own.rating_dropout) { header.ratings_for(side) } else { [0; 2] };
-        Some((Sight { plies, ratings, vector }, header.class_for(side).unwrap_or(Header::NONE)))
+        Some((MoveInput { plies, ratings, vector }, header.class_for(side).unwrap_or(Header::NONE)))
     }
 }
 
@@ -57,11 +64,11 @@ impl Task for Moves {
             for (index, (plies, header)) in (0..).zip(windows.iter().zip(windows.headers())) {
                 let example = self.example(plies, header, noise.map(|seeds| seeds[shard].at(index)));
                 let (sight, outcome) =
-                    example.unwrap_or((Sight { plies, ratings: [0; 2], vector: None }, Header::NONE));
+                    example.unwrap_or((MoveInput { plies, ratings: [0; 2], vector: None }, Header::NONE));
                 own.push(sight);
                 outcomes.push(outcome);
             }
         }
-        self.model.stage(&sights, outcomes, self.settings.loss.outcome_weight as f32, noise.is_some())
+        self.model.stage(&sights, outcomes, self.outcome_weight, noise.is_some())
     }
 }

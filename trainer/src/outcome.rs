@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use chessprint_config::Settings;
 use chessprint_games::Windows;
 use chessprint_models::{
     Forward,
-    outcome::{self, Case, OutcomeModel, Vocabulary},
+    outcome::{self, OutcomeInput, OutcomeModel, Vocabulary},
 };
 use chessprint_nn::{Backend, Parameters};
-use chessprint_store::{Array, Asset, Seed, Settings, settings::OutcomeNetwork};
+use chessprint_store::{Array, Asset, Seed};
 
 use crate::task::{Assets, Batch, Staged, Task};
 
@@ -22,13 +23,18 @@ pub struct Outcome(OutcomeModel);
 
 impl Outcome {
     pub fn new(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Self> {
-        let has_names = settings.model.outcome.network == OutcomeNetwork::Fusion;
+        let has_names = settings.model.outcome.network.reads_names();
         let vocabulary = has_names.then(|| Vocabulary::decode(&assets(Asset::Vocabulary)?)).transpose()?;
-        OutcomeModel::new(&settings.model, vocabulary.unwrap_or_default(), Seed(settings.train.seed), backend)
-            .map(Self)
+        OutcomeModel::new(
+            &settings.model.outcome_config(),
+            vocabulary.unwrap_or_default(),
+            Seed(settings.train.seed),
+            backend,
+        )
+        .map(Self)
     }
 
-    fn cases<'a>(&self, shards: &'a [Windows], noise: Option<&[Seed]>) -> Vec<Case<'a>> {
+    fn cases<'a>(&self, shards: &'a [Windows], noise: Option<&[Seed]>) -> Vec<OutcomeInput<'a>> {
         let mut cases = Vec::new();
         for (shard, windows) in shards.iter().enumerate() {
             for (index, (plies, &header)) in (0..).zip(windows.iter().zip(windows.headers())) {
@@ -40,7 +46,7 @@ impl Outcome {
                     }
                 };
                 let cuts = (first.min(plies.len().saturating_sub(1))..plies.len()).step_by(STRIDE).collect();
-                cases.push(Case {
+                cases.push(OutcomeInput {
                     plies,
                     cuts,
                     header,

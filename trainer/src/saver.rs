@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use chessprint_config::Usage;
 use chessprint_proto::{
-    chunks,
-    v1::{Cargo, Label, StepReport},
+    PayloadKind, chunks,
+    v1::{Label, StepReport},
 };
-use chessprint_store::{ModelInfo, TensorFile, Usage};
+use chessprint_store::SavedModel;
 use chessprint_telemetry::phase;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::Instrument;
@@ -48,14 +49,14 @@ impl<'a> Saver<'a> {
             phase!("checkpoint", self.flush())?;
             let (began, snapshot) = (Instant::now(), phase!("checkpoint", trainer.snapshot())?);
             (self.step, self.rests_until) = (step, began + BUDGET * began.elapsed());
-            self.send(snapshot, Cargo::Checkpoint, records);
+            self.send(snapshot, PayloadKind::Checkpoint, records);
         }
         Ok(())
     }
 
-    pub fn model(&mut self, model: TensorFile<ModelInfo>) -> Result<()> {
+    pub fn model(&mut self, model: SavedModel) -> Result<()> {
         self.flush()?;
-        self.send(model, Cargo::Model, Vec::new());
+        self.send(model, PayloadKind::Model, Vec::new());
         self.flush()
     }
 
@@ -64,7 +65,7 @@ impl<'a> Saver<'a> {
         self.under_way.take().map_or(Ok(()), |upload| self.term.wait(upload)??)
     }
 
-    fn send(&mut self, file: TensorFile<ModelInfo>, cargo: Cargo, records: Vec<StepReport>) {
+    fn send(&mut self, file: SavedModel, cargo: PayloadKind, records: Vec<StepReport>) {
         let (step, generation) = (file.info.step, self.term.view().generation);
         let (label, mut client) = (
             Label { cargo: cargo.into(), generation, step, records, ..Label::default() },

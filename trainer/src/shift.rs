@@ -3,11 +3,12 @@
 use std::{ops::Range, time::Instant};
 
 use anyhow::{Context, Result, ensure};
+use chessprint_config::Settings;
 use chessprint_proto::{
     assemble,
     v1::{self, Activity, Phase, PlanRequest, State, StepReport},
 };
-use chessprint_store::{Asset, Settings, file};
+use chessprint_store::{Asset, file};
 use chessprint_telemetry::{
     metrics,
     phases::{self, Recent},
@@ -38,7 +39,8 @@ pub struct Shift<'a> {
 impl Shift<'_> {
     /// Until the generation is over or nothing is left to do. `held` always matches the state in `standing`.
     pub fn work(&self, held: &mut Option<Trainer>) -> Result<()> {
-        let (view, mesh) = (self.term.view(), Mesh::new(self.term, &self.member.mailbox, &self.member.wire)?);
+        let (view, mesh) =
+            (self.term.view(), Mesh::new(self.term, &self.member.mailbox, &self.member.transport)?);
         let trainer = self.take_up(held, &mesh)?;
         let mut saver = (self.term.rank == 0).then(|| Saver::new(self.term));
         let records = || self.member.standing.borrow().records.clone();
@@ -57,7 +59,7 @@ impl Shift<'_> {
         let held_out =
             steps.clone().filter(validates).flat_map(move |step| (0..parts).map(move |part| (step, part)));
         let mut held_out = self.feed(trainer, held_out, &shards, true);
-        let (mut exchange, mut recent) = (mesh.into_exchange(self.member.backend)?, Recent::start());
+        let (mut exchange, mut recent) = (mesh.into_exchange(self.member.context.backend)?, Recent::start());
         for step in steps {
             let (began, saved) = (Instant::now(), self.term.latest()?.view.saved);
             metrics::BATCHES_READY.set(batches.ready() as f64);
@@ -108,7 +110,7 @@ impl Shift<'_> {
         let generation = view.generation;
         let parts = (0..).map(move |part| PlanRequest { generation, part, ..PlanRequest::default() });
         let mut batches =
-            Feed::start(self.term, &self.member.wire, parts, self.settings.runtime.prefetch, Ok);
+            Feed::start(self.term, &self.member.transport, parts, self.settings.runtime.prefetch, Ok);
         saver.model(trainer.finish(&mut batches)?)
     }
 
@@ -132,7 +134,7 @@ impl Shift<'_> {
         });
         let (stager, most) = (trainer.stager().clone(), self.settings.runtime.prefetch);
         let prefetch = if is_validation { most.min(self.settings.validate.batches as usize) } else { most };
-        Feed::start(self.term, &self.member.wire, requests, prefetch, move |batch| stager.stage(&batch))
+        Feed::start(self.term, &self.member.transport, requests, prefetch, move |batch| stager.stage(&batch))
     }
 
     /// Brings the trainer to the generation's first state, and offers that to those who lack it.
@@ -142,7 +144,7 @@ impl Shift<'_> {
         let source = |rank: usize| holders.get(rank % holders.len().max(1)).copied();
         if !view.team[rank].has_state {
             self.member.forget(held);
-            let mut trainer = Trainer::new(self.settings, &|asset| self.asset(asset), self.member.backend)?;
+            let mut trainer = Trainer::new(self.settings, &|asset| self.asset(asset), self.member.context)?;
             let bytes = source(rank).map_or_else(|| self.download(), |source| mesh.fetch_state(source))?;
             if !bytes.is_empty() || view.step > 0 {
                 trainer.restore(&bytes, view.step)?;

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use anyhow::Result;
 use candle_core::Tensor;
+use chessprint_config::Settings;
 use chessprint_games::Windows;
-use chessprint_models::{Fitting, Forward, StyleModel};
-use chessprint_nn::{Backend, Gradients, Parameters, Recording, Tape, Value, ge2e};
-use chessprint_store::{Array, Seed, Settings};
+use chessprint_models::{Forward, LossModule, ModelContext, PostTrainingFit, StyleModel};
+use chessprint_nn::{Gradients, ModuleLoss, Parameter, Parameters, Recording, Tape, Value, ge2e};
+use chessprint_store::{Array, Seed};
 use chessprint_telemetry::phase;
 use rayon::prelude::*;
 
@@ -20,7 +21,18 @@ use crate::{
 
 pub struct Style {
     pub model: StyleModel,
+    /// In place of GE2E.
+    custom_loss: Option<LossModule>,
     settings: Settings,
+}
+
+/// The loss of a whole step, with its gradients.
+struct BatchLoss {
+    /// The loss and the accuracy.
+    figures: Tensor,
+    grad_embeddings: Tensor,
+    /// For the loss's own parameters.
+    grad_parameters: Vec<(Parameter, Tensor)>,
 }
 
 /// A pass that has gone forward, and is ready to go backward.
@@ -30,11 +42,15 @@ struct RecordedPass {
 }
 
 impl Style {
-    pub fn new(settings: &Settings, backend: Backend) -> Result<Self> {
-        Ok(Self {
-            model: StyleModel::new(&settings.model, Seed(settings.train.seed), backend)?,
-            settings: settings.clone(),
-        })
+    pub fn new(settings: &Settings, context: ModelContext) -> Result<Self> {
+        let mut model = StyleModel::new(&settings.model.style_config(), Seed(settings.train.seed), context)?;
+        let custom_loss = match settings.loss.custom.as_str() {
+            "" => None,
+            name => {
+                Some(LossModule::new(name, model.embedding(), &mut model.parameters, context.extensions)?)
+            }
+        };
+        Ok(Self { model, custom_loss, settings: settings.clone() })
     }
 
     /// Side by side on the CPU, and one after another on a GPU.
@@ -75,9 +91,26 @@ impl Style {
     }
 
     /// Of all the step's embeddings, (games x players, width).
-    fn loss(&self, all: &Tensor, players: usize) -> Result<ge2e::Loss> {
-        let scale = self.model.scale().tensor();
-        ge2e::loss(all, players, scale, self.settings.loss.reduction, self.parameters().backend())
+    fn loss(&self, all: &Tensor, players: usize) -> Result<BatchLoss> {
+        let backend = self.parameters().backend();
+        let scale = self.model.scale();
+        let ge2e = ge2e::loss(all, players, scale.tensor(), self.settings.loss.reduction, backend)?;
+        let Some(custom_loss) = &self.custom_loss else {
+            let grad_parameters = vec![(scale.clone(), ge2e.grad_scale)];
+            return Ok(BatchLoss {
+                figures: ge2e.figures,
+                grad_embeddings: ge2e.grad_embeddings,
+                grad_parameters,
+            });
+        };
+        // The accuracy is GE2E's whatever the loss, so that runs can be compared.
+        let accuracy = ge2e.figures.narrow(0, 1, 1)?;
+        let ModuleLoss { loss, grad_input, grad_parameters } = custom_loss.evaluate(all, players)?;
+        Ok(BatchLoss {
+            figures: Tensor::cat(&[loss, accuracy], 0)?,
+            grad_embeddings: grad_input,
+            grad_parameters,
+        })
     }
 }
 
@@ -103,9 +136,11 @@ impl Task for Style {
         let recorded: Vec<_> = recorded.into_iter().map(|pass| Mutex::new(Some(pass))).collect();
         let add_pass = |index: usize, gradients: &mut Gradients| {
             let first_game = share.games.start + passes[..index].iter().map(|pass| pass.games).sum::<usize>();
-            // The scale's gradient counts once.
+            // Every worker has the gradients of the loss's own parameters, which must count once.
             if first_game == 0 {
-                gradients.add(self.model.scale(), &loss.grad_scale)?;
+                for (parameter, gradient) in &loss.grad_parameters {
+                    gradients.add(parameter, gradient)?;
+                }
             }
             let kept = recorded.get(index).and_then(|pass| pass.lock().ok()?.take());
             let RecordedPass { recording, embeddings } = match kept {
@@ -140,7 +175,8 @@ impl Task for Style {
     }
 
     fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<BTreeMap<String, Array>> {
-        let mut fitting = Fitting::new(&self.model, &self.settings);
+        let mut fitting =
+            PostTrainingFit::new(&self.model, &self.settings.whitening, &self.settings.calibration);
         for batch in batches {
             let Batch { share, shards } = batch?;
             fitting.add(&shards, share.is_for_calibration)?;

@@ -2,24 +2,25 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use anyhow::Result;
 use candle_core::Tensor;
+use chessprint_config::{self as config, Settings};
 use chessprint_games::Windows;
-use chessprint_models::{Forward, outcome::Vocabulary};
+use chessprint_models::{Forward, ModelContext, outcome::Vocabulary};
 use chessprint_nn::{Backend, Gradients, Parameters};
-use chessprint_store::{Array, Asset, Seed, Settings, settings};
+use chessprint_store::{Array, Asset, Seed};
 
 use crate::{exchange::Exchange, moves::Moves, outcome::Outcome, style::Style, supervised};
 
 /// One worker's games of a step, or one part of the finish.
 pub struct Batch {
     /// Where they lie in the whole.
-    pub share: Share,
+    pub share: StepShare,
     /// The fixed pieces of the work.
     pub shards: Vec<Windows>,
 }
 
 /// One worker's place in a step.
 #[derive(Clone, Default)]
-pub struct Share {
+pub struct StepShare {
     /// From 1; 0 in the finish.
     pub step: u64,
     /// Game `i` of the whole step is by player `i % players`.
@@ -42,7 +43,7 @@ pub struct Share {
 
 /// A batch whose inputs are on the device.
 pub struct Staged {
-    pub(crate) share: Share,
+    pub(crate) share: StepShare,
     /// In order. On the CPU there is one for each shard.
     pub(crate) passes: Vec<Pass>,
 }
@@ -129,11 +130,11 @@ pub fn blank_assets(asset: Asset) -> Result<Vec<u8>> {
 }
 
 /// The task that the settings name, with its first weights.
-pub fn open(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Arc<dyn Task>> {
+pub fn open(settings: &Settings, assets: Assets<'_>, context: ModelContext) -> Result<Arc<dyn Task>> {
     Ok(match settings.task {
-        settings::Task::Style => Arc::new(Style::new(settings, backend)?),
-        settings::Task::Moves => Arc::new(Moves::new(settings, assets, backend)?),
-        settings::Task::Outcome => Arc::new(Outcome::new(settings, assets, backend)?),
+        config::Task::Style => Arc::new(Style::new(settings, context)?),
+        config::Task::Moves => Arc::new(Moves::new(settings, assets, context.backend)?),
+        config::Task::Outcome => Arc::new(Outcome::new(settings, assets, context.backend)?),
     })
 }
 
@@ -143,14 +144,14 @@ impl Batch {
         let (all_shards, all_games) =
             (shards.len(), shards.iter().map(|windows| windows.lengths().len()).sum());
         Self {
-            share: Share {
+            share: StepShare {
                 step,
                 players,
                 shards: 0..all_shards,
                 all_shards,
                 games: 0..all_games,
                 all_games,
-                ..Share::default()
+                ..StepShare::default()
             },
             shards,
         }

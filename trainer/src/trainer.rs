@@ -1,9 +1,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
+use chessprint_config::{ModelInfo, Settings};
 use chessprint_games::Windows;
-use chessprint_nn::{Backend, Optimiser, device::if_out_of_memory};
-use chessprint_store::{Array, ModelInfo, Seed, Settings, StepRecord, TensorFile};
+use chessprint_models::ModelContext;
+use chessprint_nn::{Optimiser, device::if_out_of_memory};
+use chessprint_store::{Array, SavedModel, Seed, StepRecord};
 use chessprint_telemetry::{phase, traces};
 
 use crate::{
@@ -73,9 +75,9 @@ impl Stager {
 
 impl Trainer {
     /// Before the first step, with weights from the seed.
-    pub fn new(settings: &Settings, assets: Assets<'_>, backend: Backend) -> Result<Self> {
+    pub fn new(settings: &Settings, assets: Assets<'_>, context: ModelContext) -> Result<Self> {
         let make = || {
-            let task = task::open(settings, assets, backend)?;
+            let task = task::open(settings, assets, context)?;
             let optimiser = Optimiser::new(&settings.optimiser, task.parameters())?;
             let patience = Patience::new(settings.validate.patience);
             Ok(Self {
@@ -98,7 +100,7 @@ impl Trainer {
 
     /// Continues from the checkpoint of `step`. At step 0 it takes only the weights, of any model file.
     pub fn restore(&mut self, bytes: &[u8], step: u64) -> Result<()> {
-        let TensorFile { info, mut arrays } = TensorFile::<ModelInfo>::decode(bytes, "the starting state")?;
+        let SavedModel { info, mut arrays } = SavedModel::decode(bytes, "the starting state")?;
         let parameters = self.stager.task.parameters();
         parameters.load(&mut arrays)?;
         if step > 0 {
@@ -178,7 +180,7 @@ impl Trainer {
     }
 
     /// A copy of the weights, the optimiser's state and the step. Encoded, it is a checkpoint.
-    pub fn snapshot(&self) -> Result<TensorFile<ModelInfo>> {
+    pub fn snapshot(&self) -> Result<SavedModel> {
         let parameters = self.stager.task.parameters();
         let mut arrays = parameters.save()?;
         arrays.append(&mut self.optimiser.save()?);
@@ -188,16 +190,13 @@ impl Trainer {
 
     /// The finished model.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<TensorFile<ModelInfo>> {
+    pub fn finish(&self, batches: &mut dyn Iterator<Item = Result<Batch>>) -> Result<SavedModel> {
         self.patience.rewind(self.stager.task.parameters())?;
         Ok(self.file(self.stager.task.finish(batches)?))
     }
 
-    fn file(&self, arrays: BTreeMap<String, Array>) -> TensorFile<ModelInfo> {
-        let (task, model) = (self.settings.task, self.settings.model.clone());
-        TensorFile {
-            info: ModelInfo { task, has_stopped_early: self.has_stopped_early(), step: self.step, model },
-            arrays,
-        }
+    fn file(&self, arrays: BTreeMap<String, Array>) -> SavedModel {
+        let info = ModelInfo::new(self.settings.task, &self.settings.model, self.step);
+        SavedModel { info: ModelInfo { has_stopped_early: self.has_stopped_early(), ..info }, arrays }
     }
 }

@@ -4,12 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use candle_core::DeviceLocation;
+use chessprint_config::{Runtime, Settings};
+use chessprint_models::ModelContext;
 use chessprint_nn::Backend;
 use chessprint_proto::{
-    Dialler, MAX_MESSAGE, Meeting, Pages, Wire,
+    CoordinatorAddress, CoordinatorConnector, HttpRoutes, MAX_MESSAGE, Transport,
     v1::{self, Activity, Phase, worker_server::WorkerServer},
 };
-use chessprint_store::{Settings, host_name, settings::Runtime};
+use chessprint_store::host_name;
 use chessprint_telemetry::counted;
 use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
@@ -24,28 +26,33 @@ use crate::{
 /// A failed call most often means a death, which the coordinator is given this long to see for itself.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Ends the process.
+pub type Escape = Arc<dyn Fn() + Send + Sync>;
+
 /// One worker, not yet at work.
 pub struct Worker {
+    /// What the coordinator calls it.
+    pub name: String,
     /// Moves messages. The computing is done on the calling thread and rayon's.
     pub network: Handle,
     /// Where the coordinator is.
-    pub coordinator: Meeting,
+    pub coordinator: CoordinatorAddress,
     /// How to connect and listen.
-    pub wire: Wire,
+    pub transport: Transport,
     /// For the other workers.
     pub listener: TcpListener,
     /// By which they reach it.
     pub address: String,
-    /// Where it computes.
-    pub backend: Backend,
+    /// Where it computes, and any network of this program's own.
+    pub context: ModelContext,
     /// How. The number of workers and when checkpoints are taken are the coordinator's choices.
     pub runtime: Runtime,
-    /// Ends the process from another thread, when a call to NCCL will never return.
-    pub escape: Arc<dyn Fn() + Send + Sync>,
+    /// Ends the process from another thread, when a call to NCCL will never return. Without it NCCL is not used.
+    pub escape: Option<Escape>,
 }
 
 /// Why a worker's work ended, short of its own failure.
-pub enum Departure {
+pub enum WorkerExit {
     /// The model is written.
     Finished,
     /// The run failed, for this reason.
@@ -60,52 +67,68 @@ pub fn worker_name(process: u32) -> String {
 }
 
 impl Worker {
-    /// Works until the run ends. Once `stop` resolves, it leaves as soon as nothing would be lost.
-    pub fn work(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<Departure> {
-        let Self { network, coordinator, wire, listener, address, backend, runtime, escape } = self;
+    /// Works until the run ends. Once `stop` resolves, it leaves as soon as nothing would be lost. Once `abort`
+    /// does, it leaves after the step that it is in.
+    pub fn work(
+        self,
+        stop: impl Future<Output = ()> + Send + 'static,
+        abort: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<WorkerExit> {
+        let Self { network, coordinator, transport, listener, address, context, runtime, escape, name } =
+            self;
         let (mailbox, standing) = (Arc::new(Mailbox::default()), watch::Sender::new(Standing::default()));
         let service = WorkerServer::from_arc(mailbox.clone()).max_decoding_message_size(MAX_MESSAGE);
-        network.spawn(wire.clone().serve(service, Pages::new(), listener, std::future::pending()));
+        network.spawn(transport.clone().serve(service, HttpRoutes::new(), listener, std::future::pending()));
         let leaver = standing.clone();
         network.spawn(async move {
             stop.await;
             leaver.send_modify(|standing| standing.status.is_leaving = true);
         });
-        let ((sender, contacts), dialler) = (watch::channel(None), Dialler::new(wire.clone(), coordinator));
+        let ((sender, contacts), dialler) =
+            (watch::channel(None), CoordinatorConnector::new(transport.clone(), coordinator));
         let link = Link {
             dialler,
-            introduction: introduce(address, backend),
+            introduction: introduce(name, address, context.backend, escape.is_some()),
             standing: standing.clone(),
             contacts: sender,
         };
-        let link = network.spawn(link.keep());
+        let link = network.spawn(async move {
+            let contacts = link.contacts.clone();
+            let last_view = tokio::select! {
+                last_view = link.keep() => last_view,
+                () = abort => Ok(None),
+            };
+            // This ends the generation, so that nothing waits on the network any longer.
+            contacts.send_replace(None);
+            last_view
+        });
 
-        Member { network: network.clone(), wire, backend, runtime, escape, mailbox, standing, contacts }
+        Member { network: network.clone(), transport, context, runtime, escape, mailbox, standing, contacts }
             .follow()?;
         Ok(match network.block_on(link)?? {
-            Some(last) if last.phase() == Phase::Finished => Departure::Finished,
-            Some(last) => Departure::RunFailed(last.reason.clone()),
-            None => Departure::Left,
+            Some(last) if last.phase() == Phase::Finished => WorkerExit::Finished,
+            Some(last) => WorkerExit::RunFailed(last.reason.clone()),
+            None => WorkerExit::Left,
         })
     }
 }
 
-fn introduce(address: String, backend: Backend) -> v1::Introduction {
+fn introduce(name: String, address: String, backend: Backend, can_escape: bool) -> v1::Introduction {
     let device = match backend.device().location() {
         DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}, {}", backend.real().as_str()),
         _ => format!("cpu, {}", counted(rayon::current_num_threads(), "thread")),
     };
-    let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some();
-    v1::Introduction { name: worker_name(std::process::id()), address, has_nccl, device }
+    let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some() && can_escape;
+    v1::Introduction { name, address, has_nccl, device }
 }
 
 /// A worker whose link to the coordinator is running.
 pub(crate) struct Member {
     network: Handle,
-    pub wire: Wire,
-    pub backend: Backend,
+    pub transport: Transport,
+    pub context: ModelContext,
     runtime: Runtime,
-    escape: Arc<dyn Fn() + Send + Sync>,
+    escape: Option<Escape>,
     pub mailbox: Arc<Mailbox>,
     pub standing: watch::Sender<Standing>,
     contacts: watch::Receiver<Option<Contact>>,
@@ -140,9 +163,9 @@ impl Member {
         let mut settings = Settings::from_toml(&term.contact.welcome.settings)?;
         let Runtime { checkpoint_steps, workers, .. } = settings.runtime;
         settings.runtime = Runtime { checkpoint_steps, workers, ..self.runtime.clone() };
-        let watch =
-            || self.network.spawn(escape_if_hung(term.clone(), self.wire.timeout, self.escape.clone()));
-        let watchdog = term.view().uses_nccl.then(watch);
+        let escape = self.escape.clone().filter(|_| term.view().uses_nccl);
+        let watchdog = escape
+            .map(|escape| self.network.spawn(escape_if_hung(term.clone(), self.transport.timeout, escape)));
         let outcome = Shift { member: self, term, settings: &settings }.work(trainer);
         watchdog.inspect(|watchdog| watchdog.abort());
         match outcome {
@@ -179,7 +202,7 @@ async fn next_term(
 }
 
 /// A call to NCCL cannot be interrupted, and never returns if a peer has left.
-async fn escape_if_hung(term: Term, timeout: Duration, escape: Arc<dyn Fn() + Send + Sync>) {
+async fn escape_if_hung(term: Term, timeout: Duration, escape: Escape) {
     term.over().await;
     tokio::time::sleep(timeout).await;
     tracing::warn!("NCCL is waiting for a worker that has left");

@@ -4,15 +4,16 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use candle_core::DType;
+use chessprint_config::{Settings, Usage};
 use chessprint_dataset::{
     pgn::{Games, Replayer},
     simulate::Population,
 };
 use chessprint_games::{ClockDetail, Header, Side, Span, Windows};
-use chessprint_models::StyleModel;
+use chessprint_models::{ModelContext, StyleModel};
 use chessprint_nn::{Backend, gpu::emulator::Emulator};
-use chessprint_store::{Seed, Settings, StepRecord, Usage};
-use chessprint_trainer::{Alone, Batch, Trainer, blank_assets};
+use chessprint_store::{Seed, StepRecord};
+use chessprint_trainer::{Batch, SingleWorker, Trainer, blank_assets};
 
 const COMPACT: &str = "schedule.warmup = 0\n[model]\nembedding = 16\ncompact = { width = 16, hidden = 20 }";
 const THESIS: &str = "schedule.warmup = 0\noptimiser = { kind = 'sgd', learning_rate = 0.01 }\n\
@@ -48,11 +49,12 @@ fn batch(step: u64) -> Batch {
 }
 
 fn trainer(settings: &str, backend: Backend) -> Trainer {
-    Trainer::new(&Settings::from_toml(settings).unwrap(), &blank_assets, backend).unwrap()
+    Trainer::new(&Settings::from_toml(settings).unwrap(), &blank_assets, ModelContext::built_in(backend))
+        .unwrap()
 }
 
 fn step(trainer: &mut Trainer, step: u64) -> anyhow::Result<StepRecord> {
-    trainer.step(&trainer.stager().stage(&batch(step))?, std::iter::empty(), &mut Alone)
+    trainer.step(&trainer.stager().stage(&batch(step))?, std::iter::empty(), &mut SingleWorker)
 }
 
 #[test]
@@ -95,8 +97,12 @@ fn checkpoints_and_models_move_between_devices() {
     }
     // This includes the running statistics, which only inference reads.
     let vectors = |trainer: &Trainer, backend| {
-        let model =
-            StyleModel::decode(&trainer.snapshot().unwrap().encode().unwrap(), "model", backend).unwrap();
+        let model = StyleModel::decode(
+            &trainer.snapshot().unwrap().encode().unwrap(),
+            "model",
+            ModelContext::built_in(backend),
+        )
+        .unwrap();
         model.game_vectors(&Windows::joined(&batch(1).shards)).unwrap()
     };
     let expected = vectors(&on_cpu, Backend::Cpu);
@@ -116,7 +122,7 @@ fn running_out_of_memory_names_the_setting_that_cures_it() {
     let large = Batch::whole(1, 4, vec![batch(1).shards; 10].concat());
     let try_step = |shards_per_pass: usize| {
         let mut trainer = trainer(&format!("runtime.shards_per_pass = {shards_per_pass}\n{THESIS}"), small);
-        trainer.step(&trainer.stager().stage(&large)?, std::iter::empty(), &mut Alone)
+        trainer.step(&trainer.stager().stage(&large)?, std::iter::empty(), &mut SingleWorker)
     };
     let error = try_step(30).unwrap_err();
     assert!(error.is::<Usage>(), "{error}");
@@ -143,7 +149,7 @@ fn every_backend_follows_the_same_losses_in_the_other_tasks() {
         let train = |backend| {
             let mut trainer = trainer(&format!("task = '{task}'\npreset = '{preset}'\n{sizes}"), backend);
             let staged = trainer.stager().stage(&Batch::whole(1, 0, shards.clone())).unwrap();
-            [(); 5].map(|()| trainer.step(&staged, std::iter::empty(), &mut Alone).unwrap().loss)
+            [(); 5].map(|()| trainer.step(&staged, std::iter::empty(), &mut SingleWorker).unwrap().loss)
         };
         let expected = train(Backend::Cpu);
         assert!(expected[4] < expected[0] - 0.005, "{task} {preset}: {expected:?}");

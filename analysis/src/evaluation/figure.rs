@@ -1,4 +1,4 @@
-use chessprint_store::settings::Condition;
+use chessprint_config::Condition;
 use serde::{Deserialize, Serialize};
 
 use super::{ranking::Standing, statistics, trial::Trial};

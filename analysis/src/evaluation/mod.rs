@@ -12,11 +12,9 @@ mod statistics;
 mod trial;
 
 use anyhow::{Result, bail};
+use chessprint_config::{self as config, Condition};
 use chessprint_dataset::Dataset;
-use chessprint_store::{
-    Place, Seed, Settings, Share, file,
-    settings::{self, Condition},
-};
+use chessprint_store::{Location, Partition, Seed, file};
 use chessprint_telemetry::{Progress, Unit};
 use rand::seq::index;
 use serde::{Deserialize, Serialize};
@@ -28,7 +26,7 @@ pub use self::{
     ratings::{MapPoint, Probes},
 };
 use self::{open_set::Doubts, pools::Draws, ranking::Standing, trial::Trial};
-use crate::{ModelFile, sheet::Binder};
+use crate::{StyleModelFile, sheet::Binder};
 
 /// All the figures of one model on one dataset: `report.json`.
 #[derive(Default, Serialize, Deserialize)]
@@ -65,9 +63,9 @@ pub struct Evaluation {
 
 /// The making of an [`Evaluation`]. Vectors are saved as they are made, so the work can be shared and resumed.
 pub struct Evaluator<'a> {
-    file: &'a ModelFile,
+    file: &'a StyleModelFile,
     dataset: &'a Dataset,
-    settings: &'a Settings,
+    settings: &'a config::Evaluate,
     binder: Binder,
     everyone: Trial<'a>,
     /// On the pool. The first is unchanged, and has every size of query.
@@ -77,12 +75,12 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     /// It works in a folder of its own under `workplace`.
     pub fn new(
-        file: &'a ModelFile,
+        file: &'a StyleModelFile,
         dataset: &'a Dataset,
-        settings: &'a Settings,
-        workplace: &Place,
+        settings: &'a config::Evaluate,
+        workplace: &Location,
     ) -> Result<Self> {
-        let settings::Evaluate { reference_games, query_games, pool, conditions, .. } = &settings.evaluate;
+        let config::Evaluate { reference_games, query_games, pool, conditions, .. } = settings;
         let (players, most) =
             (dataset.counts().len(), dataset.counts().iter().max().map_or(0, |&games| games as usize));
         let mut sizes: Vec<_> = query_games.iter().copied().filter(|size| 2 * size <= most).collect();
@@ -91,7 +89,7 @@ impl<'a> Evaluator<'a> {
         let Some(&largest) = sizes.last() else {
             bail!("no player has enough games for a query and a reference: lower evaluate.query_games");
         };
-        let recipe = format!("{:?}", (&file.checksum, dataset.fingerprint(), &settings.evaluate));
+        let recipe = format!("{:?}", (&file.checksum, dataset.fingerprint(), settings));
         let binder =
             Binder { folder: workplace.join(&file::checksum(recipe.as_bytes())), width: file.model.width() };
         let trial = |name: String, condition, players, sizes| Trial {
@@ -127,7 +125,7 @@ impl<'a> Evaluator<'a> {
 
     /// Saves the vectors of a share that are missing, and returns how many blocks of players those were.
     #[tracing::instrument(name = "embed", level = "debug", skip_all)]
-    pub fn prepare(&self, share: Share) -> Result<usize> {
+    pub fn prepare(&self, share: Partition) -> Result<usize> {
         let trials = [&self.everyone].into_iter().chain(&self.conditions);
         let all = trials.flat_map(|trial| trial.blocks().map(move |block| (trial, block)));
         let present = self.binder.folder.list()?;
@@ -140,10 +138,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Prepares whatever is missing, and measures. `group_of` says whether a player of the dataset was trained on.
+    /// `prior` is the chance beforehand that a player is among the candidates.
     #[tracing::instrument(name = "evaluate", level = "debug", skip_all)]
-    pub fn run(&self, group_of: &dyn Fn(usize) -> Group) -> Result<Evaluation> {
-        self.prepare(Share::ALL)?;
-        let (plain, prior) = (&self.conditions[0], self.settings.identify.prior);
+    pub fn run(&self, group_of: &dyn Fn(usize) -> Group, prior: f64) -> Result<Evaluation> {
+        self.prepare(Partition::ALL)?;
+        let plain = &self.conditions[0];
         let draws = Draws::new(self.dataset.counts().len());
         let among_everyone = self.everyone.rank(|rivals, row| draws.note(rivals, row))?;
         let among_pool = plain.rank(|doubts: &mut Doubts, row| doubts.note(&self.file.model, row))?;
@@ -168,7 +167,7 @@ impl<'a> Evaluator<'a> {
             prior,
             quoted,
             everyone: self.everyone.figures(&among_everyone, group_of),
-            pools: draws.figures(&among_everyone, self.settings.evaluate.pool),
+            pools: draws.figures(&among_everyone, self.settings.pool),
             query_games,
             conditions,
             open_set: plain.sizes.iter().filter_map(|&size| OpenSet::of(&asked, size, prior)).collect(),

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use chessprint_games::PackedMove;
-use chessprint_models::Evidence;
+use chessprint_models::SampleInfo;
 use chessprint_nn::{
     Matrix,
     simd::{add_scaled, dot},
@@ -34,7 +34,7 @@ pub struct Standing<Notes> {
 /// One query's scores against one block of references.
 pub struct Row<'a> {
     pub subject: usize,
-    pub evidence: Evidence,
+    pub evidence: SampleInfo,
     /// All the trial's references.
     pub candidates: usize,
     /// The subject of the block's first reference.
@@ -110,7 +110,7 @@ impl Trial<'_> {
                     });
                     note(&mut standing.notes, &row);
                 });
-                progress.advance(1);
+                progress.advance(1)?;
             }
             all.append(&mut standings);
         }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use chessprint_config::Condition;
 use chessprint_dataset::Dataset;
 use chessprint_games::{ClockDetail, Hidden, Span};
 use chessprint_models::{Opening, StyleModel};
-use chessprint_store::{Seed, settings::Condition};
+use chessprint_store::Seed;
 use chessprint_telemetry::Progress;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
@@ -100,7 +101,7 @@ impl Trial<'_> {
                 references.push(profile(earlier));
                 queries.extend(self.sizes.iter().flat_map(|&size| asked.chunks_exact(size)).map(profile));
             }
-            progress.advance(players.len() as u64);
+            progress.advance(players.len() as u64)?;
             Ok([references, queries])
         };
         let mut tasks =

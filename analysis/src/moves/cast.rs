@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, sync::Mutex};
 
 use anyhow::Result;
+use chessprint_config::{RepertoireConfig, misuse};
 use chessprint_dataset::Dataset;
 use chessprint_games::{Game, PlayerId, Side};
 use chessprint_models::moves::MoveModel;
 use chessprint_nn::simd::normalise;
-use chessprint_store::{Run, file, misuse, settings::Pull};
+use chessprint_store::{Run, file};
 use chessprint_telemetry::counted;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ const MIMICKED: &str = "player.json";
 
 /// What is known of a player beforehand.
 #[derive(Default)]
-pub struct Persona {
+pub struct PlayerContext {
     /// As enrolled.
     pub name: String,
     /// 0 if unknown.
@@ -29,12 +30,16 @@ pub struct Persona {
     lines: Lines,
 }
 
-impl Persona {
+impl PlayerContext {
     /// `embedding` is the length of the network's part of their vector.
-    pub(super) fn of(profile: Profile, embedding: Option<usize>, pull: &Pull) -> Self {
+    pub(super) fn of(
+        profile: Profile,
+        embedding: Option<usize>,
+        repertoire_config: &RepertoireConfig,
+    ) -> Self {
         let vector = embedding.map(|embedding| network_part(&profile, embedding));
         Self {
-            repertoire: Repertoire::new(&profile.lines, pull),
+            repertoire: Repertoire::new(&profile.lines, repertoire_config),
             name: profile.name,
             rating: 0,
             vector,
@@ -50,14 +55,14 @@ impl Persona {
 
 /// At unit length.
 pub(super) fn network_part(profile: &Profile, embedding: usize) -> Vec<f32> {
-    let mut vector = profile.likeness.vector[..embedding].to_vec();
+    let mut vector = profile.player_embedding.vector[..embedding].to_vec();
     normalise(&mut vector);
     vector
 }
 
 /// `player.json`: the one player whom a run was tuned on.
 #[derive(Serialize, Deserialize)]
-pub struct Mimicked {
+pub struct MimickedPlayer {
     /// As their games spell it.
     pub name: String,
     /// Their latest, or 0.
@@ -65,7 +70,7 @@ pub struct Mimicked {
     lines: Lines,
 }
 
-impl Mimicked {
+impl MimickedPlayer {
     /// From these games of a dataset's player.
     pub fn of(dataset: &Dataset, player: usize, games: impl Iterator<Item = u32>) -> Result<Self> {
         let (mut lines, mut rating) = (Lines::default(), 0);
@@ -88,35 +93,35 @@ impl Mimicked {
         place.exists()?.then(|| file::read_json(&place)).transpose()
     }
 
-    pub(super) fn persona(&self, pull: &Pull) -> Persona {
-        Persona {
+    pub(super) fn persona(&self, repertoire_config: &RepertoireConfig) -> PlayerContext {
+        PlayerContext {
             name: self.name.clone(),
             rating: self.rating,
             vector: None,
-            repertoire: Repertoire::new(&self.lines, pull),
+            repertoire: Repertoire::new(&self.lines, repertoire_config),
             lines: self.lines.clone(),
         }
     }
 }
 
 /// A gallery's players, and a run's own.
-pub struct Cast {
+pub struct PlayerIndex {
     sheets: Vec<Sheet>,
     /// Each one's sheet and row.
     enrolled: HashMap<Option<PlayerId>, (usize, usize)>,
     embedding: Option<usize>,
-    mimicked: Option<Mimicked>,
-    pull: Pull,
+    mimicked: Option<MimickedPlayer>,
+    repertoire_config: RepertoireConfig,
     strangers: Mutex<BTreeSet<String>>,
 }
 
-impl Cast {
+impl PlayerIndex {
     /// Refuses a gallery whose vectors the model was not trained on.
     pub fn new(
         model: &MoveModel,
         gallery: Option<&Gallery>,
-        mimicked: Option<Mimicked>,
-        pull: &Pull,
+        mimicked: Option<MimickedPlayer>,
+        repertoire_config: &RepertoireConfig,
     ) -> Result<Self> {
         if let Some(gallery) = gallery {
             if model.style().is_some_and(|style| style != gallery.file.checksum) {
@@ -138,18 +143,18 @@ impl Cast {
             embedding: model.style().and(gallery).map(|gallery| gallery.file.model.embedding()),
             sheets,
             mimicked,
-            pull: pull.clone(),
+            repertoire_config: repertoire_config.clone(),
             strangers: Mutex::default(),
         })
     }
 
     /// The run's own player, if it has one.
-    pub fn mimicked(&self) -> Option<Persona> {
-        self.mimicked.as_ref().map(|mimicked| mimicked.persona(&self.pull))
+    pub fn mimicked(&self) -> Option<PlayerContext> {
+        self.mimicked.as_ref().map(|mimicked| mimicked.persona(&self.repertoire_config))
     }
 
     /// `None` for a stranger, who is noted.
-    pub fn persona(&self, name: &str) -> Option<Persona> {
+    pub fn persona(&self, name: &str) -> Option<PlayerContext> {
         let id = PlayerId::new(name);
         if self.mimicked.as_ref().is_some_and(|mimicked| PlayerId::new(&mimicked.name) == id) {
             return self.mimicked();
@@ -158,7 +163,7 @@ impl Cast {
         if let (None, Ok(mut strangers)) = (&found, self.strangers.lock()) {
             strangers.insert(name.into());
         }
-        found.map(|profile| Persona::of(profile, self.embedding, &self.pull))
+        found.map(|profile| PlayerContext::of(profile, self.embedding, &self.repertoire_config))
     }
 
     /// Says who has been given the general prediction for not being in the gallery.

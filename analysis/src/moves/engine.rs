@@ -5,7 +5,7 @@ use chessprint_games::{PackedMove, Replay, Timing, Turn};
 use chessprint_store::Seed;
 use rand::seq::IndexedRandom;
 
-use super::{Persona, Predictor, Question};
+use super::{MoveQuery, PlayerContext, Predictor};
 
 /// The answer when there is no move to make.
 const NO_MOVE: &str = "bestmove 0000";
@@ -13,7 +13,7 @@ const NO_MOVE: &str = "bestmove 0000";
 /// An engine that plays like someone.
 pub struct Engine {
     predictor: Predictor,
-    persona: Option<Persona>,
+    persona: Option<PlayerContext>,
     /// Both sides are taken to have it; 0 if unknown.
     rating: u16,
     /// Whether moves are drawn by their chances, in place of the first choice.
@@ -31,7 +31,7 @@ impl Engine {
     /// At the start of a game.
     pub fn new(
         predictor: Predictor,
-        persona: Option<Persona>,
+        persona: Option<PlayerContext>,
         rating: u16,
         samples: bool,
         seed: Seed,
@@ -78,10 +78,10 @@ impl Engine {
     }
 
     fn introduce(&self) -> Vec<String> {
-        let likeness =
+        let player_embedding =
             self.persona.as_ref().map(|persona| format!(" as {}", persona.name)).unwrap_or_default();
         vec![
-            format!("id name chessprint{likeness}"),
+            format!("id name chessprint{player_embedding}"),
             "id author the chessprint project".into(),
             format!("option name Sample type check default {}", self.samples),
             format!("option name Rating type spin default {} min 0 max 4000", self.rating),
@@ -104,7 +104,7 @@ impl Engine {
         if let Some((replay, earlier)) = &self.line {
             let mut plies = [&earlier[..], &[replay.turn(PackedMove::NONE, Timing::ABSENT)]].concat();
             self.last = Some(read_clocks(&mut plies, words, self.last));
-            let question = Question {
+            let question = MoveQuery {
                 plies: Turn::history(&plies, earlier.len()),
                 ratings: [self.rating; 2],
                 persona: self.persona.as_ref(),

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
+use chessprint_config::{Evaluate, RepertoireConfig, Train};
 use chessprint_dataset::Dataset;
 use chessprint_games::{Side, Turn, Windows};
 use chessprint_models::{StyleModel, moves::MoveModel};
-use chessprint_store::{Seed, Settings};
+use chessprint_store::Seed;
 use chessprint_telemetry::{Progress, Unit};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{
-    Choices, Mimicked, Persona, Question,
+    MimickedPlayer, MoveProbabilities, MoveQuery, PlayerContext,
     scores::{self, Score, Scored},
 };
 use crate::{
@@ -36,8 +37,12 @@ pub struct Evaluator<'a> {
     pub dataset: &'a Dataset,
     /// The keys of games that are not to be asked about.
     pub barred: &'a HashSet<u64>,
-    /// With the run's `train` section.
-    pub settings: &'a Settings,
+    /// The run's own, which say what it was trained on.
+    pub train: &'a Train,
+    /// How much is measured.
+    pub evaluate: &'a Evaluate,
+    /// How the players' repertoires count.
+    pub repertoire: &'a RepertoireConfig,
 }
 
 /// One side of a game that is predicted.
@@ -72,7 +77,7 @@ impl Evaluator<'_> {
     /// The later half of a player's reserved games is asked about, since the earlier half was validated on.
     fn first_asked(&self, player: usize) -> u32 {
         let games = self.dataset.counts()[player];
-        self.settings.train.unreserved(games).midpoint(games)
+        self.train.unreserved(games).midpoint(games)
     }
 
     /// Games at random until there are enough positions, and their players.
@@ -87,7 +92,7 @@ impl Evaluator<'_> {
         for (player, ordinal) in seats {
             let seat = self.dataset.seat(player, ordinal)?;
             let game = self.dataset.game_at(seat.game)?;
-            if positions >= self.settings.evaluate.positions {
+            if positions >= self.evaluate.positions {
                 break;
             } else if game.moves_by(seat.side) > 0 && !self.barred.contains(&self.dataset.stamp(seat.game)?.0)
             {
@@ -107,25 +112,30 @@ impl Evaluator<'_> {
     }
 
     /// A player as their last so many earlier games show them, for each of `sizes`.
-    fn personas(&self, player: usize, sizes: &[usize]) -> Result<Vec<Persona>> {
-        let (end, pull) = (self.first_asked(player), &self.settings.repertoire);
+    fn personas(&self, player: usize, sizes: &[usize]) -> Result<Vec<PlayerContext>> {
+        let (end, repertoire_config) = (self.first_asked(player), self.repertoire);
         let latest = |games: usize| end.saturating_sub(games as u32)..end;
         let Some(style) = self.style else {
             return sizes
                 .iter()
-                .map(|&size| Ok(Mimicked::of(self.dataset, player, latest(size))?.persona(pull)))
+                .map(|&size| {
+                    Ok(MimickedPlayer::of(self.dataset, player, latest(size))?.persona(repertoire_config))
+                })
                 .collect();
         };
         let (lens, most) = (Lens::skipping(style, 0), sizes.iter().copied().max().unwrap_or(0));
         let records = lens.records(self.dataset, &[(player, latest(most).collect())])?.swap_remove(0);
         let profile =
             |size: usize| lens.profile("", Record::of(&records[records.len().saturating_sub(size)..]));
-        Ok(sizes.iter().map(|&size| Persona::of(profile(size), Some(style.embedding()), pull)).collect())
+        Ok(sizes
+            .iter()
+            .map(|&size| PlayerContext::of(profile(size), Some(style.embedding()), repertoire_config))
+            .collect())
     }
 
     fn score(&self, group: Group, players: &[usize], asked: &[Asked]) -> Result<Scored> {
-        let (most, pull) = (self.settings.evaluate.reference_games, &self.settings.repertoire);
-        let fewer = self.settings.evaluate.fewer_references.iter().copied().filter(|&games| games < most);
+        let (most, repertoire_config) = (self.evaluate.reference_games, self.repertoire);
+        let fewer = self.evaluate.fewer_references.iter().copied().filter(|&games| games < most);
         let sizes: Vec<_> = fewer.chain([most]).collect();
         let personas =
             players.par_iter().map(|&player| self.personas(player, &sizes)).collect::<Result<Vec<_>>>()?;
@@ -142,7 +152,7 @@ impl Evaluator<'_> {
                 let Asked { subject, side, plies } = &asked[game];
                 let persona =
                     persona.map(|(shift, size)| &personas[(subject + shift) % personas.len()][size]);
-                Question {
+                MoveQuery {
                     plies: Turn::history(plies.turns(), ply),
                     ratings: plies.headers()[0].ratings_for(*side),
                     persona,
@@ -152,18 +162,20 @@ impl Evaluator<'_> {
         };
         let passes = 1 + usize::from(self.base.is_some()) + self.style.map_or(0, |_| sizes.len() + 1);
         let progress = Progress::new("predict", Unit::Items("positions"), 0, (passes * moves.len()) as u64);
-        let network = |model: &MoveModel, questions: &[Question<'_>]| {
-            let block = |block: &[Question<'_>]| {
-                model
-                    .predict(&block.iter().map(Question::sight).collect::<Vec<_>>())
-                    .inspect(|_| progress.advance(block.len() as u64))
+        let network = |model: &MoveModel, questions: &[MoveQuery<'_>]| {
+            let block = |block: &[MoveQuery<'_>]| {
+                let predictions = model.predict(&block.iter().map(MoveQuery::sight).collect::<Vec<_>>())?;
+                progress.advance(block.len() as u64)?;
+                Ok(predictions)
             };
             anyhow::Ok(questions.chunks(BLOCK).map(block).collect::<Result<Vec<_>>>()?.concat())
         };
-        let scores = |questions: &[Question<'_>], said: &[Choices]| -> Vec<_> {
+        let scores = |questions: &[MoveQuery<'_>], said: &[MoveProbabilities]| -> Vec<_> {
             let all = (&moves, questions, said).into_par_iter();
-            all.map(|(at, question, said)| Score::of(&turn(at), &question.answer(said.clone(), pull)))
-                .collect()
+            all.map(|(at, question, said)| {
+                Score::of(&turn(at), &question.answer(said.clone(), repertoire_config))
+            })
+            .collect()
         };
 
         let (nobody, full) = (questions(None), sizes.len() - 1);

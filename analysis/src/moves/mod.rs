@@ -8,9 +8,9 @@ mod repertoire;
 mod scores;
 mod vectors;
 
-pub use cast::{Cast, Mimicked, Persona};
+pub use cast::{MimickedPlayer, PlayerContext, PlayerIndex};
 pub use engine::Engine;
 pub use evaluation::Evaluator;
-pub use predictor::{Choices, Predictor, Question};
+pub use predictor::{MoveProbabilities, MoveQuery, Predictor};
 pub(crate) use repertoire::Lines;
 pub use vectors::player_vectors;

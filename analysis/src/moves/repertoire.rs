@@ -1,7 +1,7 @@
 //! A player's earlier openings, and how they bend a network's prediction.
 
+use chessprint_config::RepertoireConfig;
 use chessprint_games::{Game, PackedMove, Replay, Side, Timing, Turn};
-use chessprint_store::settings::Pull;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -64,10 +64,11 @@ fn setup(turn: &Turn) -> u64 {
 }
 
 impl Repertoire {
-    pub fn new(lines: &Lines, pull: &Pull) -> Self {
+    pub fn new(lines: &Lines, repertoire_config: &RepertoireConfig) -> Self {
         let mut repertoire = Self::default();
         for (age, line) in lines.games().rev().enumerate() {
-            let (side, weight) = (usize::from(line[0] & 1), (-(age as f64) / pull.half_life).exp2() as f32);
+            let (side, weight) =
+                (usize::from(line[0] & 1), (-(age as f64) / repertoire_config.half_life).exp2() as f32);
             repertoire.games[side] += weight;
             let mut replay = Replay::default();
             for (ply, &bits) in line[1..].iter().enumerate() {
@@ -91,9 +92,9 @@ impl Repertoire {
 
     /// Moves like the player's earlier ones become likelier. Then, in a position that they have had, the result counts
     /// as `network_games` beside their own games.
-    pub fn bend(&self, turn: &Turn, choices: &mut [(PackedMove, f32)], pull: &Pull) {
+    pub fn bend(&self, turn: &Turn, choices: &mut [(PackedMove, f32)], repertoire_config: &RepertoireConfig) {
         let side = turn.side() as usize;
-        if !pull.enabled || turn.ply() >= PLIES || self.games[side] == 0.0 {
+        if !repertoire_config.enabled || turn.ply() >= PLIES || self.games[side] == 0.0 {
             return;
         }
         let (position, setup, mut counts) = (turn.position(), setup(turn), Vec::new());
@@ -104,11 +105,13 @@ impl Repertoire {
                 precedents.iter().map(|one| one.weight * share(one)).sum::<f32>()
             };
             let nearby = sum(&|one| (-f32::from(one.number.abs_diff(turn.number)) / NEARBY).exp());
-            *chance *= (1.0 + sum(&|one| (one.setup == setup).into())).powf(pull.setup_power as f32)
-                * (1.0 + HABIT * nearby / self.games[side]).powf(pull.move_power as f32);
+            *chance *= (1.0 + sum(&|one| (one.setup == setup).into()))
+                .powf(repertoire_config.setup_power as f32)
+                * (1.0 + HABIT * nearby / self.games[side]).powf(repertoire_config.move_power as f32);
             counts.push(sum(&|one| (one.position == position).into()));
         }
-        let (prior, total) = (pull.network_games as f32, choices.iter().map(|choice| choice.1).sum::<f32>());
+        let (prior, total) =
+            (repertoire_config.network_games as f32, choices.iter().map(|choice| choice.1).sum::<f32>());
         let games = prior + counts.iter().sum::<f32>();
         for ((_, chance), count) in choices.iter_mut().zip(counts) {
             *chance = (prior * *chance / total + count) / games;
@@ -129,13 +132,18 @@ mod tests {
                 .0
         };
         let lines = Lines([(c4, Side::Black), (e4, Side::White), (d4, Side::White)].map(line).concat());
-        let pull =
-            Pull { enabled: true, half_life: 1.0, network_games: 0.5, setup_power: 0.0, move_power: 0.0 };
+        let repertoire_config = RepertoireConfig {
+            enabled: true,
+            half_life: 1.0,
+            network_games: 0.5,
+            setup_power: 0.0,
+            move_power: 0.0,
+        };
         let mut choices = [(e4, 0.5), (d4, 0.0), (c4, 0.5)];
-        Repertoire::new(&lines, &pull).bend(
+        Repertoire::new(&lines, &repertoire_config).bend(
             &start.turn(PackedMove::NONE, Timing::ABSENT),
             &mut choices,
-            &pull,
+            &repertoire_config,
         );
         assert_eq!(choices.map(|choice| choice.1), [0.375, 0.5, 0.125]);
     }

@@ -1,9 +1,10 @@
 //! The frozen vectors that a move model is trained with.
 
 use anyhow::Result;
+use chessprint_config::Train;
 use chessprint_dataset::Dataset;
 use chessprint_models::{StyleModel, moves::PlayerVectors};
-use chessprint_store::{Seed, Settings};
+use chessprint_store::Seed;
 use chessprint_telemetry::{Progress, Unit};
 use rand::seq::index;
 use rayon::prelude::*;
@@ -16,13 +17,13 @@ const GAMES: usize = 133;
 
 /// Each player's vectors, from games that are not reserved.
 #[tracing::instrument(name = "prepare", level = "debug", skip_all)]
-pub fn player_vectors(model: &StyleModel, dataset: &Dataset, settings: &Settings) -> Result<PlayerVectors> {
+pub fn player_vectors(model: &StyleModel, dataset: &Dataset, train: &Train) -> Result<PlayerVectors> {
     let (lens, width) = (Lens::skipping(model, 0), model.embedding());
     let progress = Progress::new("prepare", Unit::Items("players"), 0, dataset.counts().len() as u64);
     let of_player = |(player, &games): (usize, &u32)| {
-        let games = settings.train.unreserved(games) as usize;
+        let games = train.unreserved(games) as usize;
         let chosen = index::sample(
-            &mut Seed(settings.train.split_seed).of("vectors").at(player as u64).rng(),
+            &mut Seed(train.split_seed).of("vectors").at(player as u64).rng(),
             games,
             games.min(GAMES),
         );
@@ -36,7 +37,7 @@ pub fn player_vectors(model: &StyleModel, dataset: &Dataset, settings: &Settings
                 records.iter().zip(&folds).filter(|&(_, &own)| own != fold).map(|(record, _)| record);
             network_part(&lens.profile("", Record::of(others)), width)
         };
-        progress.advance(1);
+        progress.advance(1)?;
         Ok((0..PlayerVectors::FOLDS).flat_map(without).collect())
     };
     let players = dataset.counts().par_iter().enumerate().map(of_player).collect::<Result<Vec<Vec<_>>>>()?;

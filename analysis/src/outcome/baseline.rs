@@ -1,7 +1,7 @@
 //! Forecasts that never see the board.
 
 use chessprint_games::{Header, Side};
-use chessprint_models::outcome::Chances;
+use chessprint_models::outcome::OutcomeProbabilities;
 use chessprint_nn::simd::softmax;
 
 /// The games that are fitted on, and the rounds of descent.
@@ -11,7 +11,7 @@ const INPUTS: usize = 4;
 
 /// The share of each result, and a logistic regression on the ratings.
 pub struct Baseline {
-    pub shares: Chances,
+    pub shares: OutcomeProbabilities,
     weights: [[f32; INPUTS]; 3],
 }
 
@@ -49,7 +49,7 @@ impl Baseline {
         baseline
     }
 
-    pub fn by_ratings(&self, header: &Header) -> Chances {
+    pub fn by_ratings(&self, header: &Header) -> OutcomeProbabilities {
         let mut chances = self
             .weights
             .map(|weights| weights.iter().zip(inputs(header)).map(|(weight, input)| weight * input).sum());

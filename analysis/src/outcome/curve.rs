@@ -1,6 +1,6 @@
 use anyhow::Result;
 use chessprint_games::{Game, Header, Replay, Side, Windows};
-use chessprint_models::outcome::{Case, Chances, OutcomeModel};
+use chessprint_models::outcome::{OutcomeInput, OutcomeModel, OutcomeProbabilities};
 
 /// A turning point moves White's expected score by at least this much.
 const TURN: f32 = 0.12;
@@ -13,7 +13,7 @@ pub struct Curve {
     /// Who played it.
     pub title: String,
     /// Each with the number of plies played.
-    pub points: Vec<(usize, Chances)>,
+    pub points: Vec<(usize, OutcomeProbabilities)>,
     /// The plies after which the forecast moved most, each with its move, such as `21... Rxe4`.
     pub turning_points: Vec<(usize, String)>,
 }
@@ -29,7 +29,7 @@ impl Curve {
     ) -> Result<Self> {
         let (windows, last) = (Windows::of_plies(game, header)?, game.moves.len());
         let cuts = (if every_ply { last.min(1) } else { last }..=last).collect();
-        let case = Case {
+        let case = OutcomeInput {
             plies: windows.turns(),
             cuts,
             header,
@@ -55,7 +55,7 @@ impl Curve {
 }
 
 /// A swing must outlast the reply and not undo the ply before, or every exchange of pieces would be one.
-fn turning_points(points: &[(usize, Chances)]) -> Vec<usize> {
+fn turning_points(points: &[(usize, OutcomeProbabilities)]) -> Vec<usize> {
     let score =
         |at: usize| points[at.min(points.len() - 1)].1[0] + points[at.min(points.len() - 1)].1[1] / 2.0;
     let swing = |at: usize| {

@@ -1,10 +1,10 @@
 //! Forecasts of games that were not trained on, by the paper's protocol and on games that are still running.
 
 use anyhow::{Result, ensure};
+use chessprint_config::{Evaluate, Train};
 use chessprint_dataset::Dataset;
 use chessprint_games::{ClockDetail, Side, Windows};
-use chessprint_models::outcome::{Case, Chances, OutcomeModel};
-use chessprint_store::Settings;
+use chessprint_models::outcome::{OutcomeInput, OutcomeModel, OutcomeProbabilities};
 use chessprint_telemetry::{Progress, Unit};
 use foldhash::HashSet;
 use serde_json::json;
@@ -31,15 +31,17 @@ pub struct Evaluator<'a> {
     pub own: &'a Dataset,
     /// Whose games are forecast, but for those that training saw.
     pub dataset: &'a Dataset,
-    /// With the run's `train` section.
-    pub settings: &'a Settings,
+    /// The run's own, which say what it was trained on.
+    pub train: &'a Train,
+    /// How much is measured.
+    pub evaluate: &'a Evaluate,
 }
 
 /// One game at one cut.
 #[derive(Clone, Copy)]
 struct Forecast {
     /// The model's, by ratings alone, and the majority's.
-    chances: [Chances; 3],
+    chances: [OutcomeProbabilities; 3],
     result: usize,
     is_running: bool,
 }
@@ -51,7 +53,7 @@ struct Sample {
     forecasts: Vec<Forecast>,
 }
 
-fn guess(chances: Chances) -> usize {
+fn guess(chances: OutcomeProbabilities) -> usize {
     (0..3).fold(0, |best, class| if chances[class] > chances[best] { class } else { best })
 }
 
@@ -91,21 +93,18 @@ impl Evaluator<'_> {
     /// At `evaluate.plies`, or for the paper's networks at their own length.
     #[tracing::instrument(name = "evaluate", level = "debug", skip_all)]
     pub fn run(&self) -> Result<Findings> {
-        let split = Split::of(self.own, &self.settings.train)?;
+        let split = Split::of(self.own, self.train)?;
         let (baseline, games) = (Baseline::fit(&split.headers(self.own)?), self.games(split)?);
         ensure!(
             !games.is_empty(),
             "no game with a result was kept out of training: name another dataset with --data"
         );
-        let cuts = self
-            .model
-            .fixed_plies()
-            .map_or_else(|| self.settings.evaluate.plies.clone(), |plies| vec![plies]);
+        let cuts = self.model.fixed_plies().map_or_else(|| self.evaluate.plies.clone(), |plies| vec![plies]);
         let (progress, mut all) =
             (Progress::new("forecast", Unit::Items("games"), 0, games.len() as u64), Vec::new());
         for block in games.chunks(BLOCK) {
             all.extend(self.forecast(block, &cuts, &baseline)?);
-            progress.advance(block.len() as u64);
+            progress.advance(block.len() as u64)?;
         }
         let sample = |(at, protocol): (usize, &'static str)| {
             let forecasts =
@@ -155,7 +154,7 @@ impl Evaluator<'_> {
                 .filter(|&game| self.dataset.stamp(game).is_ok_and(|stamp| !seen.contains(&stamp.0)))
                 .collect();
         }
-        games.truncate(self.settings.evaluate.games);
+        games.truncate(self.evaluate.games);
         Ok(games)
     }
 
@@ -175,11 +174,17 @@ impl Evaluator<'_> {
                 .players
                 .map(|player| self.dataset.player(player as usize).map_or("?", |player| player.name));
             let cuts = cuts.iter().map(|&cut| cut.min(plies.len() - 1)).collect();
-            Case { plies, cuts, header, context: self.model.vocabulary.context(&header, names), noise: None }
+            OutcomeInput {
+                plies,
+                cuts,
+                header,
+                context: self.model.vocabulary.context(&header, names),
+                noise: None,
+            }
         });
         let cases: Vec<_> = cases.collect();
         let each_cut = cases.iter().flat_map(|case| cuts.iter().map(move |&cut| (case, cut)));
-        let forecast = |((case, cut), chances): ((&Case<'_>, usize), _)| Forecast {
+        let forecast = |((case, cut), chances): ((&OutcomeInput<'_>, usize), _)| Forecast {
             chances: [chances, baseline.by_ratings(&case.header), baseline.shares],
             result: case.header.class_for(Side::White).unwrap_or(1) as usize,
             is_running: case.plies.len() > cut + 1,

@@ -1,11 +1,9 @@
 use anyhow::Result;
+use chessprint_config::{DateBound, Train};
 use chessprint_dataset::Dataset;
 use chessprint_games::{Date, Header, Side};
 use chessprint_models::outcome::Vocabulary;
-use chessprint_store::{
-    Seed,
-    settings::{DateBound, Train},
-};
+use chessprint_store::Seed;
 
 /// The rows of a dataset's games that have a result, in three parts. Each is in an order that says nothing.
 #[derive(Default)]

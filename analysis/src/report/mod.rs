@@ -5,7 +5,7 @@ mod curve;
 mod identification;
 mod tables;
 
-use chessprint_store::StepRecord;
+use chessprint_store::{Provenance, StepRecord};
 use chessprint_telemetry::counted;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -42,7 +42,7 @@ fn provenance(step: u64, sources: &[String], fingerprint: &str) -> Markup {
         p.note {
             "The model after " (counted(step, "step")) ", on " (sources[..sources.len().min(SOURCES)].join(", "))
             @if sources.len() > SOURCES { " and " (sources.len() - SOURCES) " more" }
-            " (dataset " (fingerprint) ")."
+            " (dataset " (fingerprint) "). Written by " (Provenance::current()) "."
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which games the finish is fitted on: first the whitening and the book, then the calibration.
 
+use chessprint_config::{Calibration, Settings};
 use chessprint_proto::v1::{Clocks, Pick, Plan, Shard};
-use chessprint_store::{Seed, Settings, settings::Calibration};
+use chessprint_store::Seed;
 use rand::seq::{IndexedRandom, SliceRandom, index};
 
 /// Players in one plan. Each has their own shards, so that the worker sees their games together.
@@ -24,7 +25,7 @@ pub fn reserved(counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<u3
 }
 
 /// Every part of the finish, in order.
-pub fn finish_plans(counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<Plan> {
+pub fn fitting_plans(counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<Plan> {
     let (reserved, mut rng) =
         (reserved(counts, held_out, settings), Seed(settings.train.seed).of("finish").rng());
     let trained = trained_games(counts, &reserved, settings);

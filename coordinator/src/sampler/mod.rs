@@ -8,18 +8,16 @@ mod style;
 use std::ops::Range;
 
 use anyhow::Result;
+use chessprint_config::{Batch, Settings, Task};
 use chessprint_proto::v1::{Clocks, Cut, Pick, Plan, Shard};
-use chessprint_store::{
-    Seed, Settings,
-    settings::{Batch, Task},
-};
+use chessprint_store::Seed;
 use rand::{Rng, distr::weighted::WeightedIndex, seq::SliceRandom};
 
-pub use self::finish::finish_plans;
+pub use self::finish::fitting_plans;
 
 /// What there is to draw from.
 #[derive(Default)]
-pub struct Stock {
+pub struct SamplingIndex {
     /// Each player's number of games.
     pub counts: Vec<u32>,
     /// For outcome, the rows of the games to train on...
@@ -45,11 +43,15 @@ pub trait Sampler: Send + Sync {
     }
 }
 
-pub fn of_task(stock: Stock, held_out: &[u32], settings: &Settings) -> Result<Box<dyn Sampler>> {
+pub fn of_task(
+    sampling_index: SamplingIndex,
+    held_out: &[u32],
+    settings: &Settings,
+) -> Result<Box<dyn Sampler>> {
     Ok(match settings.task {
-        Task::Style => Box::new(style::Style::new(&stock.counts, held_out, settings)?),
-        Task::Moves => Box::new(moves::Moves::new(&stock.counts, held_out, settings)?),
-        Task::Outcome => Box::new(outcome::Outcome::new(stock, settings)?),
+        Task::Style => Box::new(style::Style::new(&sampling_index.counts, held_out, settings)?),
+        Task::Moves => Box::new(moves::Moves::new(&sampling_index.counts, held_out, settings)?),
+        Task::Outcome => Box::new(outcome::Outcome::new(sampling_index, settings)?),
     })
 }
 

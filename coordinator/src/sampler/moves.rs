@@ -1,9 +1,10 @@
 //! Positions from a set number of players. Each player's latest games are kept to validate on.
 
 use anyhow::Result;
+use chessprint_config::{Batch, Settings, misuse};
 use chessprint_games::Turn;
 use chessprint_proto::v1::{Clocks, Cut, Pick, Plan};
-use chessprint_store::{Seed, Settings, misuse, settings::Batch};
+use chessprint_store::Seed;
 use rand::Rng;
 
 use super::{Pool, Sampler, clocks, deal};

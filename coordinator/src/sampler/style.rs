@@ -1,8 +1,9 @@
 //! GE2E's batches: N players with M games each.
 
 use anyhow::Result;
+use chessprint_config::{Batch, Settings, misuse};
 use chessprint_proto::v1::{Cut, Pick, Plan};
-use chessprint_store::{Seed, Settings, misuse, settings::Batch};
+use chessprint_store::Seed;
 use chessprint_telemetry::counted;
 use rand::{Rng, seq::index};
 
@@ -65,7 +66,7 @@ impl Style {
             batch.players = trained.len();
         }
         batch.shards = batch.shards.min(batch.players * batch.games);
-        let finish = finish::finish_plans(counts, held_out, settings);
+        let finish = finish::fitting_plans(counts, held_out, settings);
         let held_out =
             pool(counts, &batch, is_held_out).filter(|pool| pool.len() * batch.games >= batch.shards);
         Ok(Self { trained, held_out, batch, finish })

@@ -3,7 +3,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use chessprint_games::{Game, Header, Moment, Side};
 use chessprint_store::{
-    Place, file,
+    Location, file,
     folder::{self, Kind},
 };
 use chessprint_telemetry::{Progress, Unit};
@@ -40,7 +40,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    fn copy_files(&self, folder: &Place) -> Result<TempDir> {
+    fn copy_files(&self, folder: &Location) -> Result<TempDir> {
         let copy =
             TempDir::with_prefix("chessprint-").context("cannot make a temporary folder: set TMPDIR")?;
         let names: Vec<_> = (0..self.games.len())
@@ -50,7 +50,8 @@ impl Manifest {
             .collect();
         let progress = Progress::new("copy", Unit::Items("files"), 0, names.len() as u64);
         names.par_iter().try_for_each(|name| {
-            folder.join(name).download(&copy.path().join(name)).map(|()| progress.advance(1))
+            folder.join(name).download(&copy.path().join(name))?;
+            anyhow::Ok(progress.advance(1)?)
         })?;
         Ok(copy)
     }
@@ -58,7 +59,7 @@ impl Manifest {
 
 /// Selected players and their games, memory-mapped.
 pub struct Dataset {
-    folder: Place,
+    folder: Location,
     fingerprint: String,
     sources: Vec<String>,
     games: Table<GameColumns>,
@@ -84,7 +85,7 @@ impl Dataset {
     }
 
     fn open_with(path: &Path, trim: impl FnOnce(&mut Manifest)) -> Result<Self> {
-        let folder = folder::find(&Place::parse(path)?, Kind::Data, MANIFEST)?;
+        let folder = folder::find(&Location::parse(path)?, Kind::Data, MANIFEST)?;
         let mut manifest: Manifest = file::read_json(&folder.join(MANIFEST))?;
         trim(&mut manifest);
         let copy = folder.path().is_none().then(|| manifest.copy_files(&folder)).transpose()?;
@@ -112,7 +113,7 @@ impl Dataset {
     }
 
     /// Where it is.
-    pub fn folder(&self) -> &Place {
+    pub fn folder(&self) -> &Location {
         &self.folder
     }
 

@@ -13,7 +13,7 @@ use bytemuck::{Pod, Zeroable};
 use chessprint_games::{Clock, Game, Header, Moment, Outcome, PackedMove, Side, TimeControl};
 
 use super::{ipc::column, table::Columns};
-use crate::pgn::{Played, Record};
+use crate::pgn::{Record, ReplayedGame};
 
 /// The `base` of a correspondence game, and of one with no known time control.
 const CORRESPONDENCE: i32 = -1;
@@ -23,7 +23,7 @@ const UNDECIDED: u8 = u8::MAX;
 /// What is kept of a game besides its players, moves and clocks.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Facts {
+pub struct GameFacts {
     /// [`Record::identity`], low half first.
     pub identity: [u64; 2],
     /// When it was played.
@@ -37,9 +37,9 @@ pub struct Facts {
     padding: u8,
 }
 
-impl Facts {
+impl GameFacts {
     /// The facts of a game that has been replayed.
-    pub fn new(record: &Record<'_>, played: &Played<'_>) -> Self {
+    pub fn new(record: &Record<'_>, played: &ReplayedGame<'_>) -> Self {
         let (base, increment) = match played.game.time_control {
             Some(TimeControl::Timed { base, increment }) => {
                 (i32::try_from(base).unwrap_or(i32::MAX), increment)
@@ -63,7 +63,7 @@ impl Facts {
 /// The rows of one file of games, while they are gathered.
 #[derive(Default)]
 pub struct GameRows {
-    facts: Vec<(Facts, [Option<u32>; 2])>,
+    facts: Vec<(GameFacts, [Option<u32>; 2])>,
     moves: Vec<u16>,
     clocks: Vec<i32>,
     /// Of each game's moves and clocks.
@@ -75,7 +75,13 @@ impl GameRows {
     pub const CAPACITY: usize = GameColumns::ROWS;
 
     /// Adds a game. `players` are rows of the players table.
-    pub fn push(&mut self, facts: Facts, players: [Option<u32>; 2], moves: &[PackedMove], clocks: &[Clock]) {
+    pub fn push(
+        &mut self,
+        facts: GameFacts,
+        players: [Option<u32>; 2],
+        moves: &[PackedMove],
+        clocks: &[Clock],
+    ) {
         if self.is_empty() {
             // Room for long games. Pages that are never written cost nothing, and growing would copy.
             self.moves.reserve(128 * Self::CAPACITY);
@@ -99,7 +105,7 @@ impl GameRows {
 
     fn numbers<T: ArrowPrimitiveType>(
         &self,
-        value: impl Fn(&Facts, [Option<u32>; 2]) -> Option<T::Native>,
+        value: impl Fn(&GameFacts, [Option<u32>; 2]) -> Option<T::Native>,
     ) -> ArrayRef {
         Arc::new(
             self.facts.iter().map(|(facts, players)| value(facts, *players)).collect::<PrimitiveArray<T>>(),

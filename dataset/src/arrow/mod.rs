@@ -9,7 +9,7 @@ mod table;
 mod writer;
 
 pub use dataset::{Dataset, MANIFEST, Manifest};
-pub use games::{Facts, GameRows};
+pub use games::{GameFacts, GameRows};
 pub use players::Player;
 pub use seats::Seat;
 pub use table::Part;

@@ -15,7 +15,7 @@ mod tags;
 pub(crate) use boundary::last_seam;
 pub use games::Games;
 pub use movetext::Replayer;
-pub use record::{Played, Record};
+pub use record::{Record, ReplayedGame};
 pub use skip::{Reason, Skip, SkipTally};
 pub use tags::Tags;
 

@@ -13,7 +13,7 @@ pub struct Record<'a> {
 }
 
 /// A game whose moves are all legal.
-pub struct Played<'a> {
+pub struct ReplayedGame<'a> {
     /// The moves and clocks.
     pub game: Game<'a>,
     /// From the `Result` tag, else from after the moves.
@@ -41,7 +41,7 @@ impl Record<'_> {
     }
 
     /// Plays through the main line, into the buffers of `replayer`.
-    pub fn replay<'b>(&self, replayer: &'b mut Replayer) -> Result<Played<'b>, Skip> {
+    pub fn replay<'b>(&self, replayer: &'b mut Replayer) -> Result<ReplayedGame<'b>, Skip> {
         self.check()?;
         let is_double_forfeit = self.tags.get(Tag::Result) == Some(b"0-0");
         let movetext = self.movetext.trim_ascii_end();
@@ -54,7 +54,7 @@ impl Record<'_> {
             let first = time_control.zip(clocks.get(side as usize));
             first.is_some_and(|(control, &first)| control.is_halved(first)) && self.tags.allows_berserk()
         });
-        Ok(Played {
+        Ok(ReplayedGame {
             game: Game { moves, clocks, time_control, berserk },
             outcome: self.tags.outcome().or(ending),
         })

@@ -51,6 +51,17 @@ impl Reason {
         }
     }
 
+    /// As JSON and metrics name it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::IllegalMove => "illegal_move",
+            Self::Variant => "variant",
+            Self::Truncated => "truncated",
+            Self::TooLarge => "too_large",
+            Self::Duplicate => "duplicate",
+        }
+    }
+
     pub(super) fn because(self, detail: impl Into<String>) -> Skip {
         Skip { reason: self, detail: detail.into() }
     }
@@ -61,9 +72,7 @@ impl SkipTally {
     pub fn count(&mut self, reason: Reason, games: u64) {
         if games > 0 {
             *self.counts.entry(reason).or_default() += games;
-            metrics::GAMES_SKIPPED_TOTAL
-                .with_label_values(&[reason.as_str().replace(' ', "_")])
-                .inc_by(games as f64);
+            metrics::GAMES_SKIPPED_TOTAL.with_label_values(&[reason.key()]).inc_by(games as f64);
         }
     }
 

@@ -10,5 +10,5 @@ mod text;
 
 pub(crate) use container::{NoGames, probe};
 pub use frames::pack_frames;
-pub use scan::{Scanned, scan};
+pub use scan::{ScanEvent, scan};
 pub use text::decode_text;

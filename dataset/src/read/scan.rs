@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use chessprint_store::settings;
+use chessprint_config as config;
 use chessprint_telemetry::{Progress, Unit, counted, metrics};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
@@ -20,7 +20,7 @@ use super::{
 use crate::{Source, pgn::Games};
 
 /// What a scan reports, in the order of the input.
-pub enum Scanned<T> {
+pub enum ScanEvent<T> {
     /// What `map` made of some games.
     Games {
         /// The number of the first of them, from 0 in their source.
@@ -71,9 +71,9 @@ enum Ticket<T> {
 pub fn scan<T: Send>(
     title: &'static str,
     sources: &[Source],
-    settings: &settings::Sources,
+    settings: &config::Sources,
     map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
-    mut consume: impl FnMut(usize, Scanned<T>) -> Result<()>,
+    mut consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
 ) -> Result<()> {
     let threads = rayon::current_num_threads();
     let cap = Some(settings.max_games).filter(|&cap| cap > 0);
@@ -97,6 +97,7 @@ pub fn scan<T: Send>(
         let (mut source, mut games, mut total) = (0, 0, 0);
         let mut follows_full_frame = false;
         for ticket in in_order {
+            progress.check()?;
             let is_capped = cap == Some(games);
             match ticket {
                 Ticket::Piece(_) if is_capped => wanted_from.store(source + 1, Ordering::Relaxed),
@@ -117,7 +118,7 @@ pub fn scan<T: Send>(
                     }
                     metrics::GAMES_READ_TOTAL.inc_by(done.games as f64);
                     progress.note(counted(total, "game"));
-                    consume(source, Scanned::Games { first, output: done.output })?;
+                    consume(source, ScanEvent::Games { first, output: done.output })?;
                 }
                 Ticket::End(outcome) => {
                     if !is_capped {
@@ -129,7 +130,7 @@ pub fn scan<T: Send>(
                             report_gap(&sources[source], &cause, settings)?;
                         }
                     }
-                    consume(source, Scanned::End { games })?;
+                    consume(source, ScanEvent::End { games })?;
                     (source, games, follows_full_frame) = (source + 1, 0, false);
                 }
             }
@@ -138,7 +139,7 @@ pub fn scan<T: Send>(
     })
 }
 
-fn report_gap(source: &Source, cause: &str, settings: &settings::Sources) -> Result<()> {
+fn report_gap(source: &Source, cause: &str, settings: &config::Sources) -> Result<()> {
     if !settings.allow_partial {
         bail!(
             "{} is incomplete or damaged {cause}; get it again, or pass --allow-partial to keep what is whole",
@@ -160,7 +161,7 @@ fn cut<T>(
         let _span = tracing::debug_span!("read", source = source.name()).entered();
         let mut before = None;
         let advance = |bytes| {
-            progress.advance(bytes);
+            progress.add(bytes);
             metrics::BYTES_READ_TOTAL.inc_by(bytes as f64);
         };
         let outcome = container::feed(source, &advance, &mut |piece| {

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Context, Result, bail};
-use chessprint_store::settings;
+use chessprint_config as config;
 use chessprint_telemetry::{Progress, Unit};
 use reqwest::header;
 use serde::Deserialize;
@@ -25,7 +25,7 @@ struct Stamp {
 pub(super) fn export(
     http: &Http,
     name: &str,
-    settings: &settings::Sources,
+    settings: &config::Sources,
     output: &mut dyn Write,
 ) -> Result<()> {
     let progress = Progress::new("download", Unit::Items("games"), 0, settings.max_games);
@@ -58,7 +58,7 @@ pub(super) fn export(
                 output.write_all(&[line.trim_ascii(), b"\n"].concat()).context("cannot save the games")?;
                 (games, oldest) = (games + 1, Some(created_at));
                 patience.restore();
-                progress.advance(1);
+                progress.advance(1)?;
             }
             Ok(None) if stream.is_some() => {}
             Ok(None) => break,

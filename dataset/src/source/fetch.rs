@@ -9,10 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::{self as config, misuse};
 use chessprint_store::{
     file::{self, AtomicFile},
     folder::{self, Claim, Kind},
-    misuse, settings,
 };
 use chessprint_telemetry::{Progress, Unit, bytes};
 
@@ -49,7 +49,7 @@ impl<'a> Fetch<'a> {
     /// Finds the files, logs their size, and checks that `folder` has room for them.
     pub fn plan(
         arguments: &[impl AsRef<OsStr>],
-        settings: &'a settings::Sources,
+        settings: &'a config::Sources,
         folder: &Path,
     ) -> Result<Self> {
         let (mut network, mut files, mut accounts) = (Network::new(settings), BTreeMap::new(), Vec::new());
@@ -130,11 +130,11 @@ impl<'a> Fetch<'a> {
                 && size_of(&path) == file.size
                 && (listed.sha256.is_none() || drain(listed.verifying(File::open(&path)?), |_| ()).is_ok());
             if is_whole {
-                progress.advance(file.size.unwrap_or(0));
+                progress.add(file.size.unwrap_or(0));
             } else {
                 file::remove(&path)?;
                 let download = file.saving_to(&path, listed)?;
-                drain(download, |bytes| progress.advance(bytes))
+                drain(download, |bytes| progress.add(bytes))
                     .with_context(|| format!("cannot fetch {}", file.name()))?;
             }
             report(Fetched {

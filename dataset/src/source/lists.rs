@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_store::{file, settings};
+use chessprint_config as config;
+use chessprint_store::file;
 use sha2::{Digest, Sha256};
 
 pub(super) const CHECKSUMS: &str = "sha256sums.txt";
@@ -38,7 +39,7 @@ pub(super) struct Lists {
 }
 
 impl Lists {
-    pub fn new(settings: &settings::Sources) -> Self {
+    pub fn new(settings: &config::Sources) -> Self {
         Self {
             folders: HashMap::new(),
             names: if settings.checksums { &[CHECKSUMS, COUNTS] } else { &[COUNTS] },

@@ -32,11 +32,11 @@ pub struct Source {
     version: String,
     size: Option<u64>,
     listed: Listed,
-    place: Place,
+    origin: Origin,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Origin {
     File(PathBuf),
     /// A copy of a stream, removed when the last source that needs it is dropped.
     Spool(Arc<TempPath>),
@@ -61,10 +61,10 @@ impl Source {
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
-        match &self.place {
-            Place::File(path) => Some(path),
-            Place::Spool(path) => Some(path),
-            Place::Remote(..) => None,
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Spool(path) => Some(path),
+            Origin::Remote(..) => None,
         }
     }
 
@@ -76,11 +76,11 @@ impl Source {
     /// A wrong checksum shows as an error of the kind `InvalidData` at the end.
     pub(crate) fn open(&self) -> Result<Box<dyn Read>> {
         let local = |path: &Path| Ok(self.listed.verifying(File::open(path)?));
-        let opened: Result<_> = match &self.place {
-            Place::File(path) => local(path),
-            Place::Spool(path) => local(path),
-            Place::Remote(file, None) => Ok(self.listed.verifying(file.download(0))),
-            Place::Remote(file, Some(cached)) => file.saving_to(cached, &self.listed),
+        let opened: Result<_> = match &self.origin {
+            Origin::File(path) => local(path),
+            Origin::Spool(path) => local(path),
+            Origin::Remote(file, None) => Ok(self.listed.verifying(file.download(0))),
+            Origin::Remote(file, Some(cached)) => file.saving_to(cached, &self.listed),
         };
         opened.with_context(|| format!("cannot read {}", self.name))
     }

@@ -3,8 +3,8 @@
 use std::{ffi::OsStr, io::Write, iter, sync::Arc};
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::{self as config, misuse};
 use chessprint_games::Month;
-use chessprint_store::{misuse, settings};
 
 use super::{
     account,
@@ -23,7 +23,7 @@ pub(super) enum Wanted {
 
 impl Wanted {
     /// `None` for an argument that is a path.
-    pub fn parse(argument: &OsStr, settings: &settings::Sources) -> Result<Option<Self>> {
+    pub fn parse(argument: &OsStr, settings: &config::Sources) -> Result<Option<Self>> {
         let Some(text) = argument.to_str() else { return Ok(None) };
         if ["http://", "https://", "s3://"].iter().any(|scheme| text.starts_with(scheme)) {
             return Ok(Some(Self::Files(vec![text.into()])));
@@ -103,13 +103,13 @@ fn public(url: &str) -> String {
 
 /// The servers that one command talks to. Nothing is set up until a source needs it.
 pub(super) struct Network<'a> {
-    settings: &'a settings::Sources,
+    settings: &'a config::Sources,
     http: Option<Arc<Http>>,
     lists: Lists,
 }
 
 impl<'a> Network<'a> {
-    pub fn new(settings: &'a settings::Sources) -> Self {
+    pub fn new(settings: &'a config::Sources) -> Self {
         Self { settings, http: None, lists: Lists::new(settings) }
     }
 
@@ -190,13 +190,13 @@ impl<'a> Network<'a> {
 
 #[cfg(test)]
 mod tests {
-    use chessprint_store::Settings;
+    use chessprint_config::Settings;
 
     use super::*;
 
     #[test]
     fn lichess_sources_become_urls() {
-        let parse = |text: &str| Wanted::parse(text.as_ref(), &Settings::from_toml("").unwrap().sources);
+        let parse = |text: &str| Wanted::parse(text.as_ref(), &Settings::defaults().unwrap().sources);
         let Some(Wanted::Files(urls)) = parse("lichess:2018-01..2022-12").unwrap() else { panic!() };
         assert_eq!(
             (urls.len(), &*urls[12]),

@@ -10,18 +10,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use chessprint_store::{file, misuse, settings};
+use chessprint_config::{self as config, misuse};
+use chessprint_store::file;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{
-    Place, Source,
+    Origin, Source,
     lists::{self, Listed, Lists},
     remote::{Network, Wanted},
 };
 use crate::read::{NoGames, probe};
 
 struct Resolver<'a> {
-    settings: &'a settings::Sources,
+    settings: &'a config::Sources,
     network: Network<'a>,
     lists: Lists,
 }
@@ -29,7 +30,7 @@ struct Resolver<'a> {
 impl Source {
     /// The sources that arguments stand for, in order and each once. Local ones are seen to hold games,
     /// and remote ones to exist.
-    pub fn resolve(arguments: &[impl AsRef<OsStr>], settings: &settings::Sources) -> Result<Vec<Self>> {
+    pub fn resolve(arguments: &[impl AsRef<OsStr>], settings: &config::Sources) -> Result<Vec<Self>> {
         let mut resolver =
             Resolver { settings, network: Network::new(settings), lists: Lists::new(settings) };
         let (mut sources, mut seen) = (Vec::new(), HashSet::new());
@@ -90,7 +91,7 @@ impl Resolver<'_> {
                 version: file.version(),
                 size: file.size,
                 listed,
-                place: Place::Remote(file, cached),
+                origin: Origin::Remote(file, cached),
             }
         });
         Ok(files.collect())
@@ -135,7 +136,7 @@ impl Resolver<'_> {
             version: format!("{real:?} {} {modified:?}", metadata.len()),
             size: Some(metadata.len()),
             listed: self.lists.look_up(&folder.to_string_lossy(), &file_name, open)?,
-            place: Place::File(path.into()),
+            origin: Origin::File(path.into()),
         })
     }
 }
@@ -152,6 +153,6 @@ fn spool(name: String, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Resul
         version,
         size,
         listed: Listed::default(),
-        place: Place::Spool(spool.into_temp_path().into()),
+        origin: Origin::Spool(spool.into_temp_path().into()),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::{io::Read, thread, time::Duration};
 
-use chessprint_store::settings;
+use chessprint_config as config;
 
 /// The longest wait that doubling leads to, and the longest that a server can ask for.
 const MAX_BACK_OFF: Duration = Duration::from_secs(60);
@@ -48,7 +48,7 @@ pub(super) struct Patience {
 }
 
 impl Patience {
-    pub fn new(settings: &settings::Sources) -> Self {
+    pub fn new(settings: &config::Sources) -> Self {
         let [first_wait, throttled_wait] =
             [settings.retry_seconds, settings.throttled_seconds].map(Duration::from_secs_f64);
         Self { failures: 0, retries: settings.retries, first_wait, throttled_wait }

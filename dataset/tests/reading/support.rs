@@ -1,13 +1,14 @@
 use std::io::{Cursor, Write};
 
 use anyhow::Result;
+use chessprint_config::Settings;
 use chessprint_dataset::{
-    Scanned, Source, pack_frames,
+    ScanEvent, Source, pack_frames,
     pgn::{Games, Reason, Replayer},
     scan,
 };
 use chessprint_games::{Outcome, PackedMove, Side};
-use chessprint_store::{Seed, Settings};
+use chessprint_store::Seed;
 use rand::{Rng, seq::IndexedRandom};
 use shakmaty::{Chess, Move, Position, san::SanPlus};
 
@@ -49,11 +50,11 @@ pub fn read_with(bytes: &[u8], settings: &str) -> Result<Vec<Reading>> {
         |_, games| describe(games),
         |_, scanned| {
             match scanned {
-                Scanned::Games { first, output } => {
+                ScanEvent::Games { first, output } => {
                     assert_eq!(first, all.len() as u64);
                     all.extend(output);
                 }
-                Scanned::End { games } => assert_eq!(games, all.len() as u64),
+                ScanEvent::End { games } => assert_eq!(games, all.len() as u64),
             }
             Ok(())
         },

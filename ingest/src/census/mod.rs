@@ -11,9 +11,9 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_dataset::{Scanned, Source, pgn::Games, scan};
+use chessprint_config as config;
+use chessprint_dataset::{ScanEvent, Source, pgn::Games, scan};
 use chessprint_games::Side;
-use chessprint_store::settings;
 use foldhash::HashMap;
 
 pub use row::{Group, Kind, Row, Sums};
@@ -33,14 +33,14 @@ type Table = Vec<Mutex<HashMap<Group, Sums>>>;
 pub fn take(
     sources: &[Source],
     paths: &[PathBuf],
-    settings: &settings::Sources,
+    settings: &config::Sources,
     roster: &Roster,
 ) -> Result<()> {
     let tables: Vec<Table> =
         sources.iter().map(|_| (0..SECTIONS).map(|_| Mutex::default()).collect()).collect();
     let map = |source: usize, games: &mut Games<'_>| count(games, roster, &tables[source]);
     scan("census", sources, settings, map, |source, scanned| {
-        let Scanned::End { .. } = scanned else { return Ok(()) };
+        let ScanEvent::End { .. } = scanned else { return Ok(()) };
         let mut file = StageWriter::create(&paths[source])?;
         for section in &tables[source] {
             let section = mem::take(&mut *section.lock().unwrap_or_else(PoisonError::into_inner));

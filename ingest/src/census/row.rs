@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
+use chessprint_config::Select;
 use chessprint_dataset::pgn::Tags;
 use chessprint_games::{Date, Month, Outcome, Side, Speed, TimeControl};
-use chessprint_store::settings::Select;
 
 use crate::roster::PlayerKey;
 

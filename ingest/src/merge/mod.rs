@@ -11,12 +11,12 @@ use std::{collections::BTreeMap, iter, mem, path::PathBuf, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytemuck::{Pod, Zeroable};
+use chessprint_config::Select;
 use chessprint_dataset::{
     DatasetWriter, GameRows, Player, Seat,
     pgn::{Reason, SkipTally},
 };
 use chessprint_games::{Moment, Side};
-use chessprint_store::settings::Select;
 use chessprint_telemetry::counted;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ const WRITERS: usize = 3;
 
 /// What an ingest did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct IngestSummary {
     /// Skipped ones included.
     pub games_read: u64,
     /// In the dataset.
@@ -79,7 +79,7 @@ pub struct Merge<'a> {
 impl Merge<'_> {
     /// Writes the tables.
     #[tracing::instrument(name = "merge", level = "debug", skip_all)]
-    pub fn run(&self) -> Result<Summary> {
+    pub fn run(&self) -> Result<IngestSummary> {
         let (mut people, mut skipped) = (People::default(), SkipTally::default());
         let (games_read, by_identity) = self.gather(&mut people, &mut skipped)?;
         let stopped = self
@@ -118,7 +118,7 @@ impl Merge<'_> {
         });
         let players_selected = kept.len() as u64;
         funnel.remove(Removal::TooFewKept, funnel.left().saturating_sub(players_selected));
-        Ok(Summary {
+        Ok(IngestSummary {
             games_read,
             games_kept,
             players_seen: funnel.seen,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use chessprint_proto::{
-    Answer, Answers, assemble, chunks, traced,
-    v1::{self, Cargo, Label},
+    PayloadKind, RpcResult, RpcStream, assemble, chunks, traced,
+    v1::{self, Label},
 };
 use tokio::sync::watch;
 use tokio_stream::StreamExt;
@@ -37,7 +37,7 @@ impl Mailbox {
     }
 
     /// Waits for a parcel, and takes it.
-    pub async fn collect(&self, step: u64, cargo: Cargo, sender: usize) -> Vec<u8> {
+    pub async fn collect(&self, step: u64, cargo: PayloadKind, sender: usize) -> Vec<u8> {
         let (key, mut parcel) = ((step, cargo.into(), sender as u32), None);
         drop(self.0.subscribe().wait_for(|contents| contents.parcels.contains_key(&key)).await);
         self.0.send_if_modified(|contents| {
@@ -60,9 +60,9 @@ impl Contents {
 
 #[tonic::async_trait]
 impl v1::worker_server::Worker for Mailbox {
-    type FetchStateStream = Answers<v1::Chunk>;
+    type FetchStateStream = RpcStream<v1::Chunk>;
 
-    async fn deliver(&self, request: Request<Streaming<v1::Chunk>>) -> Answer<v1::Nothing> {
+    async fn deliver(&self, request: Request<Streaming<v1::Chunk>>) -> RpcResult<v1::Nothing> {
         let _span = traced(&request, tracing::trace_span!("receive"));
         let (label, bytes) =
             assemble(request.into_inner(), |label| self.0.borrow().admit(label.generation)).await?;
@@ -76,7 +76,7 @@ impl v1::worker_server::Worker for Mailbox {
         outcome.map(|()| Response::new(v1::Nothing {}))
     }
 
-    async fn fetch_state(&self, request: Request<v1::Generation>) -> Answer<Self::FetchStateStream> {
+    async fn fetch_state(&self, request: Request<v1::Generation>) -> RpcResult<Self::FetchStateStream> {
         let (generation, mut watcher) = (request.get_ref().number, self.0.subscribe());
         let contents =
             watcher.wait_for(|contents| contents.state.is_some() || contents.generation != generation).await;

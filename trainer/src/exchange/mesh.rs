@@ -11,14 +11,14 @@ use bytes::Bytes;
 use candle_core::Tensor;
 use chessprint_nn::{Backend, Gradients, simd};
 use chessprint_proto::{
-    Connection, Wire, assemble, chunks,
-    v1::{self, Cargo, Label, worker_client::WorkerClient},
+    Connection, PayloadKind, Transport, assemble, chunks,
+    v1::{self, Label, worker_client::WorkerClient},
 };
 use futures_util::future::try_join_all;
 
 use super::{Exchange, Mailbox};
 use crate::{
-    task::Share,
+    task::StepShare,
     term::{Term, stuck},
     tree,
 };
@@ -37,10 +37,10 @@ pub fn piece(total: usize, index: usize, count: usize) -> Range<usize> {
 }
 
 impl<'a> Mesh<'a> {
-    pub fn new(term: &'a Term, mailbox: &'a Mailbox, wire: &Wire) -> Result<Self> {
+    pub fn new(term: &'a Term, mailbox: &'a Mailbox, transport: &Transport) -> Result<Self> {
         let _runtime = term.network.enter();
         let peers =
-            term.view().team.iter().map(|member| wire.connect(&member.address).map(WorkerClient::new));
+            term.view().team.iter().map(|member| transport.connect(&member.address).map(WorkerClient::new));
         Ok(Self { term, mailbox, peers: peers.collect::<Result<_>>()? })
     }
 
@@ -58,7 +58,7 @@ impl<'a> Mesh<'a> {
         if self.term.view().uses_nccl {
             return Ok(Box::new(super::nccl::NcclExchange::join(&self, backend)?));
         }
-        Ok(if self.peers.len() == 1 { Box::new(super::Alone) } else { Box::new(self) })
+        Ok(if self.peers.len() == 1 { Box::new(super::SingleWorker) } else { Box::new(self) })
     }
 
     /// The generation's first state, from the worker of this rank.
@@ -75,7 +75,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// Sends each rank its parcel, and returns each rank's parcel for this one.
-    pub(super) fn swap(&self, step: u64, cargo: Cargo, parcels: Vec<Bytes>) -> Result<Vec<Bytes>> {
+    pub(super) fn swap(&self, step: u64, cargo: PayloadKind, parcels: Vec<Bytes>) -> Result<Vec<Bytes>> {
         let (generation, sender) = (self.term.view().generation, self.term.rank as u32);
         let with = async |(rank, parcel): (usize, Bytes)| {
             if rank == self.term.rank {
@@ -93,7 +93,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// Everyone's values back to back, which must be `count` in all.
-    fn share_all(&self, step: u64, cargo: Cargo, own: &[f32], count: usize) -> Result<Vec<f32>> {
+    fn share_all(&self, step: u64, cargo: PayloadKind, own: &[f32], count: usize) -> Result<Vec<f32>> {
         let parcels = self.swap(
             step,
             cargo,
@@ -113,14 +113,14 @@ impl<'a> Mesh<'a> {
 }
 
 impl Exchange for Mesh<'_> {
-    fn gather(&mut self, own: Tensor, share: &Share, backend: Backend) -> Result<Tensor> {
+    fn gather(&mut self, own: Tensor, share: &StepShare, backend: Backend) -> Result<Tensor> {
         let width = own.dim(1)?;
-        let cargo = if share.is_validation { Cargo::Validation } else { Cargo::Embeddings };
+        let cargo = if share.is_validation { PayloadKind::Validation } else { PayloadKind::Embeddings };
         let all = self.share_all(share.step, cargo, &backend.read(&own)?, share.all_games * width)?;
         backend.tensor(all, &[share.all_games, width])
     }
 
-    fn sum(&mut self, own: Vec<Gradients>, share: &Share) -> Result<Gradients> {
+    fn sum(&mut self, own: Vec<Gradients>, share: &StepShare) -> Result<Gradients> {
         let workers = self.peers.len();
         let mut parcels = vec![Vec::new(); workers];
         let mut count = 0;
@@ -137,7 +137,7 @@ impl Exchange for Mesh<'_> {
 
         let (slice, mut known) = (piece(count, self.term.rank, workers).len(), HashMap::new());
         let parcels =
-            self.swap(share.step, Cargo::Gradients, parcels.into_iter().map(Bytes::from).collect())?;
+            self.swap(share.step, PayloadKind::Gradients, parcels.into_iter().map(Bytes::from).collect())?;
         for (rank, parcel) in parcels.into_iter().enumerate() {
             let subtrees = tree::subtrees(&self.shards_of(rank), 0..share.all_shards);
             ensure!(
@@ -151,7 +151,8 @@ impl Exchange for Mesh<'_> {
                 .chain(std::iter::repeat(Vec::new()));
             known.extend(subtrees.into_iter().zip(sums));
         }
-        let all = self.share_all(share.step, Cargo::Sums, &finish(0..share.all_shards, &mut known), count)?;
+        let all =
+            self.share_all(share.step, PayloadKind::Sums, &finish(0..share.all_shards, &mut known), count)?;
         gradients.set(&all)?;
         Ok(gradients)
     }

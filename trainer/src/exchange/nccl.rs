@@ -8,10 +8,10 @@ use chessprint_nn::{
     Backend, Gradients,
     gpu::{AllReduce, nccl::NcclTeam},
 };
-use chessprint_proto::v1::Cargo;
+use chessprint_proto::PayloadKind;
 
 use super::{Exchange, Mesh};
-use crate::task::Share;
+use crate::task::StepShare;
 
 pub struct NcclExchange {
     team: Arc<NcclTeam>,
@@ -25,14 +25,14 @@ impl NcclExchange {
         let ranks = mesh.term.view().team.len();
         tracing::info!("joining an NCCL team as rank {rank} of {ranks}");
         let own_id = if rank == 0 { NcclTeam::new_id()? } else { Vec::new() };
-        let ids = mesh.swap(0, Cargo::NcclId, vec![own_id.into(); ranks])?;
+        let ids = mesh.swap(0, PayloadKind::NcclId, vec![own_id.into(); ranks])?;
         Ok(Self { team: Arc::new(NcclTeam::join(gpu, &ids[0], rank, ranks)?) })
     }
 }
 
 impl Exchange for NcclExchange {
     /// As a sum with zeros, since workers' shares differ in size.
-    fn gather(&mut self, own: Tensor, share: &Share, backend: Backend) -> Result<Tensor> {
+    fn gather(&mut self, own: Tensor, share: &StepShare, backend: Backend) -> Result<Tensor> {
         let all = backend.zeros(&[share.all_games, own.dim(1)?])?;
         backend.assign(&all.narrow(0, share.games.start, share.games.len())?, &own)?;
         self.team.start(&all)?;
@@ -40,7 +40,7 @@ impl Exchange for NcclExchange {
         Ok(all)
     }
 
-    fn sum(&mut self, mut own: Vec<Gradients>, _: &Share) -> Result<Gradients> {
+    fn sum(&mut self, mut own: Vec<Gradients>, _: &StepShare) -> Result<Gradients> {
         let mut gradients = own.pop().context("a step has no shards")?;
         gradients.all_reduce(self.team.clone())?;
         Ok(gradients)

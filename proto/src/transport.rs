@@ -3,7 +3,7 @@
 use std::{convert::Infallible, net::SocketAddr, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result};
-use chessprint_store::{Usage, misuse, settings};
+use chessprint_config::{self as config, Usage, misuse};
 use tokio::net::TcpListener;
 use tokio_stream::Stream;
 use tonic::{
@@ -19,7 +19,7 @@ use tonic::{
 };
 
 use crate::{
-    Pages,
+    HttpRoutes,
     token::{Check, Present, Token},
 };
 
@@ -31,13 +31,13 @@ const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors
 /// A channel that presents the token.
 pub type Connection = InterceptedService<Channel, Present>;
 /// What a method returns.
-pub type Answer<T> = Result<Response<T>, Status>;
+pub type RpcResult<T> = Result<Response<T>, Status>;
 /// What a streaming method returns in it.
-pub type Answers<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+pub type RpcStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// What the services of one run have in common.
 #[derive(Clone)]
-pub struct Wire {
+pub struct Transport {
     token: Option<Token>,
     tls: Option<(ClientTlsConfig, ServerTlsConfig)>,
     /// A peer that is silent for this long is dead.
@@ -46,9 +46,9 @@ pub struct Wire {
     pub patience: Duration,
 }
 
-impl Wire {
+impl Transport {
     /// Without a token, anyone is let in.
-    pub fn new(settings: &settings::Services, token: Option<Token>) -> Result<Self> {
+    pub fn new(settings: &config::Services, token: Option<Token>) -> Result<Self> {
         let read = |path: &String| {
             std::fs::read(path).map_err(|error| Usage(format!("cannot read {path}: {error}")))
         };
@@ -70,12 +70,12 @@ impl Wire {
         };
         let [timeout, patience] =
             [settings.timeout_seconds, settings.patience_seconds].map(Duration::from_secs_f64);
-        let wire = Self { token, tls, timeout, patience };
-        let checked = wire.server().and_then(|_| wire.endpoint("localhost:1"));
+        let transport = Self { token, tls, timeout, patience };
+        let checked = transport.server().and_then(|_| transport.endpoint("localhost:1"));
         checked.map_err(|error| {
             Usage(format!("the services.tls_* settings are wrong: {}", error.root_cause()))
         })?;
-        Ok(wire)
+        Ok(transport)
     }
 
     /// For handing to another process.
@@ -127,7 +127,7 @@ impl Wire {
     pub async fn serve<S>(
         self,
         service: S,
-        pages: Pages,
+        pages: HttpRoutes,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()>
@@ -156,7 +156,7 @@ impl Wire {
     /// The same without gRPC.
     pub async fn serve_pages(
         self,
-        pages: Pages,
+        pages: HttpRoutes,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {

@@ -6,17 +6,17 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use chessprint_store::misuse;
+use chessprint_config::misuse;
 use tonic::{Code, Status};
 
-use crate::{Connection, MAX_MESSAGE, Wire, describe, v1::coordinator_client::CoordinatorClient};
+use crate::{Connection, MAX_MESSAGE, Transport, describe, v1::coordinator_client::CoordinatorClient};
 
 const FIRST_WAIT: Duration = Duration::from_millis(25);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 /// Where the coordinator is.
 #[derive(Clone)]
-pub enum Meeting {
+pub enum CoordinatorAddress {
     /// `host:port`.
     At(String),
     /// A file that holds the address, and is read at each attempt.
@@ -24,27 +24,27 @@ pub enum Meeting {
 }
 
 /// Attempts to reach the coordinator, with waits that double, for as long as patience lasts.
-pub struct Dialler {
-    wire: Wire,
-    meeting: Meeting,
+pub struct CoordinatorConnector {
+    transport: Transport,
+    meeting: CoordinatorAddress,
     /// When it was lost, and the next wait.
     absence: Option<(Instant, Duration)>,
 }
 
-impl Dialler {
+impl CoordinatorConnector {
     /// It has not tried yet.
-    pub fn new(wire: Wire, meeting: Meeting) -> Self {
-        Self { wire, meeting, absence: None }
+    pub fn new(transport: Transport, meeting: CoordinatorAddress) -> Self {
+        Self { transport, meeting, absence: None }
     }
 
     /// A client for the next attempt.
     pub async fn dial(&mut self) -> Result<CoordinatorClient<Connection>> {
         loop {
             let connection = match &self.meeting {
-                Meeting::At(address) => Ok(self.wire.connect(address)?),
-                Meeting::Rendezvous(path) => std::fs::read_to_string(path)
+                CoordinatorAddress::At(address) => Ok(self.transport.connect(address)?),
+                CoordinatorAddress::Rendezvous(path) => std::fs::read_to_string(path)
                     .map_err(anyhow::Error::from)
-                    .and_then(|address| self.wire.connect(address.trim())),
+                    .and_then(|address| self.transport.connect(address.trim())),
             };
             match connection {
                 Ok(connection) => {
@@ -65,15 +65,15 @@ impl Dialler {
         let (cause, at) = (
             describe(&status),
             match &self.meeting {
-                Meeting::At(address) => format!("at {address}"),
-                Meeting::Rendezvous(path) => format!("named in {}", path.display()),
+                CoordinatorAddress::At(address) => format!("at {address}"),
+                CoordinatorAddress::Rendezvous(path) => format!("named in {}", path.display()),
             },
         );
         if matches!(status.code(), Code::Unauthenticated | Code::FailedPrecondition | Code::InvalidArgument) {
             misuse!("the coordinator {at} refuses: {cause}");
         }
         let (since, wait) = self.absence.unwrap_or((Instant::now(), FIRST_WAIT));
-        if since.elapsed() >= self.wire.patience {
+        if since.elapsed() >= self.transport.patience {
             bail!("no coordinator {at} has answered for services.patience_seconds: {cause}");
         }
         // Once, when the absence has lasted longer than a quick start would.

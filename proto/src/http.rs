@@ -8,14 +8,14 @@ use axum::{
     routing::get,
 };
 
-use crate::Wire;
+use crate::Transport;
 
 /// Paths and what they serve.
-pub type Pages = axum::Router;
+pub type HttpRoutes = axum::Router;
 
-impl Wire {
+impl Transport {
     /// The same pages, for callers with the token.
-    pub fn guarded(&self, pages: Pages) -> Pages {
+    pub fn guarded(&self, pages: HttpRoutes) -> HttpRoutes {
         let token = self.token().cloned();
         pages.route_layer(middleware::from_fn(move |request: Request, next: Next| {
             let given =
@@ -31,10 +31,11 @@ impl Wire {
     }
 
     /// What every process serves.
-    pub(crate) fn common_pages(&self) -> Pages {
+    pub(crate) fn common_pages(&self) -> HttpRoutes {
         let metrics = async || {
             ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], chessprint_telemetry::metrics::render())
         };
-        self.guarded(Pages::new().route("/metrics", get(metrics))).route("/healthz", get(async || "ok\n"))
+        self.guarded(HttpRoutes::new().route("/metrics", get(metrics)))
+            .route("/healthz", get(async || "ok\n"))
     }
 }
