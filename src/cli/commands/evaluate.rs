@@ -1,0 +1,81 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use chessprint_store::{Partition, Run};
+use chessprint_telemetry::counted;
+use serde_json::json;
+
+use crate::{
+    EvaluateRequest, Options,
+    cli::{
+        flags::{Common, DeviceFlags, PriorFlags},
+        output::Output,
+        report,
+    },
+    jobs::evaluate::EvaluationJob,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A folder that `train` wrote
+    run: PathBuf,
+    /// Another dataset to measure on, or the run's own if it has moved
+    #[arg(long, value_name = "DATA")]
+    data: Option<PathBuf>,
+    /// Measure a checkpoint in place of the finished model: its step, `latest`, or its file in the run
+    #[arg(long, value_name = "STEP")]
+    checkpoint: Option<PathBuf>,
+    /// Only embed share I of N of the games, counting from 0; the same command without --part then finishes
+    #[arg(long, value_name = "I/N")]
+    part: Option<Partition>,
+    #[command(flatten)]
+    prior: PriorFlags,
+    #[command(flatten)]
+    device: DeviceFlags,
+}
+
+impl Arguments {
+    pub fn execute(self, common: &Common) -> Result<()> {
+        let options = common.options(&[&self.prior, &self.device])?;
+        let checkpoint = match &self.checkpoint {
+            Some(choice) => Some(checkpoint_step(&Run::open(&self.run)?, choice)?),
+            None => None,
+        };
+        let request = EvaluateRequest { run: self.run, data: self.data, checkpoint };
+        let Some(part) = self.part else { return evaluate(&request, &options, common.output()) };
+
+        let blocks = EvaluationJob::open(&request, &options)?.embed_part(part)?;
+        common.output().result(&json!({"blocks_embedded": blocks}), || {
+            [format!("This part is done: it embedded {} of players", counted(blocks, "block"))]
+        })
+    }
+}
+
+/// Evaluates, and prints the figures.
+pub fn evaluate(request: &EvaluateRequest, options: &Options, output: Output) -> Result<()> {
+    let job = EvaluationJob::open(request, options)?;
+    report::print(&job.run()?, output)?;
+    output.say(&format!("The report is {}", job.report_file("html")))
+}
+
+/// The step that `--checkpoint` names.
+fn checkpoint_step(run: &Run, choice: &Path) -> Result<u64> {
+    let checkpoints = run.checkpoints();
+    let steps = checkpoints.steps()?;
+    let text = choice.to_string_lossy();
+    if text == "latest" && !steps.is_empty() {
+        return checkpoints.newest_whole();
+    }
+    if let Ok(step) = text.parse() {
+        return Ok(step);
+    }
+    // Only this run's own files count: another's may have been trained on the players whom this one holds out.
+    let chosen_file = choice.canonicalize().ok();
+    for &step in &steps {
+        let file = checkpoints.at(step).path().and_then(|path| path.canonicalize().ok());
+        if file.is_some() && file == chosen_file {
+            return Ok(step);
+        }
+    }
+    bail!("{} has no checkpoint {text}: it has those of the steps {steps:?}", run.folder())
+}

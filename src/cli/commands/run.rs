@@ -1,0 +1,125 @@
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use chessprint_analysis::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_config::{Layers, Settings};
+use chessprint_dataset::{Dataset, Source};
+use chessprint_nn::{Backend, device};
+use chessprint_store::{
+    Run,
+    folder::{self, Kind},
+};
+use serde_json::json;
+
+use super::{evaluate, ingest, train};
+use crate::{
+    EvaluateRequest, Options, Task, TrainRequest,
+    cli::{
+        flags::{Common, DeviceFlags, ReadingFlags, SelectionFlags, TrainingFlags, WorkerFlags},
+        output::Output,
+        platform::quoted,
+    },
+    jobs::{ingest::run_all_stages, simulate::SIMULATED, train::Recipe},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files, folders, URLs, lichess:2013-01 or lichess:@NAME; none for simulated players
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<OsString>,
+    /// Where the dataset, the run and the gallery go [default: chessprint-run, or chessprint-demo]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    reading: ReadingFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    training: TrainingFlags,
+    #[command(flatten)]
+    workers: WorkerFlags,
+    #[command(flatten)]
+    device: DeviceFlags,
+}
+
+impl Arguments {
+    pub fn execute(self, common: &Common) -> Result<()> {
+        let output = common.output();
+        let mut options =
+            common.options(&[&self.reading, &self.selection, &self.training, &self.workers, &self.device])?;
+        let mut source_names = self.sources;
+        if source_names.is_empty() {
+            source_names.extend(options.settings()?.sources.default.into_iter().map(OsString::from));
+        }
+        let is_simulated = source_names.is_empty();
+        if is_simulated {
+            let mut demo = Layers::default();
+            demo.set("preset", "demo", "a run without sources");
+            options = options.over(demo);
+        }
+        let options = options.set("task", Task::Style.name());
+        let out = self
+            .out
+            .unwrap_or_else(|| if is_simulated { "chessprint-demo" } else { "chessprint-run" }.into());
+        let [data, run, gallery] = [Kind::Data, Kind::Run, Kind::Gallery].map(|kind| out.join(kind.name()));
+
+        // What can be refused is refused before anything is written.
+        let recipe = Recipe::new(&TrainRequest::new(Task::Style, &data, &run), &options)?;
+        let settings = &recipe.settings;
+        device::assign(settings.runtime.device, settings.runtime.workers)?;
+        let mut sources = Source::resolve(&source_names, &settings.sources)?;
+        let _claim = folder::claim(&out, Kind::Project)?;
+        if is_simulated {
+            sources = Source::resolve(&crate::simulate(out.join("simulated"))?, &settings.sources)?;
+            output.say(&format!(
+                "No source was given, so these {} players are simulated.",
+                SIMULATED.players
+            ))?;
+        }
+
+        let summary = run_all_stages(&sources, settings, &data, Some(&Run::at(&run)?))?;
+        ingest::print(&summary, &settings.select, output)?;
+        train::print(&train::train(&recipe)?, output)?;
+        evaluate::evaluate(&EvaluateRequest::new(&run), &options, output)?;
+        enrol(&data, &run, &gallery, settings, &options)?;
+        print_next_step(is_simulated, &gallery, output)
+    }
+}
+
+/// Enrols the dataset's players. Those whom `enroll --add` has put in the gallery stay, unless the model has changed.
+fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &Options) -> Result<()> {
+    let dataset = Dataset::open(data)?;
+    let file = StyleModelFile::of(&Run::at(run)?, options.context(&settings.runtime)?)?;
+    let _claim = folder::claim(folder, Kind::Gallery)?;
+    let found = Gallery::open(folder, options.context_on(Backend::Cpu)).ok();
+    let existing = match &found {
+        Some(gallery) if gallery.takes(&file, 0) => ExistingGallery::Kept(gallery),
+        Some(gallery) if gallery.players() > dataset.counts().len() => {
+            let folder = folder.display();
+            tracing::warn!(
+                "the model has changed, so players who were added to {folder} must be added again"
+            );
+            ExistingGallery::Dropped
+        }
+        _ => ExistingGallery::Dropped,
+    };
+    let latest = settings.evaluate.reference_games as u32;
+    Enrolment { file: &file, dataset: &dataset, folder, skip_moves: 0, min_games: 1, latest }
+        .finish(existing)?;
+    Ok(())
+}
+
+fn print_next_step(is_simulated: bool, gallery: &Path, output: Output) -> Result<()> {
+    let (advice, next) = if is_simulated {
+        let advice = "Those players were simulated. For real ones, from Lichess's first and smallest month:";
+        (advice, "chessprint run lichess:2013-01".into())
+    } else {
+        let advice = "To ask who played some other games:";
+        (advice, format!("chessprint identify GAMES.pgn --gallery {}", quoted(gallery)))
+    };
+    let row = json!({"simulated": is_simulated, "gallery": gallery.to_string_lossy(), "next": next});
+    output.result(&row, || [String::new(), advice.into(), format!("  {next}")])
+}

@@ -1,0 +1,266 @@
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use chessprint_analysis::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_config::{Layers, Settings, misuse};
+use chessprint_dataset::{Dataset, Source};
+use chessprint_models::Opening;
+use chessprint_store::{
+    Location, Partition, Run,
+    folder::{self, Kind},
+};
+use serde::Serialize;
+
+use super::{ingest, owned_sources};
+use crate::{Options, Result};
+
+/// With a number, the name of a temporary dataset in the gallery's folder.
+const TEMPORARY_DATASET: &str = "games-";
+
+/// What [`enroll`] is asked.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EnrollRequest {
+    /// The games, as for [`ingest`](crate::ingest)...
+    pub sources: Vec<OsString>,
+    /// ...or in their place a dataset.
+    pub data: Option<PathBuf>,
+    /// A finished style run. With `add`, it may be left to the gallery.
+    pub model: Option<PathBuf>,
+    /// The gallery's folder. Without `add`, a gallery that is already there is replaced.
+    pub out: PathBuf,
+    /// Keep the gallery's model and players, and add those whom it lacks.
+    pub add: bool,
+    /// With `add`: anyone who is already enrolled gets a vector of the new games alone.
+    pub replace: bool,
+    /// Enrol only these players of the sources; none for everyone.
+    pub players: Vec<String>,
+    /// Enrol only players with at least this many games.
+    pub min_games: u32,
+    /// Use only each player's latest so many games.
+    pub latest: Option<u32>,
+    /// Ignore each player's first so many moves, here and in [`identify`](crate::identify). With `add`, it may be left
+    /// to the gallery.
+    pub skip_moves: Option<u32>,
+}
+
+impl EnrollRequest {
+    /// For a new gallery of everyone in some sources.
+    pub fn from_sources(
+        sources: &[impl AsRef<OsStr>],
+        model: impl Into<PathBuf>,
+        out: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            sources: owned_sources(sources),
+            model: Some(model.into()),
+            out: out.into(),
+            ..Self::default()
+        }
+    }
+
+    /// For a new gallery of everyone in a dataset.
+    pub fn from_dataset(
+        data: impl Into<PathBuf>,
+        model: impl Into<PathBuf>,
+        out: impl Into<PathBuf>,
+    ) -> Self {
+        Self { data: Some(data.into()), model: Some(model.into()), out: out.into(), ..Self::default() }
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        if self.sources.is_empty() == self.data.is_none() {
+            misuse!("give either sources or a dataset to enrol");
+        }
+        if self.data.is_some() && !self.players.is_empty() {
+            misuse!("players can be chosen from sources, and not from a dataset");
+        }
+        if self.replace && !self.add {
+            misuse!("replace needs add");
+        }
+        if self.latest == Some(0) {
+            misuse!("latest must be at least 1");
+        }
+        Ok(())
+    }
+}
+
+/// What [`enroll`] did.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Enrolled {
+    /// In the sources or the dataset.
+    pub players_seen: usize,
+    /// How many games were skipped for each [reason](crate::Skipped::reason).
+    pub skipped: BTreeMap<String, u64>,
+    /// Those who got a new vector.
+    pub players_enrolled: usize,
+    /// Those who were in the gallery already.
+    pub players_known: usize,
+    /// Everyone who is in it now.
+    pub players_in_gallery: usize,
+    /// Where the gallery is.
+    #[serde(skip)]
+    pub gallery: PathBuf,
+}
+
+/// What one part of a shared enrolment did.
+#[derive(Serialize)]
+pub struct EnrolledPart {
+    players_seen: usize,
+    skipped: BTreeMap<String, u64>,
+    /// Of vectors.
+    pub files: usize,
+    #[serde(skip)]
+    pub gallery: PathBuf,
+}
+
+/// Builds a gallery: a vector for each named player. Vectors that an earlier call saved are not made again.
+pub fn enroll(request: &EnrollRequest, options: &Options) -> Result<Enrolled> {
+    options.run(|| {
+        let job = EnrollJob::open(request, options)?;
+        let existing = match &job.existing {
+            Some(gallery) if request.replace => ExistingGallery::Updated(gallery),
+            Some(gallery) => ExistingGallery::Kept(gallery),
+            None => ExistingGallery::Dropped,
+        };
+        job.with_enrolment(None, |enrolment, skipped| {
+            let enrolled = enrolment.finish(existing)?;
+            Ok(Enrolled {
+                players_seen: enrolment.dataset.counts().len(),
+                skipped,
+                players_enrolled: enrolled.players,
+                players_known: enrolled.known,
+                players_in_gallery: enrolled.in_gallery,
+                gallery: enrolment.folder.into(),
+            })
+        })
+    })
+}
+
+/// Saves the vectors of one part of the players, for a later [`enroll`] to finish.
+pub fn enroll_part(
+    request: &EnrollRequest,
+    part: Partition,
+    options: &Options,
+) -> anyhow::Result<EnrolledPart> {
+    EnrollJob::open(request, options)?.with_enrolment(Some(part), |enrolment, skipped| {
+        Ok(EnrolledPart {
+            players_seen: enrolment.dataset.counts().len(),
+            skipped,
+            files: enrolment.prepare(part)?.len(),
+            gallery: enrolment.folder.into(),
+        })
+    })
+}
+
+struct EnrollJob<'a> {
+    request: &'a EnrollRequest,
+    settings: Settings,
+    /// The model that the request names.
+    given: Option<StyleModelFile>,
+    /// The gallery that is added to.
+    existing: Option<Gallery>,
+}
+
+impl<'a> EnrollJob<'a> {
+    fn open(request: &'a EnrollRequest, options: &Options) -> anyhow::Result<Self> {
+        request.check()?;
+        let mut everyone = Layers::default();
+        everyone.set("select.rule", "all", "enroll");
+        everyone.set("select.bots", "true", "enroll");
+        everyone.set("select.self_play", "true", "enroll");
+        everyone.set_list("select.players", &request.players, "--player");
+        let settings = options.over(everyone).settings()?;
+        let changes_names = !settings.select.exclude.is_empty() || !settings.select.pseudonymise.is_empty();
+        if request.data.is_some() && changes_names {
+            misuse!("select.exclude and select.pseudonymise do not change a dataset: give them to `ingest`");
+        }
+
+        let context = options.context(&settings.runtime)?;
+        let given = match &request.model {
+            Some(run) => Some(StyleModelFile::of(&Run::open(run)?, context)?),
+            None => None,
+        };
+        let existing = if request.add { Some(Gallery::open(&request.out, context)?) } else { None };
+        Ok(Self { request, settings, given, existing })
+    }
+
+    /// The model, and the moves that are skipped. A gallery that is added to must have been made with the same.
+    fn model(&self) -> anyhow::Result<(&StyleModelFile, u32)> {
+        let existing = self.existing.as_ref();
+        let Some(file) = self.given.as_ref().or(existing.map(|gallery| &gallery.file)) else {
+            misuse!("a new gallery needs --model")
+        };
+        let skip_moves = self.request.skip_moves.or(existing.map(Gallery::skip_moves)).unwrap_or(0);
+        if existing.is_some_and(|gallery| !gallery.takes(file, skip_moves)) {
+            misuse!(
+                "{} was made with another --model or --skip-moves: leave those out",
+                self.request.out.display()
+            );
+        }
+        if skip_moves != 0 && skip_moves != u32::from(Opening::MOVES) {
+            tracing::warn!(
+                "probabilities are fitted for skipping 0 or {} moves, and are rough otherwise",
+                Opening::MOVES
+            );
+        }
+        Ok((file, skip_moves))
+    }
+
+    /// Claims the gallery's folder, reads the players, and calls `work` with the games that were skipped.
+    fn with_enrolment<T>(
+        &self,
+        part: Option<Partition>,
+        work: impl FnOnce(&Enrolment<'_>, BTreeMap<String, u64>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let request = self.request;
+        let (file, skip_moves) = self.model()?;
+        let folder =
+            self.existing.as_ref().and_then(|gallery| gallery.folder().path()).unwrap_or(&request.out);
+        let mut claim = folder::claim(folder, Kind::Gallery)?;
+        if part.is_some() {
+            claim.share();
+        }
+
+        // Sources become a temporary dataset, which drops duplicates and bounds the memory.
+        let temporary = folder.join(format!("{TEMPORARY_DATASET}{}", part.unwrap_or(Partition::ALL).index()));
+        let mut skipped = BTreeMap::new();
+        if request.data.is_none() {
+            let sources = Source::resolve(&request.sources, &self.settings.sources)?;
+            let summary = ingest::run_all_stages(&sources, &self.settings, &temporary, None)?;
+            skipped = ingest::by_reason_name(&summary.skipped);
+        }
+        let dataset = Dataset::open(request.data.as_deref().unwrap_or(&temporary))?;
+        let latest = request.latest.unwrap_or(u32::MAX);
+        let enrolment =
+            Enrolment { file, dataset: &dataset, folder, skip_moves, min_games: request.min_games, latest };
+        let outcome = work(&enrolment, skipped);
+
+        drop(dataset);
+        for path in temporary_datasets(folder)? {
+            // The call that finishes the gallery also removes what stopped parts have left.
+            if path == temporary || part.is_none() {
+                fs::remove_dir_all(path)?;
+            }
+        }
+        outcome
+    }
+}
+
+fn temporary_datasets(gallery: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for name in Location::on_disk(gallery).list()? {
+        let is_numbered =
+            name.strip_prefix(TEMPORARY_DATASET).is_some_and(|rest| rest.parse::<usize>().is_ok());
+        let path = gallery.join(name);
+        if is_numbered && path.join(Kind::Data.marker()).exists() {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
+}

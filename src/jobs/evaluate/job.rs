@@ -1,0 +1,211 @@
+use anyhow::{Result, anyhow, ensure};
+use chessprint_analysis::{
+    StyleModelFile,
+    evaluation::{Evaluation, Evaluator},
+    exposure::{games_trained_on, groups, own_dataset},
+    findings::Findings,
+    moves, outcome, report,
+};
+use chessprint_config::{ModelInfo, Settings, Task, misuse};
+use chessprint_dataset::Dataset;
+use chessprint_models::{
+    ModelContext, PostTrainingFit,
+    moves::MoveModel,
+    outcome::{OutcomeModel, Vocabulary},
+};
+use chessprint_store::{Asset, Location, MetricsLog, Partition, Run, RunInfo, SavedModel, file};
+use rayon::prelude::*;
+
+use crate::{EvaluateRequest, Options};
+
+/// The folder in a run that holds an unfinished evaluation's vectors.
+const WORK_FOLDER: &str = "evaluation";
+
+/// Every figure of an evaluation.
+pub enum Report {
+    Style(Evaluation),
+    Moves(Findings),
+    Outcome(Findings),
+}
+
+/// A model, and the dataset that it is measured on.
+pub struct EvaluationJob {
+    run: Run,
+    info: RunInfo,
+    dataset: Dataset,
+    /// With the run's own `[train]`, which says what it held out.
+    settings: Settings,
+    /// The step that is measured in place of the finished model.
+    checkpoint: Option<u64>,
+    model_file: Location,
+    context: ModelContext,
+}
+
+impl EvaluationJob {
+    pub fn open(request: &EvaluateRequest, options: &Options) -> Result<Self> {
+        let run = Run::open(&request.run)?;
+        let settings = Settings { train: run.settings()?.train, ..options.settings_for(&run)? };
+        let info = run.info()?;
+        let dataset = Dataset::open(request.data.as_ref().unwrap_or(&info.data))?;
+        ensure!(
+            dataset.fingerprint() == info.fingerprint || request.data.is_some(),
+            "{} is no longer the run's dataset: name one with --data",
+            dataset.folder()
+        );
+        let model_file = match request.checkpoint {
+            Some(step) => {
+                let steps = run.checkpoints().steps()?;
+                let folder = run.folder();
+                ensure!(
+                    steps.contains(&step),
+                    "{folder} has no checkpoint {step}: it has those of the steps {steps:?}"
+                );
+                run.checkpoints().at(step)
+            }
+            None => run.finished_model()?,
+        };
+        let context = options.context(&settings.runtime)?;
+        Ok(Self { run, info, dataset, settings, checkpoint: request.checkpoint, model_file, context })
+    }
+
+    /// Where the report goes, as `json` or as `html`. Its name says if it is of a checkpoint or of another dataset.
+    pub fn report_file(&self, extension: &str) -> Location {
+        let mut name = Run::REPORT.to_owned();
+        if let Some(step) = self.checkpoint {
+            name += &format!("-step-{step}");
+        }
+        if !self.is_own_dataset() {
+            name += "-on-";
+            name.extend(self.dataset.fingerprint().chars().filter(char::is_ascii_hexdigit));
+        }
+        self.run.folder().join(&format!("{name}.{extension}"))
+    }
+
+    /// Measures the model, and writes the report.
+    pub fn run(&self) -> Result<Report> {
+        match self.info.task {
+            Task::Style => {
+                let file = self.style_model()?;
+                let evaluator = self.style_evaluator(&file)?;
+                let groups = groups(&self.info, &self.dataset)?;
+                let evaluation = evaluator.run(&|player| groups[player], self.settings.identify.prior)?;
+                let report = self.write(Report::Style(evaluation))?;
+                evaluator.clear()?;
+                Ok(report)
+            }
+            Task::Moves => self.write(Report::Moves(self.measure_moves()?)),
+            Task::Outcome => self.write(Report::Outcome(self.measure_outcomes()?)),
+        }
+    }
+
+    /// Saves one part of a style model's vectors for a later [`run`](Self::run), and returns how many blocks of
+    /// players it embedded.
+    pub fn embed_part(&self, part: Partition) -> Result<usize> {
+        match self.info.task {
+            Task::Style => self.style_evaluator(&self.style_model()?)?.prepare(part),
+            Task::Moves | Task::Outcome => misuse!("--part is only for a style model"),
+        }
+    }
+
+    fn write(&self, report: Report) -> Result<Report> {
+        let steps = MetricsLog::read(&self.run.metrics())?;
+        let (json, html) = match &report {
+            Report::Style(evaluation) => {
+                (file::to_json(evaluation)?, report::identification(evaluation, &steps))
+            }
+            Report::Moves(findings) | Report::Outcome(findings) => {
+                (file::to_json(findings)?, report::findings(findings, &steps))
+            }
+        };
+        self.report_file("json").write(json.as_bytes())?;
+        self.report_file("html").write(html.as_bytes())?;
+        Ok(report)
+    }
+
+    fn is_own_dataset(&self) -> bool {
+        self.dataset.fingerprint() == self.info.fingerprint
+    }
+
+    /// Calls `work` with the dataset that the run was trained on.
+    fn with_own_dataset<T>(&self, work: impl FnOnce(&Dataset) -> Result<T>) -> Result<T> {
+        if self.is_own_dataset() {
+            work(&self.dataset)
+        } else {
+            work(&own_dataset(&self.info, Dataset::open)?)
+        }
+    }
+
+    /// Where an asset is, if the run was given it.
+    fn asset(&self, asset: Asset) -> Option<Location> {
+        self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset))
+    }
+
+    fn style_evaluator<'a>(&'a self, file: &'a StyleModelFile) -> Result<Evaluator<'a>> {
+        Evaluator::new(file, &self.dataset, &self.settings.evaluate, &self.run.folder().join(WORK_FOLDER))
+    }
+
+    fn style_model(&self) -> Result<StyleModelFile> {
+        let file = StyleModelFile::read(&self.model_file, self.context)?;
+        if self.checkpoint.is_none() {
+            return Ok(file);
+        }
+        self.with_own_dataset(|dataset| self.fit_checkpoint(&file, dataset))
+    }
+
+    /// Fits to a checkpoint the whitening and calibration that training fits at its end, on the same games.
+    fn fit_checkpoint(&self, checkpoint: &StyleModelFile, dataset: &Dataset) -> Result<StyleModelFile> {
+        let settings = self.run.settings()?;
+        let model = &checkpoint.model;
+        ensure!(
+            *model.config() == settings.model.style_config(),
+            "that checkpoint does not fit {}",
+            self.run.folder()
+        );
+
+        let mut fit = PostTrainingFit::new(model, &settings.whitening, &settings.calibration);
+        for plan in chessprint_coordinator::fitting_plans(dataset.counts(), &self.info.held_out, &settings) {
+            let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::windows(dataset, shard));
+            let shards =
+                shards.collect::<Result<Vec<_>, _>>().map_err(|status| anyhow!("{}", status.message()))?;
+            fit.add(&shards, plan.is_for_calibration)?;
+        }
+        let fitted = SavedModel {
+            info: ModelInfo::new(Task::Style, &settings.model, model.step),
+            arrays: fit.tensors()?,
+        };
+        StyleModelFile::decode(fitted.encode()?, "the finished checkpoint", self.context)
+    }
+
+    fn measure_moves(&self) -> Result<Findings> {
+        let read =
+            |file: &Location| MoveModel::decode(&file.read()?, &file.to_string(), self.context.backend);
+        let model = read(&self.model_file)?;
+        let base = self.asset(Asset::Base).map(|file| read(&file)).transpose()?;
+        let style =
+            self.asset(Asset::Style).map(|file| StyleModelFile::read(&file, self.context)).transpose()?;
+        let evaluator = moves::Evaluator {
+            model: &model,
+            base: base.as_ref(),
+            style: style.as_ref().map(|file| &file.model),
+            barred: &games_trained_on(&self.info, &self.dataset, &self.settings.train)?,
+            dataset: &self.dataset,
+            train: &self.settings.train,
+            evaluate: &self.settings.evaluate,
+            repertoire: &self.settings.repertoire,
+        };
+        evaluator.run(&groups(&self.info, &self.dataset)?)
+    }
+
+    fn measure_outcomes(&self) -> Result<Findings> {
+        let file = &self.model_file;
+        let mut model = OutcomeModel::decode(&file.read()?, &file.to_string(), self.context.backend)?;
+        // A checkpoint has no vocabulary of its own.
+        if let Some(vocabulary) = self.asset(Asset::Vocabulary) {
+            model.vocabulary = Vocabulary::decode(&vocabulary.read()?)?;
+        }
+        self.with_own_dataset(|own| {
+            let Settings { train, evaluate, .. } = &self.settings;
+            outcome::Evaluator { model: &model, own, dataset: &self.dataset, train, evaluate }.run()
+        })
+    }
+}

@@ -1,0 +1,259 @@
+//! From a request to the settings and files that a run is made from, and on to the coordinator's [`RunSpec`].
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use chessprint_analysis::{StyleModelFile, moves::player_vectors, outcome::Split};
+use chessprint_config::{
+    Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
+};
+use chessprint_coordinator::{AssetMaker, RunSpec, SamplingIndex};
+use chessprint_dataset::Dataset;
+use chessprint_models::moves::{Lc0, MoveModel};
+use chessprint_nn::Backend;
+use chessprint_store::{Asset, Location, Run, SavedModel, file};
+
+use crate::{Options, Task, TrainRequest};
+
+/// The settings that decide what is kept out of training.
+const SPLIT: [&str; 4] = ["train.holdout", "train.split_seed", "train.test_since", "train.reserve"];
+
+/// All that a run is made from.
+pub struct Recipe {
+    pub settings: Settings,
+    pub data: PathBuf,
+    pub out: PathBuf,
+    options: Options,
+    /// A model file whose weights to start from.
+    init: Option<Location>,
+    /// For moves, the bytes of the style model and of the lc0 network.
+    style: Option<Vec<u8>>,
+    base: Option<Vec<u8>>,
+}
+
+impl Recipe {
+    /// Resolves the settings. An earlier run, a style model and a base each decide some of them.
+    pub fn new(request: &TrainRequest, options: &Options) -> Result<Self> {
+        if request.task != Task::Moves && (request.style.is_some() || request.base.is_some()) {
+            misuse!("--style and --base are for `train moves`");
+        }
+        let earlier = request.init.as_deref().map(Run::open).transpose()?;
+        // What the earlier run was given, this one is given too.
+        let inherited =
+            |asset| Some(earlier.as_ref()?.asset(asset)).filter(|file| file.exists().unwrap_or(true));
+        let style = match &request.style {
+            Some(run) => Some(Run::open(run)?.finished_model()?),
+            None => inherited(Asset::Style),
+        };
+        let base = match &request.base {
+            Some(path) => Some(Location::parse(path)?),
+            None => inherited(Asset::Base),
+        };
+
+        let mut implied = Layers::default();
+        if base.is_some() {
+            implied.set("preset", "tune", "--base");
+        }
+        if let Some(earlier) = &earlier {
+            implied.inherit(&earlier.settings()?, "model.")?;
+        }
+        let mut recipe = Self {
+            settings: training_settings(request.task, &options.over(implied))?,
+            data: request.data.clone(),
+            out: request.out.clone(),
+            options: options.clone(),
+            init: None,
+            style: None,
+            base: None,
+        };
+        if let Some(style) = &style {
+            recipe.add_style(style)?;
+        }
+        match &base {
+            Some(base) => recipe.add_base(base)?,
+            None if recipe.settings.model.moves.shape.network == MovesNetwork::Lc0 => {
+                misuse!("model.moves.network is lc0, which needs --base")
+            }
+            None => {}
+        }
+        if let Some(earlier) = &earlier {
+            recipe.start_from(earlier)?;
+        }
+        Ok(recipe)
+    }
+
+    pub fn warn_if_impersonal(&self) {
+        if self.settings.task == Task::Moves && self.style.is_none() {
+            tracing::warn!(
+                "without --style the network is the same for every player, and only their repertoires differ"
+            );
+        }
+    }
+
+    fn add_style(&mut self, style: &Location) -> Result<()> {
+        let bytes = style.read()?;
+        let name = style.to_string();
+        self.settings.model.embedding = SavedModel::verify(&bytes, &name)?.style(&name)?.embedding;
+        self.settings.model.moves.style = file::checksum(&bytes);
+        self.style = Some(bytes);
+        Ok(())
+    }
+
+    fn add_base(&mut self, base: &Location) -> Result<()> {
+        let bytes = base.read()?;
+        let name = base.to_string();
+        let moves = &mut self.settings.model.moves;
+        match moves.shape.network {
+            MovesNetwork::Thesis => {
+                misuse!("the thesis's network cannot start from --base: choose --preset tune")
+            }
+            MovesNetwork::Compact | MovesNetwork::Lc0 => {}
+        }
+        let lc0 = Lc0::decode(&bytes, &name)?;
+        moves.shape =
+            lc0.shape(&moves.shape).with_context(|| format!("{name} is not a network like Maia's"))?;
+        moves.base = lc0.checksum().into();
+        // Layers that do not fit each other are found now, and not by a worker.
+        MoveModel::decode(&bytes, &name, Backend::Cpu)?;
+        self.base = Some(bytes);
+        Ok(())
+    }
+
+    /// Takes the first weights from a run whose network is this one's.
+    fn start_from(&mut self, earlier: &Run) -> Result<()> {
+        let model = earlier.finished_model()?;
+        let folder = earlier.folder();
+        let theirs = SavedModel::verify(&model.read()?, &model.to_string())?;
+        theirs.expect(self.settings.task, &model.to_string())?;
+
+        let ours = ModelInfo::new(self.settings.task, &self.settings.model, 0);
+        if theirs.assets.style != ours.assets.style {
+            misuse!(
+                "--init needs the same network, but model.moves.style differs: {folder} had another --style"
+            );
+        }
+        if theirs.assets.base != ours.assets.base {
+            misuse!(
+                "--init needs the same network, but model.moves.base differs: {folder} had another --base"
+            );
+        }
+        for Difference { key, was, now } in differences(&theirs.config, &ours.config)? {
+            let shapes_the_weights = !key.ends_with("dropout") && !key.starts_with("model.repertoire.");
+            if shapes_the_weights {
+                misuse!("--init needs the same network, but {key} is {was} in {folder} and {now} here");
+            }
+        }
+        let changes = self.settings.differences(&earlier.settings()?)?;
+        if let Some(Difference { key, was, now }) =
+            changes.iter().find(|change| SPLIT.contains(&change.key.as_str()))
+        {
+            tracing::warn!(
+                "{key} is {was} in {folder} and {now} here, so it may have been trained on what is now held out"
+            );
+        }
+        self.init = Some(model);
+        Ok(())
+    }
+
+    /// Whether planning needs more of the dataset than its players.
+    pub fn needs_games(&self) -> bool {
+        match self.settings.task {
+            Task::Style => false,
+            Task::Moves => self.style.is_some(),
+            Task::Outcome => true,
+        }
+    }
+
+    /// What the coordinator is given.
+    pub fn spec<'a>(&'a self, dataset: &'a Dataset) -> Result<RunSpec<'a>> {
+        let mut spec = RunSpec {
+            out: self.out.clone(),
+            data: dataset.folder().clone(),
+            fingerprint: dataset.fingerprint().into(),
+            init: self.init.clone(),
+            settings: self.settings.clone(),
+            sampling_index: SamplingIndex { counts: dataset.counts().into(), ..SamplingIndex::default() },
+            assets: Vec::new(),
+        };
+        match self.settings.task {
+            Task::Style => {}
+            Task::Moves => spec.assets = self.move_assets(dataset),
+            Task::Outcome => split_games(&mut spec, dataset)?,
+        }
+        Ok(spec)
+    }
+
+    fn move_assets<'a>(&'a self, dataset: &'a Dataset) -> Vec<(Asset, AssetMaker<'a>)> {
+        let mut assets: Vec<(Asset, AssetMaker<'a>)> = Vec::new();
+        if let Some(style) = &self.style {
+            assets.push((Asset::Style, Box::new(|| Ok(style.clone()))));
+        }
+        if let Some(base) = &self.base {
+            assets.push((Asset::Base, Box::new(|| Ok(base.clone()))));
+        }
+        if let Some(style) = &self.style {
+            assets.push((Asset::Vectors, Box::new(|| self.embed_players(style, dataset))));
+        }
+        assets
+    }
+
+    fn embed_players(&self, style: &[u8], dataset: &Dataset) -> Result<Vec<u8>> {
+        let context = self.options.context(&self.settings.runtime)?;
+        let file = StyleModelFile::decode(style.into(), "the style model", context)?;
+        player_vectors(&file.model, dataset, &self.settings.train)?.encode()
+    }
+}
+
+/// The settings of a new run of `task`. For style they name this program's custom network and loss, if it has any.
+pub fn training_settings(task: Task, options: &Options) -> Result<Settings> {
+    let extensions = options.extensions;
+    let mut implied = Layers::default();
+    if task == Task::Style && extensions.network.is_some() {
+        implied.set("model.network", "custom", "this program");
+    }
+    let mut settings = options.over(implied).set("task", task.name()).settings()?;
+
+    // These record what the run is given.
+    settings.model.moves.style.clear();
+    settings.model.moves.base.clear();
+    if task == Task::Style {
+        if settings.model.network == StyleNetworkKind::Custom {
+            record_name(
+                "network",
+                &mut settings.model.custom,
+                extensions.network.map(|network| network.name),
+            )?;
+        }
+        if extensions.loss.is_some() || !settings.loss.custom.is_empty() {
+            record_name("loss", &mut settings.loss.custom, extensions.loss.map(|loss| loss.name))?;
+        }
+    }
+    Ok(settings)
+}
+
+/// Fills in the name of this program's custom network or loss, unless the settings ask for another.
+fn record_name(kind: &str, setting: &mut String, own: Option<&str>) -> Result<()> {
+    match own {
+        Some(own) if setting.is_empty() || setting == own => *setting = own.into(),
+        _ if setting.is_empty() => {
+            misuse!("this program has no custom {kind}: one is added through the library")
+        }
+        _ => misuse!("this program lacks the custom {kind} {setting:?}: use the program that it is part of"),
+    }
+    Ok(())
+}
+
+/// The outcome task holds out games, and not players.
+fn split_games<'a>(spec: &mut RunSpec<'a>, dataset: &'a Dataset) -> Result<()> {
+    let settings = &mut spec.settings;
+    let split = Split::of(dataset, &settings.train)?;
+    spec.sampling_index.training.clone_from(&split.training);
+    spec.sampling_index.validation.clone_from(&split.validation);
+    if settings.validate.each_epoch {
+        settings.validate.every = split.training.len().div_ceil(settings.batch.examples) as u64;
+    }
+    if settings.model.outcome.network.reads_names() {
+        spec.assets.push((Asset::Vocabulary, Box::new(move || split.vocabulary(dataset)?.encode())));
+    }
+    Ok(())
+}
