@@ -5,6 +5,7 @@ mod date;
 mod game;
 mod header;
 mod hidden;
+mod legal_move;
 pub mod notation;
 mod outcome;
 mod packed_move;

@@ -2,39 +2,34 @@
 
 use std::hint::select_unpredictable;
 
-use shakmaty::{Bitboard, CastlingSide, Chess, Color, File, Move, Position, Rank, Role, Square, attacks};
+use shakmaty::{Bitboard, CastlingSide, Chess, File, Move, Rank, Role, Square};
 
-/// For the first letter of a move, its piece's place in [`Role::ALL`].
-const ROLES: [u8; 256] = {
-    let (mut table, mut role) = ([0; 256], 0);
-    while role < 6 {
-        table[b"PNBRQK"[role] as usize] = role as u8;
-        role += 1;
+use crate::legal_move::{between_squares, castle, resolve};
+
+const A_FILE: u64 = 0x0101_0101_0101_0101;
+const FIRST_RANK: u64 = 0xff;
+
+/// For the first letter of a move, its piece's index in [`Role::ALL`]. Any other byte gives the pawn's.
+const ROLE_INDICES: [u8; 256] = {
+    let mut table = [0; 256];
+    let mut index = 0;
+    while index < Role::ALL.len() {
+        table[b"PNBRQK"[index] as usize] = index as u8;
+        index += 1;
     }
     table
 };
 
 /// The origins that a letter before the target square allows: a file, a rank, or for `x` any.
-const HINTS: [Bitboard; 256] = {
-    let (mut table, mut line) = ([Bitboard::EMPTY; 256], 0);
+const ALLOWED_ORIGINS: [Bitboard; 256] = {
+    let mut table = [Bitboard::EMPTY; 256];
+    let mut line = 0;
     while line < 8 {
-        table[b'a' as usize + line] = Bitboard(0x0101_0101_0101_0101 << line);
-        table[b'1' as usize + line] = Bitboard(0xff << (8 * line));
+        table[b'a' as usize + line] = Bitboard(A_FILE << line);
+        table[b'1' as usize + line] = Bitboard(FIRST_RANK << (8 * line));
         line += 1;
     }
     table[b'x' as usize] = Bitboard::FULL;
-    table
-};
-
-/// For each square, what each piece but the pawn reaches on an empty board. shakmaty's tables for a full
-/// board are 700 KB, and would mostly miss the cache while a dump streams through it.
-static REACH: [[Bitboard; 6]; 64] = {
-    let (mut table, mut index) = ([[Bitboard::EMPTY; 6]; 64], 0);
-    while index < 64 * 6 {
-        let piece = Role::ALL[index % 6].of(Color::White);
-        table[index / 6][index % 6] = attacks::attacks(Square::ALL[index / 6], piece, Bitboard::EMPTY);
-        index += 1;
-    }
     table
 };
 
@@ -51,36 +46,47 @@ static REACH: [[Bitboard; 6]; 64] = {
 /// ```
 #[inline(always)]
 pub fn read(position: &Chess, text: &[u8]) -> Option<Move> {
-    read_usual(position, text).or_else(|| read_rare(position, text))
+    read_common(position, text).or_else(|| read_rare(position, text))
 }
 
-/// Such as `e4`, `exd5`, `Nf3`, `Nxf3` and `Nbd2`.
+/// The fast path, for moves such as `e4`, `exd5`, `Nf3`, `Nxf3` and `Nbd2`.
+///
+/// Which piece moves next cannot be predicted, so this uses tables, `&` and `|` in place of branches.
 #[inline(always)]
-fn read_usual(position: &Chess, text: &[u8]) -> Option<Move> {
-    let (&[.., file, rank], 2..=4) = (text, text.len()) else { return None };
-    let to = square(file, rank)?;
-    // Tables in place of branches, since which piece moves next cannot be predicted.
-    let role = Role::ALL[usize::from(ROLES[usize::from(text[0])])];
-    let hint =
-        |at: usize, is_one: bool| select_unpredictable(is_one, HINTS[usize::from(text[at])], Bitboard::FULL);
-    let is_pawns = matches!(text[0], b'a'..=b'h') & ((text.len() == 2) | (text[1] == b'x'));
-    let is_plain = (role != Role::Pawn) | is_pawns;
-    resolve(position, role, hint(0, role == Role::Pawn) & hint(1, text.len() == 4), to, None)
-        .filter(|_| is_plain)
+fn read_common(position: &Chess, text: &[u8]) -> Option<Move> {
+    if !(2..=4).contains(&text.len()) {
+        return None;
+    }
+    let &[file, rank] = text.last_chunk()?;
+    let to = parse_square(file, rank)?;
+    let role = Role::ALL[usize::from(ROLE_INDICES[usize::from(text[0])])];
+    let is_pawn = role == Role::Pawn;
+
+    // A pawn's move starts with its file, and a move of four letters has an `x`, a file or a rank second.
+    let by_first = select_unpredictable(is_pawn, ALLOWED_ORIGINS[usize::from(text[0])], Bitboard::FULL);
+    let by_second =
+        select_unpredictable(text.len() == 4, ALLOWED_ORIGINS[usize::from(text[1])], Bitboard::FULL);
+    let is_pawn_syntax = matches!(text[0], b'a'..=b'h') & ((text.len() == 2) | (text[1] == b'x'));
+    let is_common = !is_pawn | is_pawn_syntax;
+
+    let found = resolve(position, role, by_first & by_second, to, None)?;
+    is_common.then_some(found)
 }
 
+/// The slow path: castling, promotions, long notation, and moves as people type them.
 #[cold]
 fn read_rare(position: &Chess, text: &[u8]) -> Option<Move> {
     if text == b"O-O" {
         return castle(position, CastlingSide::KingSide);
     }
-    let mut letters = [0; 8];
+    // The text without separators. Anything longer than this is no move.
+    let mut buffer = [0; 8];
     let mut length = 0;
     for &byte in text.iter().filter(|byte| !b"xX:-=/".contains(byte)) {
-        *letters.get_mut(length)? = byte;
+        *buffer.get_mut(length)? = byte;
         length += 1;
     }
-    let letters = &mut letters[..length];
+    let letters = &mut buffer[..length];
     if letters.iter().all(|byte| b"Oo0".contains(byte)) {
         return match length {
             2 => castle(position, CastlingSide::KingSide),
@@ -88,150 +94,65 @@ fn read_rare(position: &Chess, text: &[u8]) -> Option<Move> {
             _ => None,
         };
     }
-    // As written; else all in lower case, as a pawn's move; else with a capital for the piece.
-    read_letters(position, letters).or_else(|| {
-        let is_capital_bishop = letters[0] == b'B' && length > 2;
-        letters.make_ascii_lowercase();
-        let as_pawn = if is_capital_bishop { None } else { read_letters(position, letters) };
-        letters[0].make_ascii_uppercase();
-        as_pawn.or_else(|| read_letters(position, letters))
-    })
+    read_letters(position, letters).or_else(|| read_ignoring_case(position, letters))
 }
 
-fn read_letters(position: &Chess, letters: &[u8]) -> Option<Move> {
-    let named = role(*letters.first()?);
-    let mut letters = &letters[usize::from(named.is_some())..];
-    let promotion = role(letters.last()?.to_ascii_uppercase());
+/// Tries the letters all in lower case, as a pawn's move, and then with a capital for the piece.
+fn read_ignoring_case(position: &Chess, letters: &mut [u8]) -> Option<Move> {
+    // `Bxc4` is never taken for the pawn's `bxc4`.
+    let is_capital_bishop = letters[0] == b'B' && letters.len() > 2;
+    letters.make_ascii_lowercase();
+    if !is_capital_bishop && let Some(found) = read_letters(position, letters) {
+        return Some(found);
+    }
+    letters[0].make_ascii_uppercase();
+    read_letters(position, letters)
+}
+
+/// Reads `[piece][origin file][origin rank]target[promotion]`.
+fn read_letters(position: &Chess, mut letters: &[u8]) -> Option<Move> {
+    let named_role = parse_role(*letters.first()?);
+    if named_role.is_some() {
+        letters = &letters[1..];
+    }
+    let promotion = parse_role(letters.last()?.to_ascii_uppercase());
     if promotion.is_some() {
         letters = &letters[..letters.len() - 1];
     }
     let (origin, &[file, rank]) = letters.split_last_chunk()?;
-    let to = square(file, rank)?;
-    let origins = match (origin, named) {
-        (&[file, rank], _) => {
-            let from = square(file, rank)?;
-            return between_squares(position, from, to, promotion)
-                .filter(|found| named.is_none_or(|role| role == found.role()));
+    let to = parse_square(file, rank)?;
+    let role = named_role.unwrap_or(Role::Pawn);
+    let origins = match *origin {
+        [file, rank] => {
+            let found = between_squares(position, parse_square(file, rank)?, to, promotion)?;
+            return named_role.is_none_or(|named| named == found.role()).then_some(found);
         }
-        (&[], None | Some(Role::Pawn)) => to.file().into(),
-        (&[], _) => Bitboard::FULL,
-        (&[file @ b'a'..=b'h'], _) => File::new(u32::from(file - b'a')).into(),
-        (&[rank @ b'1'..=b'8'], Some(_)) => Rank::new(u32::from(rank - b'1')).into(),
+        [] if role == Role::Pawn => to.file().into(),
+        [] => Bitboard::FULL,
+        [file @ b'a'..=b'h'] => File::new(u32::from(file - b'a')).into(),
+        [rank @ b'1'..=b'8'] if named_role.is_some() => Rank::new(u32::from(rank - b'1')).into(),
         _ => return None,
     };
-    resolve(position, named.unwrap_or(Role::Pawn), origins, to, promotion)
-}
-
-/// The legal move from one square to another. Castling is the king's two steps, or king takes rook.
-#[inline]
-pub(crate) fn between_squares(
-    position: &Chess,
-    from: Square,
-    to: Square,
-    promotion: Option<Role>,
-) -> Option<Move> {
-    let role = position.board().role_at(from)?;
-    let is_own_king = role == Role::King && position.us().contains(from);
-    if is_own_king && promotion.is_none() && from.rank() == to.rank() && from.distance(to) > 1 {
-        return match to.file() {
-            File::G | File::H => castle(position, CastlingSide::KingSide),
-            File::C | File::A => castle(position, CastlingSide::QueenSide),
-            _ => None,
-        };
-    }
-    resolve(position, role, from.into(), to, promotion)
-}
-
-fn castle(position: &Chess, side: CastlingSide) -> Option<Move> {
-    position.castling_moves(side).first().copied()
-}
-
-/// The one legal move of a `role` on one of `origins` to `to`.
-#[inline(always)]
-fn resolve(
-    position: &Chess,
-    role: Role,
-    origins: Bitboard,
-    to: Square,
-    promotion: Option<Role>,
-) -> Option<Move> {
-    let (board, us) = (position.board(), position.turn());
-    let occupied = board.occupied();
-    let is_pawn = role == Role::Pawn;
-    let promotes = is_pawn & Bitboard::BACKRANKS.contains(to);
-    if position.us().contains(to)
-        | (promotes != promotion.is_some())
-        | matches!(promotion, Some(Role::Pawn | Role::King))
-    {
-        return None;
-    }
-    let en_passant = is_pawn & (position.maybe_ep_square() == Some(to));
-    let pawn = select_unpredictable(
-        en_passant | occupied.contains(to),
-        attacks::pawn_attacks(!us, to),
-        push_origin(us, to, occupied),
-    );
-    let reach = select_unpredictable(is_pawn, pawn, REACH[to as usize][role as usize - 1]);
-    let roles = Role::ALL.map(|role| board.by_role(role));
-    let king = select_unpredictable(role == Role::King, to, board.king_of(us)?);
-    let taken = if en_passant { to.xor(Square::A2) } else { to };
-    let mut found = None;
-    let (attackers, around_king) = (position.them().without(taken), &REACH[king as usize]);
-    let [pawns, knights, bishops, rooks, queens, kings] = roles;
-    let steppers =
-        attacks::pawn_attacks(us, king) & pawns | around_king[1] & knights | around_king[5] & kings;
-    let sliders = around_king[2] & (bishops | queens) | around_king[3] & (rooks | queens);
-    for from in reach & roles[role as usize - 1] & origins & position.us() {
-        let after = occupied.without(from).without(taken).with(to);
-        let is_open = |from, to| (attacks::between(from, to) & after).is_empty();
-        let is_legal = is_open(from, to)
-            && (steppers & attackers).is_empty()
-            && !(sliders & attackers).into_iter().any(|slider| is_open(slider, king));
-        if is_legal && found.replace(from).is_some() {
-            return None;
-        }
-    }
-    let from = found?;
-    if en_passant {
-        return Some(Move::EnPassant { from, to });
-    }
-    let capture =
-        (1..).zip(roles).map(|(role, squares)| role * usize::from(squares.contains(to))).sum::<usize>();
-    let captures = [
-        None,
-        Some(Role::Pawn),
-        Some(Role::Knight),
-        Some(Role::Bishop),
-        Some(Role::Rook),
-        Some(Role::Queen),
-        Some(Role::King),
-    ];
-    Some(Move::Normal { role, from, capture: captures[capture], to, promotion })
-}
-
-/// The square from which a pawn would be pushed to the empty square `to`.
-#[inline]
-fn push_origin(us: Color, to: Square, occupied: Bitboard) -> Bitboard {
-    let back = |squares: Bitboard| squares.shift(us.fold_wb(-8, 8));
-    let behind = back(to.into());
-    behind | back(behind & !occupied) & Bitboard::from(us.relative_rank(Rank::Second))
+    resolve(position, role, origins, to, promotion)
 }
 
 #[inline]
-fn square(file: u8, rank: u8) -> Option<Square> {
-    let (file, rank) = (file.wrapping_sub(b'a'), rank.wrapping_sub(b'1'));
+fn parse_square(file: u8, rank: u8) -> Option<Square> {
+    let file = file.wrapping_sub(b'a');
+    let rank = rank.wrapping_sub(b'1');
     (file < 8 && rank < 8).then(|| Square::new(u32::from(file + rank * 8)))
 }
 
+/// The piece that a capital letter stands for.
 #[inline]
-fn role(letter: u8) -> Option<Role> {
-    letter.is_ascii_uppercase().then(|| Role::from_char(char::from(letter))).flatten()
+fn parse_role(letter: u8) -> Option<Role> {
+    if letter.is_ascii_uppercase() { Role::from_char(char::from(letter)) } else { None }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
-    use shakmaty::{CastlingMode, fen::Fen, san::San};
+    use shakmaty::{CastlingMode, Position, fen::Fen, san::San};
 
     use super::*;
     use crate::PackedMove;
@@ -285,8 +206,11 @@ mod tests {
                         prop_assert_eq!(read(&position, text.as_bytes()), Some(expected));
                     }
                 }
-                for (from, to) in Square::ALL.into_iter().flat_map(|from| Square::ALL.map(|to| (from, to))) {
-                    prop_assert!(between_squares(&position, from, to, None).is_none_or(|found| legal.contains(&found)));
+                for from in Square::ALL {
+                    for to in Square::ALL {
+                        let found = between_squares(&position, from, to, None);
+                        prop_assert!(found.is_none_or(|found| legal.contains(&found)));
+                    }
                 }
                 let Some(&next) = legal.get(choice % legal.len().max(1)) else { break };
                 position.play_unchecked(next);

@@ -3,25 +3,51 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 use shakmaty::{Chess, Move, Role, Square, san::SanPlus};
 
-use crate::notation;
+use crate::{legal_move, notation};
 
-/// For each origin and target, its place among the pairs that a queen or knight could join.
+const SQUARE_MASK: u16 = 0b11_1111;
+const TARGET_SHIFT: u16 = 6;
+const PROMOTION_SHIFT: u16 = 12;
+/// The bits of a square's number that hold its rank.
+const RANK_MASK: u16 = 0b11_1000;
+
+/// For each origin and target, its index among the pairs that a queen or knight could join.
 static PATH_INDICES: [[u16; 64]; 64] = {
-    let (mut table, mut next, mut pair) = ([[0; 64]; 64], 0, 0_usize);
+    let mut table = [[0; 64]; 64];
+    let mut next_index = 0;
+    let mut pair = 0;
     while pair < 64 * 64 {
-        let (from, to) = (pair / 64, pair % 64);
-        let (files, ranks) = ((from % 8).abs_diff(to % 8), (from / 8).abs_diff(to / 8));
-        if from != to && (files == 0 || ranks == 0 || files == ranks || files * ranks == 2) {
-            table[from][to] = next;
-            next += 1;
+        let from = pair / 64;
+        let to = pair % 64;
+        if is_path(from, to) {
+            table[from][to] = next_index;
+            next_index += 1;
         }
         pair += 1;
     }
     table
 };
 
+/// Whether a queen or knight could move between the squares with these numbers, on an empty board.
+const fn is_path(from: usize, to: usize) -> bool {
+    let files = (from % 8).abs_diff(to % 8);
+    let ranks = (from / 8).abs_diff(to / 8);
+    let is_queen_move = files == 0 || ranks == 0 || files == ranks;
+    let is_knight_move = files * ranks == 2;
+    from != to && (is_queen_move || is_knight_move)
+}
+
 /// A move as UCI has it, in 16 bits: origin (0-5), target (6-11) and promotion (12-14; 2 for a knight
 /// to 5 for a queen). Squares count from a1 = 0 and b1 = 1, and castling is the king's two steps.
+///
+/// ```
+/// use chessprint_games::PackedMove;
+/// let start = shakmaty::Chess::default();
+/// let packed = PackedMove::read(&start, "Nf3").unwrap();
+/// assert_eq!(packed.to_string(), "g1f3");
+/// assert_eq!(packed.mirrored().to_string(), "g8f6");
+/// assert_eq!(packed.san(&start).as_deref(), Some("Nf3"));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct PackedMove(u16);
@@ -29,19 +55,20 @@ pub struct PackedMove(u16);
 impl PackedMove {
     /// Stands where there is no move, such as before the first.
     pub const NONE: Self = Self(0);
-    /// The pairs of squares that a queen or knight could join.
+    /// How many pairs of squares a queen or knight could join.
     pub const PATHS: usize = 1792;
 
     /// Packs a move of standard chess.
     #[inline]
     pub fn new(played: Move) -> Self {
-        let (from, to) = match played {
-            Move::Castle { king, rook } => {
-                (king as u16, if rook > king { king as u16 + 2 } else { king as u16 - 2 })
-            }
-            _ => (played.from().map_or(0, |square| square as u16), played.to() as u16),
+        let from = played.from().map_or(0, |square| square as u16);
+        let to = match played {
+            Move::Castle { king, rook } if rook > king => king as u16 + 2,
+            Move::Castle { king, .. } => king as u16 - 2,
+            _ => played.to() as u16,
         };
-        Self(from | to << 6 | played.promotion().map_or(0, |role| role as u16) << 12)
+        let promotion = played.promotion().map_or(0, |role| role as u16);
+        Self(from | to << TARGET_SHIFT | promotion << PROMOTION_SHIFT)
     }
 
     /// The legal move that `text` names in any notation.
@@ -56,17 +83,17 @@ impl PackedMove {
 
     /// A move that promotes nothing.
     pub(crate) fn between(from: Square, to: Square) -> Self {
-        Self(from as u16 | (to as u16) << 6)
+        Self(from as u16 | (to as u16) << TARGET_SHIFT)
     }
 
     /// The square that the piece left.
     pub fn from(self) -> Square {
-        Square::new(u32::from(self.0 & 63))
+        Square::new(u32::from(self.0 & SQUARE_MASK))
     }
 
     /// The square that it reached.
     pub fn to(self) -> Square {
-        Square::new(u32::from(self.0 >> 6 & 63))
+        Square::new(u32::from(self.0 >> TARGET_SHIFT & SQUARE_MASK))
     }
 
     /// Its origin and target as one number, below [`PATHS`](Self::PATHS).
@@ -77,24 +104,27 @@ impl PackedMove {
 
     /// What a pawn became.
     pub fn promotion(self) -> Option<Role> {
-        Role::try_from(self.0 >> 12).ok()
+        Role::try_from(self.0 >> PROMOTION_SHIFT).ok()
     }
 
     /// The same move with the ranks reversed.
     pub fn mirrored(self) -> Self {
-        if self == Self::NONE { self } else { Self(self.0 ^ (56 | 56 << 6)) }
+        if self == Self::NONE { self } else { Self(self.0 ^ (RANK_MASK | RANK_MASK << TARGET_SHIFT)) }
     }
 
     /// The move that this stands for in `position`, if it is legal there.
     #[inline]
     pub fn unpack(self, position: &Chess) -> Option<Move> {
-        notation::between_squares(position, self.from(), self.to(), self.promotion())
+        legal_move::between_squares(position, self.from(), self.to(), self.promotion())
     }
 }
 
 impl fmt::Display for PackedMove {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.from(), self.to())?;
-        self.promotion().map_or(Ok(()), |role| write!(f, "{}", role.char()))
+        if let Some(role) = self.promotion() {
+            write!(f, "{}", role.char())?;
+        }
+        Ok(())
     }
 }
