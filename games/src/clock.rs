@@ -1,13 +1,16 @@
 use bytemuck::{Pod, Zeroable};
 
-use crate::Turn;
+use crate::text::parse_digits;
+
+/// Hours, minutes and seconds.
+const MAX_FIELDS: usize = 3;
 
 /// The time that a player had left after a move, in hundredths of a second, or [`Clock::ABSENT`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Clock(i32);
 
-/// How much a game's clocks say, from most to least. As a number it indexes [`ClockDetail::ALL`].
+/// The precision of a game's clocks, from finest to none. As a number it indexes [`ClockDetail::ALL`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ClockDetail {
     /// Fractions of a second, as on chess.com.
@@ -15,23 +18,13 @@ pub enum ClockDetail {
     Fine,
     /// As on Lichess.
     WholeSeconds,
-    /// As over the board.
+    /// No clocks, as in over-the-board games.
     Absent,
 }
 
 impl ClockDetail {
-    /// From most to least.
+    /// From finest to none.
     pub const ALL: [Self; 3] = [Self::Fine, Self::WholeSeconds, Self::Absent];
-
-    /// The detail of these moves' clocks.
-    pub fn of(turns: &[Turn]) -> Self {
-        let known = || turns.iter().map(|turn| turn.timing.after).filter(|clock| !clock.is_nan());
-        match known().next() {
-            None => Self::Absent,
-            Some(_) if known().all(|clock| clock.fract() == 0.0) => Self::WholeSeconds,
-            Some(_) => Self::Fine,
-        }
-    }
 
     /// `clock` with at most this much detail.
     pub(crate) fn limit(self, clock: Clock) -> Clock {
@@ -60,20 +53,15 @@ impl Clock {
     /// assert_eq!(Clock::parse(b"soon"), None);
     /// ```
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let point = text.iter().position(|byte| matches!(byte, b'.' | b','));
-        let (whole, fraction) = point.map_or((text, &[][..]), |at| (&text[..at], &text[at + 1..]));
+        let (whole, fraction) = split_fraction(text);
         let mut seconds = 0;
         for (index, field) in whole.split(|&byte| byte == b':').enumerate() {
-            if index > 2 {
+            if index >= MAX_FIELDS {
                 return None;
             }
-            seconds = seconds * 60 + u64::from(crate::date::number(field)?);
+            seconds = seconds * 60 + u64::from(parse_digits(field)?);
         }
-        if !fraction.iter().all(u8::is_ascii_digit) {
-            return None;
-        }
-        let digit = |place: usize| fraction.get(place).map_or(0, |byte| u64::from(byte - b'0'));
-        Some(Self::from_centiseconds(seconds * 100 + digit(0) * 10 + digit(1) + u64::from(digit(2) >= 5)))
+        Some(Self::from_centiseconds(seconds * 100 + parse_fraction(fraction)?))
     }
 
     /// `None` if the clock is absent.
@@ -86,10 +74,30 @@ impl Clock {
         self.centiseconds().map(|centiseconds| f64::from(centiseconds) / 100.0)
     }
 
-    /// Rounded as Lichess's dumps are.
+    /// Rounded to the nearest second, as in Lichess's dumps.
     pub fn to_whole_seconds(self) -> Self {
-        self.centiseconds().map_or(self, |exact| Self::from_centiseconds((u64::from(exact) + 50) / 100 * 100))
+        let Some(exact) = self.centiseconds() else { return self };
+        let seconds = (u64::from(exact) + 50) / 100;
+        Self::from_centiseconds(seconds * 100)
     }
+}
+
+/// The text before and after a decimal point or comma.
+fn split_fraction(text: &[u8]) -> (&[u8], &[u8]) {
+    match text.iter().position(|byte| matches!(byte, b'.' | b',')) {
+        Some(point) => (&text[..point], &text[point + 1..]),
+        None => (text, &[]),
+    }
+}
+
+/// The digits after a decimal point, rounded to hundredths.
+fn parse_fraction(digits: &[u8]) -> Option<u64> {
+    if !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let digit = |place: usize| digits.get(place).map_or(0, |byte| u64::from(byte - b'0'));
+    let rounds_up = digit(2) >= 5;
+    Some(digit(0) * 10 + digit(1) + u64::from(rounds_up))
 }
 
 #[cfg(test)]
@@ -98,8 +106,8 @@ mod tests {
 
     #[test]
     fn reads_every_spelling() {
-        for (text, expected) in [("1:00:00", 360_000), ("2:55.25", 17_525), ("7", 700), ("0:00:01,996", 200)]
-        {
+        let cases = [("1:00:00", 360_000), ("2:55.25", 17_525), ("7", 700), ("0:00:01,996", 200)];
+        for (text, expected) in cases {
             assert_eq!(Clock::parse(text.as_bytes()), Some(Clock(expected)), "{text}");
         }
         for text in ["", ":", "1:2:3:4", "-0:00:01", "0:00:01.x", "99999999999:00"] {

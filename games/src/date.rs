@@ -3,13 +3,10 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 
-/// One to nine decimal digits.
-pub(crate) fn number(digits: &[u8]) -> Option<u32> {
-    if !(1..=9).contains(&digits.len()) {
-        return None;
-    }
-    digits.iter().try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + u32::from(byte - b'0')))
-}
+use crate::text::parse_digits;
+
+/// What a [`Moment`] multiplies its date by, to make room for `hhmmss`.
+const DATE_SCALE: u64 = 1_000_000;
 
 /// A date as far as it is known, held as the number `yyyymmdd` with zeros for unknown parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -41,32 +38,61 @@ impl Date {
     /// assert_eq!(Date::parse(b"05/03/2022").unwrap().to_string(), "2022");
     /// ```
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let day_part = text.trim_ascii().split(|byte| matches!(byte, b'T' | b' ')).next()?;
-        let mut parts = day_part.split(|byte| matches!(byte, b'.' | b'-' | b'/'));
-        let (first, second, third) =
-            (parts.next()?, parts.next().unwrap_or(b""), parts.next().unwrap_or(b""));
-        let part = |text: &[u8]| if text.iter().all(|&byte| byte == b'?') { Some(0) } else { number(text) };
-        match (first.len(), third.len()) {
-            (4, _) => Self::new(number(first)?, part(second)?, part(third)?),
-            (8, 0) => number(first).and_then(|all| Self::new(all / 10_000, all / 100 % 100, all % 100)),
-            (_, 4) => match (part(first)?, part(second)?, number(third)?) {
-                (day, month, year) if day > 12 || day == month => Self::new(year, month, day),
-                (month, day, year) if day > 12 => Self::new(year, month, day),
-                (_, _, year) => Self::new(year, 0, 0),
-            },
-            _ => None,
+        let without_time = text.trim_ascii().split(|byte| matches!(byte, b'T' | b' ')).next()?;
+        let mut parts = without_time.split(|byte| matches!(byte, b'.' | b'-' | b'/'));
+        let first = parts.next()?;
+        let second = parts.next().unwrap_or(b"");
+        let third = parts.next().unwrap_or(b"");
+        if first.len() == 4 {
+            Self::new(parse_digits(first)?, parse_part(second)?, parse_part(third)?)
+        } else if first.len() == 8 && third.is_empty() {
+            let unchecked = Self(parse_digits(first)?);
+            Self::new(unchecked.year(), unchecked.month_of_year(), unchecked.day())
+        } else if third.len() == 4 {
+            Self::from_year_last(parse_part(first)?, parse_part(second)?, parse_digits(third)?)
+        } else {
+            None
         }
     }
 
+    /// `None` unless the calendar has such a date. A month or day of 0 is unknown.
     fn new(year: u32, month: u32, day: u32) -> Option<Self> {
         let day = if month == 0 { 0 } else { day };
         let exists = NaiveDate::from_ymd_opt(year as i32, month.max(1), day.max(1)).is_some();
-        (exists && (1..=9999).contains(&year)).then(|| Self(year * 10_000 + month * 100 + day))
+        if !exists || !(1..=9999).contains(&year) {
+            return None;
+        }
+        Some(Self(year * 10_000 + month * 100 + day))
+    }
+
+    /// From day and month in either order. If the order is ambiguous, only the year is kept.
+    fn from_year_last(first: u32, second: u32, year: u32) -> Option<Self> {
+        if first > 12 || first == second {
+            Self::new(year, second, first)
+        } else if second > 12 {
+            Self::new(year, first, second)
+        } else {
+            Self::new(year, 0, 0)
+        }
+    }
+
+    fn year(self) -> u32 {
+        self.0 / 10_000
+    }
+
+    /// From 1, or 0 if it is unknown.
+    fn month_of_year(self) -> u32 {
+        self.0 / 100 % 100
+    }
+
+    /// From 1, or 0 if it is unknown.
+    fn day(self) -> u32 {
+        self.0 % 100
     }
 
     /// Whether year, month and day are all known.
     pub fn is_complete(self) -> bool {
-        !self.0.is_multiple_of(100)
+        self.day() != 0
     }
 
     /// The month that holds this date.
@@ -76,27 +102,43 @@ impl Date {
 
     /// A bound at or after every day that this date may stand for: `2022` reaches to 31 December.
     pub fn latest(self) -> Self {
-        match (self.0 / 100 % 100, self.0 % 100) {
-            (0, _) => Self(self.0 + 1231),
-            (_, 0) => Self(self.0 + 31),
-            _ => self,
+        const LAST_DAY: u32 = 31;
+        const DECEMBER_31: u32 = 1231;
+        if self.month_of_year() == 0 {
+            Self(self.0 + DECEMBER_31)
+        } else if self.day() == 0 {
+            Self(self.0 + LAST_DAY)
+        } else {
+            self
         }
     }
 
     /// This date at the time of day that `time` starts with (`hh:mm` or `hh:mm:ss`), else at midnight.
     pub fn at(self, time: &[u8]) -> Moment {
-        let mut fields = time.split(|byte| !byte.is_ascii_digit()).map(number);
-        let mut field =
-            |limit| u64::from(fields.next().flatten().filter(|&value| value < limit).unwrap_or(0));
-        Moment(u64::from(self.0) * 1_000_000 + field(24) * 10_000 + field(60) * 100 + field(60))
+        let mut fields = time.split(|byte| !byte.is_ascii_digit()).map(parse_digits);
+        let mut next_below = |limit| fields.next().flatten().filter(|&value| value < limit).unwrap_or(0);
+        let hour = next_below(24);
+        let minute = next_below(60);
+        let second = next_below(60);
+        Moment::new(self, hour, minute, second)
     }
+}
+
+/// A month or a day, which is 0 if it is missing or written as question marks.
+fn parse_part(text: &[u8]) -> Option<u32> {
+    if text.iter().all(|&byte| byte == b'?') { Some(0) } else { parse_digits(text) }
 }
 
 impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:04}", self.0 / 10_000)?;
-        let known = [self.0 / 100 % 100, self.0 % 100].into_iter().take_while(|&part| part != 0);
-        known.into_iter().try_for_each(|part| write!(f, "-{part:02}"))
+        write!(f, "{:04}", self.year())?;
+        for part in [self.month_of_year(), self.day()] {
+            if part == 0 {
+                break;
+            }
+            write!(f, "-{part:02}")?;
+        }
+        Ok(())
     }
 }
 
@@ -106,14 +148,16 @@ impl Month {
 
     /// Reads exactly `yyyy-mm`.
     pub fn parse(text: &str) -> Option<Self> {
-        Date::parse(text.as_bytes())
-            .map(Date::month)
-            .filter(|month| month.to_string() == text && text.len() == 7)
+        let month = Date::parse(text.as_bytes())?.month();
+        let is_exact = text.len() == "yyyy-mm".len() && month.to_string() == text;
+        is_exact.then_some(month)
     }
 
     /// The month after this one.
     pub fn next(self) -> Self {
-        Self(if self.0 % 100 == 12 { self.0 + 89 } else { self.0 + 1 })
+        let year = self.0 / 100;
+        let is_december = self.0 % 100 == 12;
+        if is_december { Self((year + 1) * 100 + 1) } else { Self(self.0 + 1) }
     }
 }
 
@@ -124,24 +168,28 @@ impl fmt::Display for Month {
 }
 
 impl Moment {
+    fn new(date: Date, hour: u32, minute: u32, second: u32) -> Self {
+        Self(u64::from(date.0) * DATE_SCALE + u64::from(hour * 10_000 + minute * 100 + second))
+    }
+
     /// From milliseconds since 1970, in UTC.
     pub fn from_unix_milliseconds(milliseconds: i64) -> Option<Self> {
         let time = DateTime::from_timestamp_millis(milliseconds)?;
         let date = Date::new(u32::try_from(time.year()).ok()?, time.month(), time.day())?;
-        Some(Self(
-            u64::from(date.0) * 1_000_000
-                + u64::from(time.hour() * 10_000 + time.minute() * 100 + time.second()),
-        ))
+        Some(Self::new(date, time.hour(), time.minute(), time.second()))
     }
 
     /// The day.
     pub fn date(self) -> Date {
-        Date((self.0 / 1_000_000) as u32)
+        Date((self.0 / DATE_SCALE) as u32)
     }
 
     /// The time of day as `hh:mm:ss`.
     pub fn time_of_day(self) -> String {
-        format!("{:02}:{:02}:{:02}", self.0 / 10_000 % 100, self.0 / 100 % 100, self.0 % 100)
+        let hour = self.0 / 10_000 % 100;
+        let minute = self.0 / 100 % 100;
+        let second = self.0 % 100;
+        format!("{hour:02}:{minute:02}:{second:02}")
     }
 }
 
@@ -172,8 +220,10 @@ mod tests {
 
     #[test]
     fn partial_dates_reach_to_their_end() {
-        assert!(date("2022").latest() >= date("2022-12-31") && date("2022").latest() < date("2023"));
-        assert!(date("2022-02").latest() >= date("2022-02-28") && date("2022-02").latest() < date("2022-03"));
+        assert!(date("2022").latest() >= date("2022-12-31"));
+        assert!(date("2022").latest() < date("2023"));
+        assert!(date("2022-02").latest() >= date("2022-02-28"));
+        assert!(date("2022-02").latest() < date("2022-03"));
         assert_eq!(Month::parse("2022-12").map(Month::next), Month::parse("2023-01"));
         assert_eq!(Month::parse("2022"), None);
     }

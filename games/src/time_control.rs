@@ -1,12 +1,19 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Clock, date::number};
+use crate::{
+    Clock,
+    text::{parse_digits, split_once},
+};
+
+/// The moves of a player in a typical game, by Lichess's reckoning.
+const TYPICAL_MOVES: u64 = 40;
+const SECONDS_PER_DAY: u32 = 86_400;
 
 /// Lichess's classes of time control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Speed {
-    /// An allowance under 30 seconds.
+    /// An [allowance](TimeControl::allowance) under 30 seconds.
     Ultrabullet,
     /// Under 3 minutes.
     Bullet,
@@ -47,25 +54,24 @@ impl TimeControl {
     /// ```
     pub fn parse(text: &[u8]) -> Option<Self> {
         let period = text.split(|&byte| byte == b':').next()?.trim_ascii();
-        let (moves, time) = split_at(period, b'/').unwrap_or((b"", period));
-        let (base, increment) = split_at(time, b'+').unwrap_or((time, b"0"));
         if period == b"-" {
             return Some(Self::Correspondence);
         }
-        // chess.com writes increments such as 0.1.
-        let whole = |text: &[u8]| number(split_at(text, b'.').map_or(text, |(whole, _)| whole).trim_ascii());
-        let (base, increment) = (whole(base)?, whole(increment)?);
-        Some(if !moves.is_empty() && base >= 86_400 {
-            Self::Correspondence
-        } else {
-            Self::Timed { base, increment }
-        })
+        // A period is `[moves/]base[+increment]`.
+        let (moves, time) = split_once(period, b'/').unwrap_or((b"", period));
+        let (base, increment) = split_once(time, b'+').unwrap_or((time, b"0"));
+        let base = parse_whole_seconds(base)?;
+        let increment = parse_whole_seconds(increment)?;
+        if !moves.is_empty() && base >= SECONDS_PER_DAY {
+            return Some(Self::Correspondence);
+        }
+        Some(Self::Timed { base, increment })
     }
 
     /// Base plus 40 increments, in seconds: what a player has for a typical game.
     pub fn allowance(self) -> Option<u64> {
         match self {
-            Self::Timed { base, increment } => Some(u64::from(base) + 40 * u64::from(increment)),
+            Self::Timed { base, increment } => Some(u64::from(base) + TYPICAL_MOVES * u64::from(increment)),
             Self::Correspondence => None,
         }
     }
@@ -84,15 +90,20 @@ impl TimeControl {
 
     /// Whether a player's first clock is half the base, which in an arena means berserk.
     pub fn is_halved(self, first: Clock) -> bool {
-        let (Self::Timed { base: base @ 2.., .. }, Some(first)) = (self, first.centiseconds()) else {
-            return false;
-        };
-        u64::from(first).abs_diff(u64::from(base) * 50) <= 50
+        /// In centiseconds, since clocks may be rounded to whole seconds.
+        const TOLERANCE: u64 = 50;
+        // With a base under 2 seconds, the tolerance could not tell half from whole.
+        let Self::Timed { base: base @ 2.., .. } = self else { return false };
+        let Some(centiseconds) = first.centiseconds() else { return false };
+        let half_base = u64::from(base) * 100 / 2;
+        u64::from(centiseconds).abs_diff(half_base) <= TOLERANCE
     }
 }
 
-fn split_at(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    text.iter().position(|&byte| byte == separator).map(|at| (&text[..at], &text[at + 1..]))
+/// Drops any fraction: chess.com writes increments such as 0.1.
+fn parse_whole_seconds(text: &[u8]) -> Option<u32> {
+    let whole = split_once(text, b'.').map_or(text, |(whole, _)| whole);
+    parse_digits(whole.trim_ascii())
 }
 
 #[cfg(test)]

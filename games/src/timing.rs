@@ -2,7 +2,10 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{ClockDetail, Game, TimeControl};
 
-/// Seconds around one move. NaN marks what the game does not say.
+/// A first move whose clock is within this many seconds of the starting time was not timed.
+const UNTIMED_TOLERANCE: f64 = 0.05;
+
+/// The clocks around one move, in seconds. NaN marks what the game does not record.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Timing {
@@ -31,49 +34,85 @@ impl Timing {
         allowance: f32::NAN,
     };
 
-    /// Of a move that has been made.
-    pub(crate) fn around(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Self {
-        Some(Self::read(game, ply, detail)).filter(|timing| !timing.after.is_nan()).unwrap_or(Self::ABSENT)
+    /// The timing of the move at `ply`, once it has been made.
+    pub(crate) fn after_move(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Self {
+        let timing = ClockReader { game, detail }.timing(ply);
+        if timing.after.is_nan() { Self::ABSENT } else { timing }
     }
 
-    /// What is known while the move is still to be made.
-    pub(crate) fn before(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Self {
+    /// What is known while the move at `ply` is still to be made.
+    pub(crate) fn before_move(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Self {
         // Going berserk shows only in a side's first clock.
         let berserk = [0, 1].map(|side| game.berserk[side] && ply > side);
-        let so_far = Game { clocks: &game.clocks[..ply.min(game.clocks.len())], berserk, ..*game };
-        Some(Self::read(&so_far, ply, detail))
-            .filter(|timing| !timing.opponent.is_nan())
-            .unwrap_or(Self::ABSENT)
+        let clocks = &game.clocks[..ply.min(game.clocks.len())];
+        let so_far = Game { clocks, berserk, ..*game };
+        let timing = ClockReader { game: &so_far, detail }.timing(ply);
+        if timing.opponent.is_nan() { Self::ABSENT } else { timing }
     }
+}
 
-    /// Works in `f64`, where NaN carries "unknown" through the arithmetic.
-    fn read(game: &Game<'_>, ply: usize, detail: ClockDetail) -> Self {
-        let clock = |ply: usize| {
-            game.clocks.get(ply).and_then(|&clock| detail.limit(clock).seconds()).unwrap_or(f64::NAN)
-        };
-        // (starting time, increment) of the side that moves at `ply`.
-        let terms = |ply: usize| match game.time_control {
-            Some(TimeControl::Timed { base, .. }) if game.berserk[ply % 2] => (f64::from(base) / 2.0, 0.0),
-            Some(TimeControl::Timed { base, increment }) => (f64::from(base), f64::from(increment)),
-            _ => (f64::NAN, 0.0),
-        };
-        let before = |ply: usize| ply.checked_sub(2).map_or(terms(ply).0, clock);
-        let spent = |ply: usize| {
-            // Lichess starts the clocks after each side's first move, which so shows the full time.
-            let is_free = ply < 2 && (clock(ply) - before(ply)).abs() < 0.05;
-            let spent = before(ply) - clock(ply) + terms(ply).1;
-            if is_free || spent < 0.0 { 0.0 } else { spent }
-        };
-        Self {
-            before: before(ply) as f32,
-            after: clock(ply) as f32,
-            spent: spent(ply) as f32,
-            opponent: before(ply + 1) as f32,
-            opponent_spent: ply.checked_sub(1).map_or(0.0, spent) as f32,
-            allowance: game
-                .time_control
-                .and_then(TimeControl::allowance)
-                .map_or(f32::NAN, |seconds| seconds as f32),
+/// A game's clocks in seconds, each for the side that moves at a given ply.
+///
+/// It works in `f64`, where NaN carries "unknown" through the arithmetic.
+struct ClockReader<'a> {
+    game: &'a Game<'a>,
+    detail: ClockDetail,
+}
+
+impl ClockReader<'_> {
+    fn timing(&self, ply: usize) -> Timing {
+        let opponent_spent = if ply == 0 { 0.0 } else { self.spent(ply - 1) };
+        let allowance = self.game.time_control.and_then(TimeControl::allowance);
+        Timing {
+            before: self.before(ply) as f32,
+            after: self.after(ply) as f32,
+            spent: self.spent(ply) as f32,
+            opponent: self.before(ply + 1) as f32,
+            opponent_spent: opponent_spent as f32,
+            allowance: allowance.map_or(f32::NAN, |seconds| seconds as f32),
         }
     }
+
+    fn before(&self, ply: usize) -> f64 {
+        if is_first_move(ply) { self.starting_time(ply) } else { self.after(ply - 2) }
+    }
+
+    fn after(&self, ply: usize) -> f64 {
+        let Some(&clock) = self.game.clocks.get(ply) else { return f64::NAN };
+        self.detail.limit(clock).seconds().unwrap_or(f64::NAN)
+    }
+
+    fn spent(&self, ply: usize) -> f64 {
+        let before = self.before(ply);
+        let after = self.after(ply);
+        // Lichess starts the clocks after each side's first move, so that move shows the full time.
+        let is_untimed = is_first_move(ply) && (after - before).abs() < UNTIMED_TOLERANCE;
+        let spent = before - after + self.increment(ply);
+        // It is negative if the opponent gave the mover extra time.
+        if is_untimed || spent < 0.0 { 0.0 } else { spent }
+    }
+
+    fn starting_time(&self, ply: usize) -> f64 {
+        match self.game.time_control {
+            Some(TimeControl::Timed { base, .. }) if self.is_berserk(ply) => f64::from(base) / 2.0,
+            Some(TimeControl::Timed { base, .. }) => f64::from(base),
+            Some(TimeControl::Correspondence) | None => f64::NAN,
+        }
+    }
+
+    fn increment(&self, ply: usize) -> f64 {
+        match self.game.time_control {
+            Some(TimeControl::Timed { increment, .. }) if !self.is_berserk(ply) => f64::from(increment),
+            _ => 0.0,
+        }
+    }
+
+    fn is_berserk(&self, ply: usize) -> bool {
+        self.game.berserk[ply % 2]
+    }
+}
+
+/// Whether `ply` is White's or Black's first.
+fn is_first_move(ply: usize) -> bool {
+    ply < 2
 }

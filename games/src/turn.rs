@@ -1,7 +1,12 @@
 use bytemuck::{Pod, Zeroable};
 use shakmaty::{Bitboard, Board, ByColor, ByRole, CastlingMode, Chess, Color, Role, Setup, Square};
 
-use crate::{Hidden, PackedMove, Side, Timing};
+use crate::{ClockDetail, Hidden, PackedMove, Side, Timing};
+
+/// The rook that each bit of [`Turn::castling`] stands for.
+const CASTLING_ROOKS: [Square; 4] = [Square::A1, Square::H1, Square::A8, Square::H8];
+/// 2^64 divided by the golden ratio, as in Fibonacci hashing.
+const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One move by the studied player, with all that the networks may know about it.
 ///
@@ -10,9 +15,9 @@ use crate::{Hidden, PackedMove, Side, Timing};
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Turn {
-    /// Before the move: both sides' pawns, knights, bishops, rooks, queens and kings.
+    /// Before the move: bitboards of both sides' pawns, knights, bishops, rooks, queens and kings.
     pub roles: [u64; 6],
-    /// Before the move: the mover's pieces.
+    /// Before the move: a bitboard of the mover's pieces.
     pub own: u64,
     /// The clocks around the move.
     pub timing: Timing,
@@ -71,23 +76,36 @@ impl Turn {
     /// The position with the mover as White. `None` if these bytes are no position.
     pub fn to_chess(&self) -> Option<Chess> {
         let [pawn, knight, bishop, rook, queen, king] = self.roles.map(Bitboard);
-        let (own, landed) = (Bitboard(self.own), self.previous.to());
-        let board = Board::try_from_bitboards(
-            ByRole { pawn, knight, bishop, rook, queen, king },
-            ByColor { white: own, black: self.occupied() & !own },
-        );
-        let rooks = [Square::A1, Square::H1, Square::A8, Square::H8].into_iter().enumerate();
-        let is_double_step = pawn.contains(landed) && landed.offset(16) == Some(self.previous.from());
+        let roles = ByRole { pawn, knight, bishop, rook, queen, king };
+        let own = Bitboard(self.own);
+        let colours = ByColor { white: own, black: self.occupied() & !own };
         let setup = Setup {
-            board: board.ok()?,
-            castling_rights: rooks
-                .filter(|(bit, _)| self.castling >> bit & 1 == 1)
-                .map(|(_, rook)| rook)
-                .collect(),
-            ep_square: landed.offset(8).filter(|_| is_double_step),
+            board: Board::try_from_bitboards(roles, colours).ok()?,
+            castling_rights: self.castling_rooks(),
+            ep_square: self.en_passant_square(pawn),
             ..Setup::empty()
         };
         setup.position(CastlingMode::Standard).ok()
+    }
+
+    /// The rooks that may still castle.
+    fn castling_rooks(&self) -> Bitboard {
+        let mut rooks = Bitboard::EMPTY;
+        for (bit, rook) in CASTLING_ROOKS.into_iter().enumerate() {
+            if self.castling >> bit & 1 == 1 {
+                rooks.add(rook);
+            }
+        }
+        rooks
+    }
+
+    /// The square that the opponent's last move passed over, if that was a pawn's double push.
+    fn en_passant_square(&self, pawns: Bitboard) -> Option<Square> {
+        const ONE_RANK: i32 = 8;
+        let landed = self.previous.to();
+        let is_double_push =
+            pawns.contains(landed) && landed.offset(2 * ONE_RANK) == Some(self.previous.from());
+        if is_double_push { landed.offset(ONE_RANK) } else { None }
     }
 
     /// Every piece on the board.
@@ -107,23 +125,26 @@ impl Turn {
 
     /// A hash of the pieces and the side to move, best in its high bits. Models store it, so it must not change.
     pub fn position(&self) -> u64 {
-        let mix = |hash: u64, squares: u64| {
-            let product = (hash ^ squares).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            product ^ product >> 32
-        };
-        self.roles.into_iter().chain([self.own, self.black.into()]).fold(0, mix)
+        let mut hash = 0;
+        for word in self.roles.into_iter().chain([self.own, self.black.into()]) {
+            let product = u64::wrapping_mul(hash ^ word, HASH_MULTIPLIER);
+            hash = product ^ product >> 32;
+        }
+        hash
     }
 
     /// This turn with the board as the move leaves it, still from the mover's side.
     pub fn after(&self) -> Self {
-        let (from, to) = (self.played.from(), self.played.to());
+        let from = self.played.from();
+        let to = self.played.to();
         let mut after = *self;
+        // Castling and en passant also change a square that the move does not name.
         match self.role_at(from) {
             Some(Role::King) if from == Square::E1 && to == Square::G1 => {
-                after.shift(Square::H1, Square::F1, Role::Rook)
+                after.move_piece(Square::H1, Square::F1, Role::Rook)
             }
             Some(Role::King) if from == Square::E1 && to == Square::C1 => {
-                after.shift(Square::A1, Square::D1, Role::Rook)
+                after.move_piece(Square::A1, Square::D1, Role::Rook)
             }
             Some(Role::Pawn) if from.file() != to.file() && self.role_at(to).is_none() => {
                 after.clear(Square::from_coords(to.file(), from.rank()));
@@ -131,12 +152,13 @@ impl Turn {
             _ => {}
         }
         if let Some(role) = self.played.promotion().or(self.role_at(from)) {
-            after.shift(from, to, role);
+            after.move_piece(from, to, role);
         }
         after
     }
 
-    fn shift(&mut self, from: Square, to: Square, role: Role) {
+    /// Empties `from`, and puts a `role` of the mover's on `to`.
+    fn move_piece(&mut self, from: Square, to: Square, role: Role) {
         self.clear(from);
         self.clear(to);
         self.roles[role as usize - 1] |= 1 << to as u32;
@@ -147,5 +169,23 @@ impl Turn {
         for squares in self.roles.iter_mut().chain([&mut self.own]) {
             *squares &= !(1 << square as u32);
         }
+    }
+}
+
+impl ClockDetail {
+    /// The precision of these moves' clocks.
+    pub fn of(turns: &[Turn]) -> Self {
+        let mut detail = Self::Absent;
+        for turn in turns {
+            let seconds = turn.timing.after;
+            if seconds.is_nan() {
+                continue;
+            }
+            if seconds.fract() != 0.0 {
+                return Self::Fine;
+            }
+            detail = Self::WholeSeconds;
+        }
+        detail
     }
 }

@@ -2,16 +2,16 @@ use std::ops::Range;
 
 use crate::{ClockDetail, CorruptGame, Game, Header, Hidden, PackedMove, Replay, Side, Timing, Turn};
 
-/// Which of a player's moves in a game are wanted, and how much of them.
+/// Which of a player's moves in a game make up a window, and what the networks may see of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
     /// Leave out this many first moves.
     pub skip: u32,
     /// Take at most this many moves in a row; 0 for [`Span::MAX_LENGTH`].
     pub length: u32,
-    /// Where a game has more than `length`: from 0 for the first window to 1 for the last.
+    /// Where the window lies in a game of more than `length` moves: from 0 for its start to 1 for its end.
     pub place: f32,
-    /// Clocks that say more than this are rounded or left out.
+    /// Clocks that are more precise than this are rounded or left out.
     pub clocks: ClockDetail,
     /// What the networks must ignore.
     pub hidden: Hidden,
@@ -20,9 +20,21 @@ pub struct Span {
 impl Span {
     /// Longer than any game that people have played over the board, so it stands for a whole game.
     pub const MAX_LENGTH: u32 = 300;
+
+    /// The numbers, from 0, of the moves to take from a player who made `total` of them.
+    fn move_numbers(self, total: usize) -> Range<usize> {
+        let skip = (self.skip as usize).min(total);
+        let available = total - skip;
+        let max_length = if self.length == 0 { Self::MAX_LENGTH } else { self.length.min(Self::MAX_LENGTH) };
+        let length = available.min(max_length as usize);
+        let max_offset = available - length;
+        let offset = ((self.place * (max_offset + 1) as f32) as usize).min(max_offset);
+        let first = skip + offset;
+        first..first + length
+    }
 }
 
-/// Runs of consecutive [`Turn`]s, one run for each game, back to back without padding.
+/// A batch of windows, stored back to back without padding. A window is consecutive [`Turn`]s of one game.
 #[derive(Clone, Debug, Default)]
 pub struct Windows {
     turns: Vec<Turn>,
@@ -52,7 +64,7 @@ impl Windows {
         }
     }
 
-    /// Of the games that windows of plies are from.
+    /// The header of each window's game, if these are windows of [plies](Self::push_plies).
     pub fn headers(&self) -> &[Header] {
         &self.headers
     }
@@ -60,7 +72,8 @@ impl Windows {
     /// One window of all of a game's [plies](Self::push_plies).
     pub fn of_plies(game: &Game<'_>, header: Header) -> Result<Self, CorruptGame> {
         let mut windows = Self::default();
-        windows.push_plies(game, header, 0..usize::MAX, ClockDetail::Fine).map(|()| windows)
+        windows.push_plies(game, header, 0..usize::MAX, ClockDetail::Fine)?;
+        Ok(windows)
     }
 
     /// All windows' turns.
@@ -68,7 +81,7 @@ impl Windows {
         &self.turns
     }
 
-    /// The turns in each window. A window may be empty.
+    /// How many turns each window has. A window may be empty.
     pub fn lengths(&self) -> &[u32] {
         &self.lengths
     }
@@ -91,30 +104,28 @@ impl Windows {
 
     /// Replays `game` and adds a window of the moves of `side`.
     pub fn push(&mut self, game: &Game<'_>, side: Side, span: Span) -> Result<(), CorruptGame> {
-        let skip = (span.skip as usize).min(game.moves_by(side));
-        let available = game.moves_by(side) - skip;
-        let most = if span.length == 0 { Span::MAX_LENGTH } else { span.length.min(Span::MAX_LENGTH) };
-        let length = available.min(most as usize);
-        let slack = available - length;
-        let first = skip + ((span.place * (slack + 1) as f32) as usize).min(slack);
-
+        let numbers = span.move_numbers(game.moves_by(side));
         let mut replay = Replay::default();
-        let mut turns = Vec::with_capacity(length);
-        for (ply, &packed) in game.moves.iter().enumerate().take(2 * (first + length)) {
-            let wanted = ply % 2 == side as usize && ply / 2 >= first;
-            let turn = wanted.then(|| replay.turn(packed, Timing::around(game, ply, span.clocks)));
+        // Collected apart, so that an illegal move leaves the batch as it was.
+        let mut turns = Vec::with_capacity(numbers.len());
+        for (ply, &packed) in game.moves.iter().enumerate().take(2 * numbers.end) {
+            let is_wanted = ply % 2 == side as usize && ply / 2 >= numbers.start;
+            if !is_wanted {
+                replay.play(packed)?;
+                continue;
+            }
+            let turn = replay.turn(packed, Timing::after_move(game, ply, span.clocks));
             replay.play(packed)?;
-            let repeated_after = replay.is_repeated().into();
-            turns.extend(turn.map(|turn| Turn { repeated_after, hidden: span.hidden, ..turn }));
+            turns.push(Turn { repeated_after: replay.is_repeated().into(), hidden: span.hidden, ..turn });
         }
         self.turns.append(&mut turns);
-        self.lengths.push(length as u32);
+        self.lengths.push(numbers.len() as u32);
         Ok(())
     }
 
     /// Replays `game` and adds a window of both sides' turns. The position after the last move counts as one.
     ///
-    /// But for `played`, such a turn holds nothing that came after its position.
+    /// Apart from `played`, such a turn holds nothing that came after its position, so it cannot leak a label.
     pub fn push_plies(
         &mut self,
         game: &Game<'_>,
@@ -122,14 +133,15 @@ impl Windows {
         plies: Range<usize>,
         clocks: ClockDetail,
     ) -> Result<(), CorruptGame> {
-        let (mut replay, mut turns) = (Replay::default(), Vec::new());
+        let mut replay = Replay::default();
+        let mut turns = Vec::new();
         for ply in 0..plies.end.min(game.moves.len() + 1) {
             if ply > 0 {
                 replay.play(game.moves[ply - 1])?;
             }
             if ply >= plies.start {
                 let played = game.moves.get(ply).copied().unwrap_or(PackedMove::NONE);
-                turns.push(replay.turn(played, Timing::before(game, ply, clocks)));
+                turns.push(replay.turn(played, Timing::before_move(game, ply, clocks)));
             }
         }
         self.lengths.push(turns.len() as u32);
@@ -146,32 +158,33 @@ mod tests {
     use super::*;
     use crate::{Clock, TimeControl, notation};
 
+    const BLITZ: TimeControl = TimeControl::Timed { base: 180, increment: 2 };
+    const SHUFFLE: &str = "Nf3 Nf6 Ng1 Ng8 Nf3 Nf6";
+
     fn moves(text: &str) -> Vec<PackedMove> {
         let mut position = Chess::default();
-        let play = |word: &str| {
+        let mut moves = Vec::new();
+        for word in text.split(' ') {
             let played = notation::read(&position, word.as_bytes()).unwrap();
             position.play_unchecked(played);
-            PackedMove::new(played)
-        };
-        text.split(' ').map(play).collect()
+            moves.push(PackedMove::new(played));
+        }
+        moves
     }
 
     fn turns(text: &str, seconds: &[u64], berserk: [bool; 2], side: Side, span: Span) -> Vec<Turn> {
         let clocks: Vec<_> = seconds.iter().map(|seconds| Clock::from_centiseconds(seconds * 100)).collect();
-        let time_control = Some(TimeControl::Timed { base: 180, increment: 2 });
+        let game = Game { moves: &moves(text), clocks: &clocks, time_control: Some(BLITZ), berserk };
         let mut windows = Windows::default();
-        windows
-            .push(&Game { moves: &moves(text), clocks: &clocks, time_control, berserk }, side, span)
-            .unwrap();
+        windows.push(&game, side, span).unwrap();
         windows.turns
     }
-
-    const SHUFFLE: &str = "Nf3 Nf6 Ng1 Ng8 Nf3 Nf6";
 
     #[test]
     fn black_sees_the_board_from_its_own_side() {
         let [turn] = turns("e4 c5", &[], [false; 2], Side::Black, Span::default())[..] else { panic!() };
-        assert_eq!((turn.played.to_string(), turn.previous.to_string()), ("c2c4".into(), "e7e5".into()));
+        assert_eq!(turn.played.to_string(), "c2c4");
+        assert_eq!(turn.previous.to_string(), "e7e5");
         assert!(turn.pieces(Color::Black, Role::Pawn).contains(Square::E5));
         assert!(turn.after().pieces(Color::White, Role::Pawn).contains(Square::C4));
         assert!(turn.timing.spent.is_nan());
@@ -192,19 +205,24 @@ mod tests {
 
     #[test]
     fn a_ply_holds_nothing_of_the_clocks_to_come() {
-        let (moves, time_control) = (moves(SHUFFLE), Some(TimeControl::Timed { base: 180, increment: 2 }));
+        let moves = moves(SHUFFLE);
         let clocks = [90, 90, 87, 85, 86, 70].map(|seconds| Clock::from_centiseconds(seconds * 100));
-        let last_of = |plies: usize, ply: usize| {
-            let (moves, clocks, mut windows) = (&moves[..plies], &clocks[..plies], Windows::default());
-            let game = Game { moves, clocks, time_control, berserk: [plies > 0, plies > 1] };
+        // The turn at `ply`, without its move, in a game that is cut off after `plies`.
+        let turn_at = |plies: usize, ply: usize| {
+            let berserk = [plies > 0, plies > 1];
+            let game =
+                Game { moves: &moves[..plies], clocks: &clocks[..plies], time_control: Some(BLITZ), berserk };
+            let mut windows = Windows::default();
             windows.push_plies(&game, Header::UNKNOWN, ply..ply + 1, ClockDetail::Fine).unwrap();
             Turn { played: PackedMove::NONE, ..windows.turns[0] }
         };
         for ply in 0..6 {
-            assert_eq!(bytemuck::bytes_of(&last_of(ply, ply)), bytemuck::bytes_of(&last_of(6, ply)), "{ply}");
+            assert_eq!(bytemuck::bytes_of(&turn_at(ply, ply)), bytemuck::bytes_of(&turn_at(6, ply)), "{ply}");
         }
-        let Timing { before, opponent, opponent_spent, .. } = last_of(6, 4).timing;
-        assert_eq!([before, opponent, opponent_spent], [87.0, 85.0, 5.0]);
+        let timing = turn_at(6, 4).timing;
+        assert_eq!(timing.before, 87.0);
+        assert_eq!(timing.opponent, 85.0);
+        assert_eq!(timing.opponent_spent, 5.0);
     }
 
     #[test]
