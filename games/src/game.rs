@@ -1,6 +1,6 @@
 use crate::{Clock, PackedMove, TimeControl};
 
-/// One of a game's two seats. As a number it indexes `[white, black]` pairs.
+/// One of a game's two colours. As a number it indexes `[white, black]` pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     /// Moves first.
@@ -19,11 +19,12 @@ impl Side {
 pub struct Game<'a> {
     /// The main line from the usual starting position.
     pub moves: &'a [PackedMove],
-    /// Empty, or one for each move.
+    /// Empty, or the mover's clock after each move.
     pub clocks: &'a [Clock],
     /// `None` if the file does not say.
     pub time_control: Option<TimeControl>,
-    /// Whether each side gave up half its time and its increment.
+    /// For White and Black: whether they went berserk in a Lichess arena, giving up half their time and
+    /// their increment.
     pub berserk: [bool; 2],
 }
 

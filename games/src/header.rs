@@ -10,16 +10,16 @@ pub struct Header {
     pub game: u32,
     /// White's and Black's rows among the players, or [`Header::NONE`].
     pub players: [u32; 2],
-    /// 0 where unknown.
+    /// White's and Black's; 0 where unknown.
     pub ratings: [u16; 2],
-    /// From 0 for a loss to 2 for a win, or [`Header::NONE`].
+    /// White's score, from 0 for a loss to 2 for a win, or [`Header::NONE`].
     pub white_half_points: u32,
 }
 
 impl Header {
     /// Stands for what is not known.
     pub const NONE: u32 = u32::MAX;
-    /// Of a game that is in no dataset.
+    /// The header of a game that is in no dataset.
     pub const UNKNOWN: Self =
         Self { game: Self::NONE, players: [Self::NONE; 2], ratings: [0; 2], white_half_points: Self::NONE };
 
@@ -28,9 +28,13 @@ impl Header {
         [self.ratings[side as usize], self.ratings[1 - side as usize]]
     }
 
-    /// How the game went for that side: 0 won, 1 drawn, 2 lost.
+    /// The result for that side as a class label: 0 won, 1 drawn, 2 lost. `None` if it is unknown.
     pub fn class_for(&self, side: Side) -> Option<u32> {
-        let lost = 2_u32.checked_sub(self.white_half_points)?;
-        Some(if side == Side::White { lost } else { self.white_half_points })
+        let black_half_points = 2_u32.checked_sub(self.white_half_points)?;
+        // The label equals the opponent's score.
+        match side {
+            Side::White => Some(black_half_points),
+            Side::Black => Some(self.white_half_points),
+        }
     }
 }

@@ -2,7 +2,7 @@ use std::ops::BitOr;
 
 use bytemuck::{Pod, Zeroable};
 
-/// The inputs that a network must do without, to measure what they are worth.
+/// A set of inputs that are masked in an ablation, to measure what they are worth to a network.
 ///
 /// ```
 /// use chessprint_games::Hidden;
@@ -14,20 +14,20 @@ use bytemuck::{Pod, Zeroable};
 pub struct Hidden(u8);
 
 impl Hidden {
-    /// As in training and in use.
+    /// No ablation, as in training and inference.
     pub const NOTHING: Self = Self(0);
     /// The position and the move, but not its number or colour.
     pub const BOARD: Self = Self(1);
     /// Whether the mover is short of time.
-    pub const LOW_TIME: Self = Self(2);
+    pub const LOW_TIME: Self = Self(1 << 1);
     /// The time spent on the move.
-    pub const MOVE_TIME: Self = Self(4);
+    pub const MOVE_TIME: Self = Self(1 << 2);
     /// The opponent's clock in seconds.
-    pub const OPPONENT_CLOCK: Self = Self(8);
-    /// The same as a share of the game's time.
-    pub const OPPONENT_SHARE: Self = Self(16);
-    /// The mover's clock after the move, as a share of the game's time.
-    pub const SHARE_AFTER: Self = Self(32);
+    pub const OPPONENT_CLOCK: Self = Self(1 << 3);
+    /// The opponent's clock as a fraction of the [allowance](crate::TimeControl::allowance).
+    pub const OPPONENT_SHARE: Self = Self(1 << 4);
+    /// The mover's clock after the move, as a fraction of the allowance.
+    pub const SHARE_AFTER: Self = Self(1 << 5);
 
     /// Whether any of `inputs` is hidden.
     pub fn meets(self, inputs: Self) -> bool {

@@ -22,13 +22,14 @@ impl Outcome {
     /// assert_eq!(Outcome::parse(b"+/-"), Some(Outcome::WhiteWon));
     /// ```
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut squeezed = [0; 8];
+        // The text without spaces, and with `1:0` as `1-0`. Anything longer than this is no result.
+        let mut buffer = [0; 8];
         let mut length = 0;
         for &byte in text.iter().filter(|byte| !byte.is_ascii_whitespace()) {
-            *squeezed.get_mut(length)? = if byte == b':' { b'-' } else { byte };
+            *buffer.get_mut(length)? = if byte == b':' { b'-' } else { byte };
             length += 1;
         }
-        match &squeezed[..length] {
+        match &buffer[..length] {
             b"1-0" | b"+/-" | b"+--" | b"+-" | b"1-0ff" => Some(Self::WhiteWon),
             b"0-1" | b"-/+" | b"--+" | b"-+" | b"0-1ff" => Some(Self::BlackWon),
             b"1/2-1/2" | b"1/21/2" | b"1/2" | b"0.5-0.5" | b"0,5-0,5" | b"=-=" => Some(Self::Drawn),

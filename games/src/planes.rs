@@ -1,33 +1,50 @@
-//! A move as the thesis's stack of 8 x 8 planes, seen from the mover's side.
+//! A move as a stack of 8 x 8 planes, seen from the mover's side: the input of the `thesis` networks.
 //!
 //! | Planes | Content |
 //! |---|---|
 //! | 0-12 | Before the move: own PNBRQK, the opponent's, and whether the position has occurred before |
 //! | 13-25 | The same after the move |
 //! | 26-33 | Own queenside and kingside castling, the opponent's, Black to move, halfmove clock / 100, zeros, ones |
-//! | 34-41 | Own clock before and after, the same as shares, the opponent's clock and share, time spent, under 30 s |
-
-use std::ops::Range;
+//! | 34-41 | Own clock before and after, both as fractions of the allowance, the opponent's clock and its fraction, time spent, under 30 s |
 
 use shakmaty::{Color, Role};
 
 use crate::{Hidden, Timing, Turn};
 
-/// The planes of a network that sees no clocks.
+/// How many planes a network takes if it sees no clocks.
 pub const BOARD: usize = 34;
-/// The planes of one that does.
+/// How many it takes if it sees them.
 pub const WITH_CLOCKS: usize = 42;
+
+// The index of each plane, or of the first of a group. Plane 32 is all zeros.
+const PIECES_BEFORE: usize = 0;
+const REPEATED_BEFORE: usize = 12;
+const PIECES_AFTER: usize = 13;
+const REPEATED_AFTER: usize = 25;
+const CASTLING: usize = 26;
+const BLACK_TO_MOVE: usize = 30;
+const HALFMOVE_CLOCK: usize = 31;
+const ONES: usize = 33;
+const CLOCK_BEFORE: usize = 34;
+const CLOCK_AFTER: usize = 35;
+const FRACTION_BEFORE: usize = 36;
+const FRACTION_AFTER: usize = 37;
+const OPPONENT_CLOCK: usize = 38;
+const OPPONENT_FRACTION: usize = 39;
+const MOVE_TIME: usize = 40;
+const LOW_TIME: usize = 41;
+
 /// Fills a clock plane whose value is unknown. Known values are never negative.
 const ABSENT: f32 = -1.0;
-/// The planes that are zero when an input is hidden, as in the thesis's table 4.3.
-const HIDDEN: [(Hidden, Range<usize>); 7] = [
-    (Hidden::BOARD, 0..30),
-    (Hidden::BOARD, 31..32),
-    (Hidden::SHARE_AFTER, 37..38),
-    (Hidden::OPPONENT_CLOCK, 38..39),
-    (Hidden::OPPONENT_SHARE, 39..40),
-    (Hidden::MOVE_TIME, 40..41),
-    (Hidden::LOW_TIME, 41..42),
+/// With fewer seconds than this, a player is short of time.
+const LOW_TIME_SECONDS: f32 = 30.0;
+/// The plane that is zero when each clock input is hidden, as in the thesis's table 4.3.
+const CLOCK_INPUTS: [(Hidden, usize); 5] = [
+    (Hidden::SHARE_AFTER, FRACTION_AFTER),
+    (Hidden::OPPONENT_CLOCK, OPPONENT_CLOCK),
+    (Hidden::OPPONENT_SHARE, OPPONENT_FRACTION),
+    (Hidden::MOVE_TIME, MOVE_TIME),
+    (Hidden::LOW_TIME, LOW_TIME),
 ];
 
 /// One value on some squares, and zero on the rest.
@@ -39,58 +56,90 @@ pub struct Plane {
     pub value: f32,
 }
 
+impl Plane {
+    /// The same value on every square.
+    fn filled(value: f32) -> Self {
+        Self { squares: u64::MAX, value }
+    }
+}
+
 /// All the planes. A network that sees no clocks takes the first [`BOARD`].
 ///
 /// ```
 /// use chessprint_games::{Game, PackedMove, Side, Span, Windows, notation, planes};
 /// let moves = [PackedMove::new(notation::read(&Default::default(), b"e4").unwrap())];
+/// let game = Game { moves: &moves, clocks: &[], time_control: None, berserk: [false; 2] };
 /// let mut windows = Windows::default();
-/// windows.push(&Game { moves: &moves, clocks: &[], time_control: None, berserk: [false; 2] }, Side::White, Span::default())?;
+/// windows.push(&game, Side::White, Span::default())?;
 /// let planes = planes::encode(&windows.turns()[0]);
-/// let (e2, e4) = (1 << 12, 1 << 28);
+/// let e2 = 1 << 12;
+/// let e4 = 1 << 28;
 /// assert_eq!(planes[0].squares ^ planes[13].squares, e2 | e4);
 /// # Ok::<(), chessprint_games::CorruptGame>(())
 /// ```
 pub fn encode(turn: &Turn) -> [Plane; WITH_CLOCKS] {
-    let mut uniform = [0.0; WITH_CLOCKS];
-    (uniform[12], uniform[25]) = (turn.repeated_before.into(), turn.repeated_after.into());
-    for right in 0..4 {
-        uniform[26 + right] = (turn.castling >> right & 1).into();
+    let mut planes = [Plane::filled(0.0); WITH_CLOCKS];
+    write_pieces(&mut planes[PIECES_BEFORE..REPEATED_BEFORE], turn);
+    planes[REPEATED_BEFORE].value = turn.repeated_before.into();
+    write_pieces(&mut planes[PIECES_AFTER..REPEATED_AFTER], &turn.after());
+    planes[REPEATED_AFTER].value = turn.repeated_after.into();
+    for (bit, plane) in planes[CASTLING..BLACK_TO_MOVE].iter_mut().enumerate() {
+        plane.value = (turn.castling >> bit & 1).into();
     }
-    (uniform[30], uniform[31], uniform[33]) =
-        (turn.black.into(), f32::from(turn.halfmove_clock) / 100.0, 1.0);
-    uniform[BOARD..].copy_from_slice(&clocks(turn.timing));
-
-    let mut planes = uniform.map(|value| Plane { squares: u64::MAX, value });
-    for (first, board) in [(0, turn), (13, &turn.after())] {
-        let pieces = [Color::White, Color::Black]
-            .into_iter()
-            .flat_map(|colour| Role::ALL.map(|role| board.pieces(colour, role)));
-        for (plane, squares) in planes[first..].iter_mut().zip(pieces) {
-            *plane = Plane { squares: squares.0, value: 1.0 };
-        }
-    }
-    for (_, hidden) in HIDDEN.into_iter().filter(|&(input, _)| turn.hidden.meets(input)) {
-        planes[hidden].fill(Plane { squares: u64::MAX, value: 0.0 });
-    }
+    planes[BLACK_TO_MOVE].value = turn.black.into();
+    planes[HALFMOVE_CLOCK].value = f32::from(turn.halfmove_clock) / 100.0;
+    planes[ONES].value = 1.0;
+    write_clocks(&mut planes, turn.timing);
+    zero_hidden(&mut planes, turn.hidden);
     planes
 }
 
-/// The thesis's table 6.1. Seconds are scaled to about the size of the other planes.
-fn clocks(Timing { before, after, spent, opponent, allowance, .. }: Timing) -> [f32; 8] {
-    let scaled = |seconds: f32| seconds.ln_1p() / 3.0;
-    let low_time = if after.is_nan() { f32::NAN } else { (after < 30.0).into() };
-    [
-        scaled(before),
-        scaled(after),
-        before / allowance,
-        after / allowance,
-        scaled(opponent),
-        opponent / allowance,
-        scaled(spent),
-        low_time,
-    ]
-    .map(|value| if value.is_finite() { value } else { ABSENT })
+/// Writes twelve planes: the mover's pawns to king, then the opponent's.
+fn write_pieces(planes: &mut [Plane], turn: &Turn) {
+    let mut index = 0;
+    for colour in [Color::White, Color::Black] {
+        for role in Role::ALL {
+            planes[index] = Plane { squares: turn.pieces(colour, role).0, value: 1.0 };
+            index += 1;
+        }
+    }
+}
+
+/// Writes the clock planes of the thesis's table 6.1.
+fn write_clocks(planes: &mut [Plane; WITH_CLOCKS], timing: Timing) {
+    let Timing { before, after, spent, opponent, allowance, .. } = timing;
+    let low_time = if after.is_nan() { f32::NAN } else { (after < LOW_TIME_SECONDS).into() };
+    let values = [
+        (CLOCK_BEFORE, log_scaled(before)),
+        (CLOCK_AFTER, log_scaled(after)),
+        (FRACTION_BEFORE, before / allowance),
+        (FRACTION_AFTER, after / allowance),
+        (OPPONENT_CLOCK, log_scaled(opponent)),
+        (OPPONENT_FRACTION, opponent / allowance),
+        (MOVE_TIME, log_scaled(spent)),
+        (LOW_TIME, low_time),
+    ];
+    for (index, value) in values {
+        planes[index].value = if value.is_finite() { value } else { ABSENT };
+    }
+}
+
+/// Brings seconds to about the size of the other planes' values.
+fn log_scaled(seconds: f32) -> f32 {
+    seconds.ln_1p() / 3.0
+}
+
+fn zero_hidden(planes: &mut [Plane; WITH_CLOCKS], hidden: Hidden) {
+    let zeros = Plane::filled(0.0);
+    if hidden.meets(Hidden::BOARD) {
+        planes[PIECES_BEFORE..BLACK_TO_MOVE].fill(zeros);
+        planes[HALFMOVE_CLOCK] = zeros;
+    }
+    for (input, index) in CLOCK_INPUTS {
+        if hidden.meets(input) {
+            planes[index] = zeros;
+        }
+    }
 }
 
 #[cfg(test)]

@@ -18,10 +18,13 @@ impl PlayerId {
 
     /// The name without the space around it, unless it stands for nobody.
     pub fn spelling(name: &str) -> Option<&str> {
-        Some(name.trim()).filter(|name| !matches!(*name, "" | "?"))
+        match name.trim() {
+            "" | "?" => None,
+            trimmed => Some(trimmed),
+        }
     }
 
-    /// Overwrites `key` with the key of `spelling`, for loops that must not allocate.
+    /// Overwrites `key` with `spelling` case-folded, for loops that must not allocate.
     pub fn fold(spelling: &str, key: &mut String) {
         key.clear();
         if spelling.is_ascii() {

@@ -1,7 +1,7 @@
 use std::{error::Error, fmt};
 
 use shakmaty::{
-    Bitboard, CastlingMode, CastlingSide, Chess, EnPassantMode, Position, PositionError, Role, Square,
+    Bitboard, CastlingMode, CastlingSide, Chess, Color, EnPassantMode, Position, PositionError, Role, Square,
     fen::Fen,
 };
 
@@ -19,7 +19,18 @@ impl fmt::Display for CorruptGame {
 
 impl Error for CorruptGame {}
 
-/// A position, with as much of its past as a [`Turn`] tells. The default is the start of a game.
+/// A position, with as much of its history as a [`Turn`] needs. The default is the start of a game.
+///
+/// ```
+/// use chessprint_games::{PackedMove, Replay};
+/// let mut replay = Replay::default();
+/// for text in ["Nf3", "Nf6", "Ng1", "Ng8"] {
+///     let packed = PackedMove::read(replay.position(), text).unwrap();
+///     replay.play(packed)?;
+/// }
+/// assert!(replay.is_repeated());
+/// # Ok::<(), chessprint_games::CorruptGame>(())
+/// ```
 #[derive(Clone)]
 pub struct Replay {
     position: Chess,
@@ -27,8 +38,10 @@ pub struct Replay {
     history: Vec<Chess>,
     repeated: bool,
     last_capture: Option<Role>,
-    /// The newest first.
-    last_moves: [PackedMove; 2],
+    /// The move that led to this position.
+    previous: PackedMove,
+    /// The move before that, by the side that is now to move.
+    own_previous: PackedMove,
 }
 
 impl Default for Replay {
@@ -38,18 +51,19 @@ impl Default for Replay {
 }
 
 impl Replay {
-    /// A position of whose past nothing is known, but for a pawn's double step that may be taken.
+    /// Starts from a position whose history is unknown, but for what its en passant square implies.
     fn at(position: Chess) -> Self {
-        let double_step = position.ep_square(EnPassantMode::Legal).map(|passed| {
-            let step = position.turn().fold_wb(8, -8);
-            let [from, to] = [step, -step].map(|step| passed.offset(step).unwrap_or(Square::A1));
-            PackedMove::between(from, to)
-        });
-        let last_moves = [double_step.unwrap_or(PackedMove::NONE), PackedMove::NONE];
-        Self { position, history: Vec::new(), repeated: false, last_capture: None, last_moves }
+        Self {
+            previous: implied_double_push(&position).unwrap_or(PackedMove::NONE),
+            own_previous: PackedMove::NONE,
+            position,
+            history: Vec::new(),
+            repeated: false,
+            last_capture: None,
+        }
     }
 
-    /// The same from a FEN, or what is wrong with that.
+    /// Starts from a FEN, or says what is wrong with it.
     pub fn from_fen(text: &str) -> Result<Self, String> {
         let fen: Fen = text.trim().parse().map_err(|error| format!("{error}"))?;
         let position = fen
@@ -59,7 +73,7 @@ impl Replay {
         position.map(Self::at).map_err(|error| error.to_string())
     }
 
-    /// As it stands.
+    /// The current position.
     pub fn position(&self) -> &Chess {
         &self.position
     }
@@ -78,41 +92,59 @@ impl Replay {
             self.history.push(self.position.clone());
         }
         self.position.play_unchecked(played);
-        (self.last_capture, self.last_moves) = (played.capture(), [packed, self.last_moves[0]]);
-        let now = &self.position;
-        self.repeated = self.history.iter().rev().skip(1).step_by(2).any(|then| {
-            then.board() == now.board()
-                && then.castles().castling_rights() == now.castles().castling_rights()
-                && then.ep_square(EnPassantMode::Legal) == now.ep_square(EnPassantMode::Legal)
-        });
+        self.last_capture = played.capture();
+        self.own_previous = self.previous;
+        self.previous = packed;
+        let mut same_side_to_move = self.history.iter().rev().skip(1).step_by(2);
+        self.repeated = same_side_to_move.any(|earlier| is_repetition(earlier, &self.position));
         Ok(())
     }
 
     /// What the side to move sees. `played` is the move that they go on to make, or [`PackedMove::NONE`].
     pub fn turn(&self, played: PackedMove, timing: Timing) -> Turn {
-        let (position, us) = (&self.position, self.position.turn());
-        let squares = |squares: Bitboard| us.fold_wb(squares, squares.flip_vertical()).0;
-        let [played, previous, own_previous] = [played, self.last_moves[0], self.last_moves[1]]
-            .map(|packed| us.fold_wb(packed, packed.mirrored()));
-        let rights = [us, !us].into_iter().flat_map(|colour| {
-            [CastlingSide::QueenSide, CastlingSide::KingSide].map(|side| position.castles().has(colour, side))
-        });
+        let position = &self.position;
+        let us = position.turn();
+        let oriented_squares = |squares: Bitboard| us.fold_wb(squares, squares.flip_vertical()).0;
+        let oriented_move = |packed: PackedMove| us.fold_wb(packed, packed.mirrored());
         Turn {
-            roles: Role::ALL.map(|role| squares(position.board().by_role(role))),
-            own: squares(position.us()),
+            roles: Role::ALL.map(|role| oriented_squares(position.board().by_role(role))),
+            own: oriented_squares(position.us()),
             timing,
-            played,
-            previous,
-            own_previous,
+            played: oriented_move(played),
+            previous: oriented_move(self.previous),
+            own_previous: oriented_move(self.own_previous),
             number: u16::try_from(position.fullmoves().get() - 1).unwrap_or(u16::MAX),
             halfmove_clock: u8::try_from(position.halfmoves()).unwrap_or(u8::MAX),
             legal_moves: position.legal_moves().len() as u8,
             lost: self.last_capture.map_or(0, |role| role as u8),
-            castling: rights.enumerate().map(|(bit, right)| u8::from(right) << bit).sum(),
+            castling: castling_bits(position, us) | castling_bits(position, !us) << 2,
             black: us.is_black().into(),
             repeated_before: self.repeated.into(),
             repeated_after: 0,
             hidden: Hidden::NOTHING,
         }
     }
+}
+
+/// The pawn's double push that must have been the last move, if it can be taken en passant.
+fn implied_double_push(position: &Chess) -> Option<PackedMove> {
+    let passed = position.ep_square(EnPassantMode::Legal)?;
+    let forward = position.turn().fold_wb(8, -8);
+    let from = passed.offset(forward).unwrap_or(Square::A1);
+    let to = passed.offset(-forward).unwrap_or(Square::A1);
+    Some(PackedMove::between(from, to))
+}
+
+/// Whether two positions with the same side to move are equal under the rule of repetition.
+fn is_repetition(earlier: &Chess, now: &Chess) -> bool {
+    earlier.board() == now.board()
+        && earlier.castles().castling_rights() == now.castles().castling_rights()
+        && earlier.ep_square(EnPassantMode::Legal) == now.ep_square(EnPassantMode::Legal)
+}
+
+/// One side's rights to castle: queenside in bit 0, and kingside in bit 1.
+fn castling_bits(position: &Chess, colour: Color) -> u8 {
+    let queenside = position.castles().has(colour, CastlingSide::QueenSide);
+    let kingside = position.castles().has(colour, CastlingSide::KingSide);
+    u8::from(queenside) | u8::from(kingside) << 1
 }
