@@ -8,10 +8,12 @@ use anyhow::{Context, Result};
 
 use crate::Location;
 
-/// An object cannot be appended to, so it is written whole: this often, plus a second for each 100 kB.
-const REWRITE_PERIOD: Duration = Duration::from_secs(10);
+/// An S3 object cannot be appended to, so it is uploaded whole: this often, and less often as it grows.
+const UPLOAD_PERIOD: Duration = Duration::from_secs(10);
+/// The period is a second longer for each this many bytes.
+const BYTES_PER_EXTRA_SECOND: u64 = 100_000;
 
-/// A file that grows.
+/// An append-only file, on disk or on S3.
 pub struct Appender {
     location: Location,
     sink: Sink,
@@ -19,41 +21,48 @@ pub struct Appender {
 
 enum Sink {
     File(File),
-    Object { bytes: Vec<u8>, written: Instant },
+    Object { bytes: Vec<u8>, uploaded: Instant },
 }
 
 impl Appender {
-    /// Replaces the file with `bytes`.
-    pub fn start(location: Location, bytes: Vec<u8>) -> Result<Self> {
+    /// Replaces the file with `bytes`, and opens it for appending.
+    pub fn create(location: Location, bytes: Vec<u8>) -> Result<Self> {
         location.write(&bytes)?;
         let sink = match location.path() {
-            Some(path) => Sink::File(
-                OpenOptions::new().append(true).open(path).with_context(|| cannot_write(&location))?,
-            ),
-            None => Sink::Object { bytes, written: Instant::now() },
+            Some(path) => {
+                let file = OpenOptions::new().append(true).open(path);
+                Sink::File(file.with_context(|| cannot_write(&location))?)
+            }
+            None => Sink::Object { bytes, uploaded: Instant::now() },
         };
         Ok(Self { location, sink })
     }
 
-    /// Readers of a disk see it at once.
+    /// On disk, readers see the bytes at once. On S3, they see them after the next upload.
     pub fn append(&mut self, more: &[u8]) -> Result<()> {
         match &mut self.sink {
-            Sink::File(file) => file.write_all(more).with_context(|| cannot_write(&self.location)),
-            Sink::Object { bytes, written } => {
+            Sink::File(file) => file.write_all(more).with_context(|| cannot_write(&self.location))?,
+            Sink::Object { bytes, uploaded } => {
                 bytes.extend_from_slice(more);
-                let is_due =
-                    written.elapsed() > REWRITE_PERIOD + Duration::from_secs(bytes.len() as u64 / 100_000);
-                if is_due { self.sync() } else { Ok(()) }
+                let period = UPLOAD_PERIOD + Duration::from_secs(bytes.len() as u64 / BYTES_PER_EXTRA_SECOND);
+                if uploaded.elapsed() > period {
+                    self.sync()?;
+                }
             }
         }
+        Ok(())
     }
 
-    /// Makes all that is in it last.
+    /// Makes all that has been appended durable.
     pub fn sync(&mut self) -> Result<()> {
         match &mut self.sink {
-            Sink::File(file) => file.sync_data().with_context(|| cannot_write(&self.location)),
-            Sink::Object { bytes, written } => self.location.write(bytes).map(|()| *written = Instant::now()),
+            Sink::File(file) => file.sync_data().with_context(|| cannot_write(&self.location))?,
+            Sink::Object { bytes, uploaded } => {
+                self.location.write(bytes)?;
+                *uploaded = Instant::now();
+            }
         }
+        Ok(())
     }
 }
 

@@ -16,17 +16,17 @@ impl Checkpoints {
 
     /// The saved steps, newest first.
     pub fn steps(&self) -> Result<Vec<u64>> {
-        let step = |name: &String| name.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
-        let mut steps: Vec<u64> = self.folder.list()?.iter().filter_map(step).collect();
+        let mut steps: Vec<u64> = self.folder.list()?.iter().filter_map(|name| parse_step(name)).collect();
         steps.sort_unstable_by(|a, b| b.cmp(a));
         Ok(steps)
     }
 
-    /// The newest step whose checkpoint is whole, or 0 if none was ever saved.
+    /// The newest step whose checkpoint is undamaged, or 0 if none was ever saved.
     pub fn newest_whole(&self) -> Result<u64> {
         let steps = self.steps()?;
         for &step in &steps {
-            match SavedModel::verify(&self.at(step).read()?, &self.at(step).to_string()) {
+            let checkpoint = self.at(step);
+            match SavedModel::verify(&checkpoint.read()?, &checkpoint.to_string()) {
                 Ok(_) => return Ok(step),
                 Err(error) => tracing::warn!("{error:#}; trying the checkpoint before it"),
             }
@@ -41,8 +41,19 @@ impl Checkpoints {
     pub fn prune(&self, step: u64, keep: usize) -> Result<()> {
         // Later steps are damaged ones that the run has fallen back from.
         let (later, earlier): (Vec<_>, Vec<_>) = self.steps()?.into_iter().partition(|&saved| saved > step);
-        later.iter().chain(earlier.iter().skip(keep)).try_for_each(|&old| self.at(old).remove())?;
-        let mut unfinished = self.folder.list()?.into_iter().filter(|name| name.ends_with(file::UNFINISHED));
-        unfinished.try_for_each(|name| self.folder.join(&name).remove())
+        for &unwanted in later.iter().chain(earlier.iter().skip(keep)) {
+            self.at(unwanted).remove()?;
+        }
+        for name in self.folder.list()? {
+            if name.ends_with(file::UNFINISHED) {
+                self.folder.join(&name).remove()?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// The step in a checkpoint's file name.
+fn parse_step(name: &str) -> Option<u64> {
+    name.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
 }

@@ -6,9 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::misuse;
 
 use crate::Location;
-use chessprint_config::misuse;
+
+/// A folder that holds only these, which the system made, counts as empty.
+const SYSTEM_FILES: [&str; 2] = ["lost+found", ".DS_Store"];
 
 /// What a folder holds. An empty file with this in its name marks the folder as ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +48,23 @@ impl Kind {
         format!(".chessprint-{}", self.name())
     }
 
+    /// The subcommand that writes a folder of this kind.
+    fn command(self) -> &'static str {
+        match self {
+            Self::Data => "ingest",
+            Self::Run => "train",
+            Self::Gallery => "enroll",
+            Self::Project => "run",
+            Self::Table => "reproduce",
+            Self::Downloads => "fetch",
+        }
+    }
+
     /// Refuses a folder that holds something, unless it is one of this kind.
-    fn check_vacancy(self, folder: &Location) -> Result<()> {
+    fn check_empty_or_ours(self, folder: &Location) -> Result<()> {
         let names = folder.list()?;
-        if names.iter().any(|name| !matches!(&**name, "lost+found" | ".DS_Store"))
-            && !names.contains(&self.marker())
-        {
+        let is_empty = names.iter().all(|name| SYSTEM_FILES.contains(&name.as_str()));
+        if !is_empty && !names.contains(&self.marker()) {
             misuse!(
                 "{folder} is not empty and is not a chessprint {} folder: choose another --out",
                 self.name()
@@ -64,8 +78,8 @@ impl Kind {
 pub struct Claim {
     folder: PathBuf,
     marker: PathBuf,
-    /// The folders that were made, innermost first.
-    made: Vec<PathBuf>,
+    /// The folders that had to be created, innermost first.
+    created: Vec<PathBuf>,
     is_shared: bool,
 }
 
@@ -74,25 +88,28 @@ pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
     if folder.to_str().is_some_and(|text| text.starts_with("s3://")) {
         misuse!("only what `ingest` and `train` write can be on S3: give --out a folder");
     }
-    let (marker, cannot_write) =
-        (folder.join(kind.marker()), || format!("cannot write to {}", folder.display()));
     if folder.is_dir() {
-        kind.check_vacancy(&Location::on_disk(folder))?;
+        kind.check_empty_or_ours(&Location::on_disk(folder))?;
     }
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
-    let made = folder.ancestors().take_while(is_missing).map(Path::to_path_buf).collect();
-    let claim = Claim { folder: folder.into(), marker, made, is_shared: false };
-    fs::create_dir_all(folder).and_then(|()| fs::write(&claim.marker, "")).with_context(cannot_write)?;
+    let created = folder.ancestors().take_while(is_missing).map(Path::to_path_buf).collect();
+    // The claim comes first, so that dropping it cleans up after a failure below.
+    let claim =
+        Claim { folder: folder.into(), marker: folder.join(kind.marker()), created, is_shared: false };
+    let cannot_write = || format!("cannot write to {}", folder.display());
+    fs::create_dir_all(folder).with_context(cannot_write)?;
+    fs::write(&claim.marker, "").with_context(cannot_write)?;
     Ok(claim)
 }
 
-/// The same on disk, and on S3, where there is nothing to remove again.
+/// Like [`claim`], on disk or on S3. On S3 it returns `None`, since there is no empty folder to remove again.
 pub fn claim_anywhere(folder: &Location, kind: Kind) -> Result<Option<Claim>> {
     if let Some(path) = folder.path() {
         return claim(path, kind).map(Some);
     }
-    kind.check_vacancy(folder)?;
-    folder.join(&kind.marker()).write(b"").map(|()| None)
+    kind.check_empty_or_ours(folder)?;
+    folder.join(&kind.marker()).write(b"")?;
+    Ok(None)
 }
 
 impl Claim {
@@ -105,14 +122,19 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let holds_only_the_marker = fs::read_dir(&self.folder).is_ok_and(|entries| entries.count() <= 1);
-        if holds_only_the_marker && !self.is_shared {
-            let _ = fs::remove_file(&self.marker);
-            let _ = self.made.iter().try_for_each(fs::remove_dir);
+        if self.is_shared || !holds_only_the_marker {
+            return;
+        }
+        let _ = fs::remove_file(&self.marker);
+        for folder in &self.created {
+            if fs::remove_dir(folder).is_err() {
+                break;
+            }
         }
     }
 }
 
-/// The folder that holds the file `entry` of a `kind`: `place` itself, or the one inside a project.
+/// The folder that holds the file `entry` of a `kind`: `location` itself, or the one inside a project.
 pub fn find(location: &Location, kind: Kind, entry: &str) -> Result<Location> {
     let folder = if location.join(&Kind::Project.marker()).exists()? {
         location.join(kind.name())
@@ -122,20 +144,13 @@ pub fn find(location: &Location, kind: Kind, entry: &str) -> Result<Location> {
     if folder.join(entry).exists()? {
         return Ok(folder);
     }
-    let writer = match kind {
-        Kind::Data => "ingest",
-        Kind::Run => "train",
-        Kind::Gallery => "enroll",
-        Kind::Project => "run",
-        Kind::Table => "reproduce",
-        Kind::Downloads => "fetch",
-    };
+    let command = kind.command();
     let fault = if folder.path().is_none_or(Path::exists) {
         format!("has no {entry}")
     } else {
         "does not exist".into()
     };
-    bail!("{folder} {fault}: give a folder that `chessprint {writer}` has written")
+    bail!("{folder} {fault}: give a folder that `chessprint {command}` has written")
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
 //! The right to be a run's only writer, without `flock`, which Lustre and S3 may lack.
 //!
-//! Each holder creates the next numbered file in `lease/`, which only one can do, and rewrites it as a sign
-//! of life. The highest number holds the lease. It is free once its holder has let go, or is a process on
-//! this host that is gone, or has given no sign for as long as it promised to.
+//! Each holder creates the next numbered file in `lease/`, which only one process can do, and rewrites it as a
+//! heartbeat. The highest number holds the lease. It is free once its holder has released it, or is a process on
+//! this host that has exited, or has missed its heartbeats for its whole time to live.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, Weak},
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -14,22 +14,42 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::{Location, file};
+use crate::{
+    Location,
+    checksum::checksum,
+    versioned::{from_json, to_json},
+};
 
-/// Signs of life in each term.
-const RENEWALS: u32 = 4;
+/// Heartbeats in each time to live.
+const RENEWALS_PER_TTL: u32 = 4;
+/// How often the file of a holder on another host is read, to see whether it changes.
+const POLL_PERIOD: Duration = Duration::from_millis(100);
 
+/// What a lease file holds.
 #[derive(Clone, Serialize, Deserialize)]
 struct Holder {
     host: String,
     /// What a process id is unique within. Containers may share a host's name and not its ids.
     id_space: String,
     process: u32,
-    /// The process's age tells it from a later one with its id.
+    /// The process's start time tells it from a later one with its id.
     started: Option<u64>,
-    term: Duration,
+    /// The time to live: how long the lease lasts without a heartbeat.
+    #[serde(rename = "term")]
+    ttl: Duration,
+    /// Counts the heartbeats, so that each one changes the file.
     renewals: u64,
-    has_let_go: bool,
+    #[serde(rename = "has_let_go")]
+    is_released: bool,
+}
+
+/// What is known of a lease's holder without waiting for a heartbeat.
+#[derive(Clone, Copy, PartialEq)]
+enum Liveness {
+    Alive,
+    /// It has released the lease, or exited.
+    Gone,
+    Unknown,
 }
 
 /// The lease has passed to someone else.
@@ -50,103 +70,115 @@ pub fn host_name() -> String {
 }
 
 impl Holder {
-    fn this_process(term: Duration) -> Self {
-        let id_space = format!(
-            "{:?} {:?}",
-            std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
-            std::fs::read_link("/proc/self/ns/pid").ok()
-        );
-        let (process, id_space) = (std::process::id(), file::checksum(id_space.as_bytes()));
+    fn this_process(ttl: Duration) -> Self {
+        let process = std::process::id();
         Self {
             host: host_name(),
-            id_space,
+            id_space: process_id_space(),
             process,
-            started: start_of(process),
-            term,
+            started: start_time(process),
+            ttl,
             renewals: 0,
-            has_let_go: false,
+            is_released: false,
         }
     }
 
-    /// `None` if that cannot be told from here.
-    fn is_alive(&self, observer: &Self) -> Option<bool> {
-        let is_visible = (&self.host, &self.id_space) == (&observer.host, &observer.id_space)
-            && observer.started.is_some();
-        match (start_of(self.process), self.started) {
-            _ if self.has_let_go => Some(false),
-            (None, _) if is_visible => Some(false),
-            (Some(now), Some(then)) if is_visible && now == then => Some(true),
-            _ => None,
+    /// What `observer`, which is this process, can tell about the holder.
+    fn liveness(&self, observer: &Self) -> Liveness {
+        if self.is_released {
+            return Liveness::Gone;
+        }
+        let shares_process_ids = self.host == observer.host && self.id_space == observer.id_space;
+        let can_see_processes = observer.started.is_some();
+        if !shares_process_ids || !can_see_processes {
+            return Liveness::Unknown;
+        }
+        match start_time(self.process) {
+            None => Liveness::Gone,
+            Some(started) if Some(started) == self.started => Liveness::Alive,
+            Some(_) => Liveness::Unknown,
         }
     }
 }
 
-/// When a live process began.
-fn start_of(process: u32) -> Option<u64> {
-    let (mut system, id) = (System::new().ok()?, Pid::from_u32(process));
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, ProcessRefreshKind::nothing());
-    system
-        .process(id)
-        .filter(|process| process.status() != ProcessStatus::Zombie)
-        .map(|process| process.start_time())
+/// Identifies this boot of the machine, and this process's PID namespace.
+fn process_id_space() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let namespace = std::fs::read_link("/proc/self/ns/pid").ok();
+    checksum(format!("{boot:?} {namespace:?}").as_bytes())
 }
 
-fn numbers(folder: &Location) -> Result<Vec<u64>> {
+/// When a process began. `None` if it has exited, or the system does not say.
+fn start_time(process: u32) -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let pid = Pid::from_u32(process);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
+    let process = system.process(pid)?;
+    if process.status() == ProcessStatus::Zombie {
+        return None;
+    }
+    Some(process.start_time())
+}
+
+/// The numbers of the lease files in `folder`.
+fn lease_numbers(folder: &Location) -> Result<Vec<u64>> {
     Ok(folder.list()?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
+fn lease_file(folder: &Location, number: u64) -> Location {
+    folder.join(&number.to_string())
+}
+
 impl Lease {
-    /// Takes the lease on `run`, which may mean waiting out a holder on another host. It is renewed in the
-    /// background, and lapses if that fails for `term`.
-    pub fn take(run: &Location, term: Duration) -> Result<Arc<Self>> {
-        Self::take_as(run, Holder::this_process(term))
+    /// Takes the lease on `run`, which may mean waiting until that of a holder on another host has expired. It is
+    /// renewed in the background, and expires if that fails for `ttl`.
+    pub fn take(run: &Location, ttl: Duration) -> Result<Arc<Self>> {
+        Self::take_as(run, Holder::this_process(ttl))
     }
 
     fn take_as(run: &Location, holder: Holder) -> Result<Arc<Self>> {
-        let (folder, term) = (run.join("lease"), holder.term);
-        let earlier = numbers(&folder)?;
-        let last = earlier.iter().copied().max();
-        if let Some(last) = last {
-            wait_out(run, &folder.join(&last.to_string()), &holder)?;
+        let folder = run.join("lease");
+        let earlier = lease_numbers(&folder)?;
+        let mut number = 1;
+        if let Some(&last) = earlier.iter().max() {
+            wait_until_free(run, &lease_file(&folder, last), &holder)?;
+            number = last.saturating_add(1);
         }
-        let number = last.map_or(1, |last| last.saturating_add(1));
-        let is_first = folder.join(&number.to_string()).write_new(file::to_json(&holder)?.as_bytes())?;
+        let is_first = lease_file(&folder, number).write_new(to_json(&holder)?.as_bytes())?;
         ensure!(is_first, "{run} is being trained by another process");
-        let lease = Arc::new(Self { folder, number, holder: holder.into() });
-        lease.check()?;
-        earlier.iter().try_for_each(|old| lease.folder.join(&old.to_string()).remove())?;
 
+        let renewal_period = holder.ttl / RENEWALS_PER_TTL;
+        let lease = Arc::new(Self { folder, number, holder: Mutex::new(holder) });
+        lease.check()?;
+        for old in earlier {
+            lease_file(&lease.folder, old).remove()?;
+        }
         let weak = Arc::downgrade(&lease);
-        std::thread::spawn(move || {
-            sleep(term / RENEWALS);
-            // A failure shows at the holder's next check, if it has cost the lease.
-            while weak.upgrade().map(|lease| lease.sign(|holder| holder.renewals += 1)).is_some() {
-                sleep(term / RENEWALS);
-            }
-        });
+        std::thread::spawn(move || renew_until_dropped(&weak, renewal_period));
         Ok(lease)
     }
 
     /// Fails with [`LeaseLost`] if another process has taken over, as it may have if this one was frozen.
     pub fn check(&self) -> Result<()> {
-        let is_highest = numbers(&self.folder)?.iter().all(|&number| number <= self.number);
+        let is_highest = lease_numbers(&self.folder)?.iter().all(|&number| number <= self.number);
         ensure!(is_highest, LeaseLost(self.folder.to_string()));
         Ok(())
     }
 
-    /// Lets the next holder in at once.
+    /// Releases the lease, so that the next holder need not wait.
     pub fn let_go(&self) {
-        let _ = self.sign(|holder| holder.has_let_go = true);
+        let _ = self.update(|holder| holder.is_released = true);
     }
 
-    fn sign(&self, change: impl FnOnce(&mut Holder)) -> Result<()> {
+    /// Changes the holder and rewrites its file, unless the lease has been released or lost.
+    fn update(&self, change: impl FnOnce(&mut Holder)) -> Result<()> {
         let mut holder = self.holder.lock().unwrap_or_else(PoisonError::into_inner);
-        if holder.has_let_go {
+        if holder.is_released {
             return Ok(());
         }
         change(&mut holder);
         self.check()?;
-        self.folder.join(&self.number.to_string()).write(file::to_json(&*holder)?.as_bytes())
+        lease_file(&self.folder, self.number).write(to_json(&*holder)?.as_bytes())
     }
 }
 
@@ -156,28 +188,48 @@ impl Drop for Lease {
     }
 }
 
-/// Returns once the lease in `file` is free, and fails as soon as it is seen to be held. No clocks are compared.
-fn wait_out(run: &Location, file: &Location, observer: &Holder) -> Result<()> {
-    let (first, began) = (file.read()?, Instant::now());
-    for attempt in 0.. {
+/// Writes a heartbeat in each `period`. While it sleeps, it does not keep the lease from being dropped.
+fn renew_until_dropped(lease: &Weak<Lease>, period: Duration) {
+    loop {
+        sleep(period);
+        let Some(lease) = lease.upgrade() else { return };
+        // A failure shows at the holder's next check, if it has cost the lease.
+        let _ = lease.update(|holder| holder.renewals += 1);
+    }
+}
+
+/// Returns once the lease in `file` is free, and fails as soon as it is seen to be held.
+///
+/// It watches the file for a change, so the clocks of different hosts are never compared.
+fn wait_until_free(run: &Location, file: &Location, observer: &Holder) -> Result<()> {
+    let first_bytes = file.read()?;
+    let began = Instant::now();
+    let mut has_logged = false;
+    loop {
         let bytes = file.read()?;
         // A file that does not parse may be one that is being created.
-        let holder = file::from_json::<Holder>(&bytes, "the lease").ok();
-        let is_alive = holder.as_ref().and_then(|holder| holder.is_alive(observer));
-        let who = holder
-            .as_ref()
-            .map_or("unknown".into(), |holder| format!("{} on {}", holder.process, holder.host));
-        match is_alive.or((bytes != first).then_some(true)) {
-            Some(true) => bail!("{run} is being trained by another process ({who})"),
-            None if began.elapsed() < holder.map_or(observer.term, |holder| holder.term) => {}
-            _ => break,
+        let holder = from_json::<Holder>(&bytes, "the lease").ok();
+        let liveness = holder.as_ref().map_or(Liveness::Unknown, |holder| holder.liveness(observer));
+        if liveness == Liveness::Gone {
+            return Ok(());
         }
-        if attempt == 0 {
+        let who = match &holder {
+            Some(holder) => format!("{} on {}", holder.process, holder.host),
+            None => "unknown".into(),
+        };
+        if liveness == Liveness::Alive || bytes != first_bytes {
+            bail!("{run} is being trained by another process ({who})");
+        }
+        let ttl = holder.map_or(observer.ttl, |holder| holder.ttl);
+        if began.elapsed() >= ttl {
+            return Ok(());
+        }
+        if !has_logged {
             tracing::info!("waiting to see whether the process that last trained {run} ({who}) is alive");
+            has_logged = true;
         }
-        sleep(Duration::from_millis(100));
+        sleep(POLL_PERIOD);
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -186,8 +238,9 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    fn left_by(run: &Location, holder: &Holder) {
-        run.join("lease").join("7").write(file::to_json(holder).unwrap().as_bytes()).unwrap();
+    /// Writes the lease file that `holder` would have left behind.
+    fn leave_lease_file(run: &Location, holder: &Holder) {
+        run.join("lease").join("7").write(to_json(holder).unwrap().as_bytes()).unwrap();
     }
 
     #[test]
@@ -195,10 +248,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let run = Location::on_disk(folder.path());
         let tries: Vec<_> = std::thread::scope(|scope| {
-            [(); 8]
-                .map(|()| scope.spawn(|| Lease::take(&run, HOUR)))
-                .map(|thread| thread.join().unwrap())
-                .into()
+            let threads: Vec<_> = (0..8).map(|_| scope.spawn(|| Lease::take(&run, HOUR))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
         assert_eq!(tries.iter().flatten().count(), 1);
         drop(tries);
@@ -209,7 +260,7 @@ mod tests {
     fn a_dead_process_on_this_host_is_not_waited_for() {
         let folder = tempfile::tempdir().unwrap();
         let run = Location::on_disk(folder.path());
-        left_by(&run, &Holder { process: i32::MAX as u32, ..Holder::this_process(HOUR) });
+        leave_lease_file(&run, &Holder { process: i32::MAX as u32, ..Holder::this_process(HOUR) });
         assert_eq!(Lease::take(&run, HOUR).unwrap().number, 8);
     }
 
@@ -217,11 +268,11 @@ mod tests {
     fn another_host_holds_it_only_while_it_gives_signs_of_life() {
         let folder = tempfile::tempdir().unwrap();
         let run = Location::on_disk(folder.path());
-        let elsewhere = |term| Holder { host: "elsewhere".into(), ..Holder::this_process(term) };
+        let elsewhere = |ttl| Holder { host: "elsewhere".into(), ..Holder::this_process(ttl) };
         let other = Lease::take_as(&run, elsewhere(Duration::from_secs(4))).unwrap();
         assert!(Lease::take(&run, HOUR).err().unwrap().to_string().contains("on elsewhere"));
 
-        left_by(&run, &elsewhere(Duration::from_millis(200)));
+        leave_lease_file(&run, &elsewhere(Duration::from_millis(200)));
         let _successor = Lease::take(&run, HOUR).unwrap();
         assert!(other.check().unwrap_err().to_string().contains("taken over"));
     }

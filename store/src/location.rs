@@ -1,25 +1,29 @@
 use std::{
     fmt,
     fs::{self, File},
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use chessprint_config::misuse;
 
 use crate::{
-    file::{self, AtomicFile},
+    disk::{self, AtomicFile},
     s3::Bucket,
 };
-use chessprint_config::Usage;
 
-/// A file or folder, on disk or on S3. Every call blocks, and names the place if it fails.
+/// How often [`Location::wait`] looks for its file.
+const POLL_PERIOD: Duration = Duration::from_secs(2);
+
+/// A file or folder, on disk or on S3. Every call blocks, and names the location if it fails.
 #[derive(Clone)]
-pub struct Location(Where);
+pub struct Location(Storage);
 
 #[derive(Clone)]
-enum Where {
+enum Storage {
     Disk(PathBuf),
     S3(Arc<Bucket>, object_store::path::Path),
 }
@@ -31,39 +35,49 @@ impl Location {
             return Ok(Self::on_disk(path));
         };
         let (bucket, prefix) = url.split_once('/').unwrap_or((url, ""));
-        let key = object_store::path::Path::parse(prefix).ok().filter(|_| !bucket.is_empty());
-        let key = key.ok_or_else(|| Usage(format!("s3://{url} is not of the form s3://BUCKET/PREFIX")))?;
-        Ok(Self(Where::S3(Bucket::new(bucket)?.into(), key)))
+        let key = match object_store::path::Path::parse(prefix) {
+            Ok(key) if !bucket.is_empty() => key,
+            _ => misuse!("s3://{url} is not of the form s3://BUCKET/PREFIX"),
+        };
+        Ok(Self(Storage::S3(Bucket::new(bucket)?.into(), key)))
     }
 
     /// A path, whatever it looks like.
     pub fn on_disk(path: &Path) -> Self {
-        Self(Where::Disk(path.into()))
+        Self(Storage::Disk(path.into()))
     }
 
     /// Its path, if it is on disk.
     pub fn path(&self) -> Option<&Path> {
-        if let Where::Disk(path) = &self.0 { Some(path) } else { None }
+        match &self.0 {
+            Storage::Disk(path) => Some(path),
+            Storage::S3(..) => None,
+        }
     }
 
     /// What [`parse`](Self::parse) takes to find it from any working directory.
     pub fn absolute(&self) -> Result<PathBuf> {
-        Ok(self.path().map_or_else(|| Ok(self.to_string().into()), std::path::absolute)?)
+        match &self.0 {
+            Storage::Disk(path) => Ok(std::path::absolute(path)?),
+            Storage::S3(..) => Ok(self.to_string().into()),
+        }
     }
 
     /// What is inside it under `name`.
     pub fn join(&self, name: &str) -> Self {
         Self(match &self.0 {
-            Where::Disk(path) => Where::Disk(path.join(name)),
-            Where::S3(bucket, key) => Where::S3(bucket.clone(), key.parts().chain([name.into()]).collect()),
+            Storage::Disk(path) => Storage::Disk(path.join(name)),
+            Storage::S3(bucket, key) => {
+                Storage::S3(bucket.clone(), key.parts().chain([name.into()]).collect())
+            }
         })
     }
 
     /// Whether there is a file here.
     pub fn exists(&self) -> Result<bool> {
         match &self.0 {
-            Where::Disk(path) => Ok(path.is_file()),
-            Where::S3(bucket, key) => bucket.exists(key).with_context(|| self.cannot("read")),
+            Storage::Disk(path) => Ok(path.is_file()),
+            Storage::S3(bucket, key) => bucket.exists(key).with_context(|| self.cannot("read")),
         }
     }
 
@@ -73,31 +87,25 @@ impl Location {
             tracing::info!("waiting for {self}");
         }
         while !self.exists()? {
-            std::thread::sleep(std::time::Duration::from_secs(2));
+            std::thread::sleep(POLL_PERIOD);
         }
         Ok(())
     }
 
     /// The names in it; none if it is not there.
     pub fn list(&self) -> Result<Vec<String>> {
-        match &self.0 {
-            Where::Disk(path) => match fs::read_dir(path) {
-                Ok(entries) => {
-                    Ok(entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect())
-                }
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-                Err(error) => Err(error.into()),
-            },
-            Where::S3(bucket, key) => bucket.list(key),
-        }
-        .with_context(|| self.cannot("read"))
+        let names = match &self.0 {
+            Storage::Disk(path) => list_folder(path),
+            Storage::S3(bucket, key) => bucket.list(key),
+        };
+        names.with_context(|| self.cannot("read"))
     }
 
     /// The whole file.
     pub fn read(&self) -> Result<Vec<u8>> {
         match &self.0 {
-            Where::Disk(path) => file::read(path),
-            Where::S3(bucket, key) => {
+            Storage::Disk(path) => disk::read(path),
+            Storage::S3(bucket, key) => {
                 let mut bytes = Vec::new();
                 bucket.get(key, &mut bytes).with_context(|| self.cannot("read"))?;
                 Ok(bytes)
@@ -108,28 +116,28 @@ impl Location {
     /// Replaces the file in one step, making its folder if need be.
     pub fn write(&self, mut bytes: &[u8]) -> Result<()> {
         match &self.0 {
-            Where::Disk(path) => make_parent(path).and_then(|()| file::write(path, bytes)),
-            Where::S3(bucket, key) => bucket.put(key, &mut bytes).with_context(|| self.cannot("write")),
+            Storage::Disk(path) => {
+                make_parent(path)?;
+                disk::write(path, bytes)
+            }
+            Storage::S3(bucket, key) => bucket.put(key, &mut bytes).with_context(|| self.cannot("write")),
         }
     }
 
     /// Writes the file unless it is there. Of any number who try at once, one gets `true`.
     pub fn write_new(&self, bytes: &[u8]) -> Result<bool> {
-        match &self.0 {
-            Where::Disk(path) => make_parent(path).and_then(|()| match File::create_new(path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-                created => Ok(created?.write_all(bytes).map(|()| true)?),
-            }),
-            Where::S3(bucket, key) => bucket.put_new(key, bytes),
-        }
-        .with_context(|| self.cannot("write"))
+        let is_new = match &self.0 {
+            Storage::Disk(path) => create_new(path, bytes),
+            Storage::S3(bucket, key) => bucket.put_new(key, bytes),
+        };
+        is_new.with_context(|| self.cannot("write"))
     }
 
     /// Removes the file if it is there.
     pub fn remove(&self) -> Result<()> {
         match &self.0 {
-            Where::Disk(path) => file::remove(path),
-            Where::S3(bucket, key) => bucket.remove(key).with_context(|| self.cannot("remove")),
+            Storage::Disk(path) => disk::remove(path),
+            Storage::S3(bucket, key) => bucket.remove(key).with_context(|| self.cannot("remove")),
         }
     }
 
@@ -137,22 +145,19 @@ impl Location {
     pub fn download(&self, path: &Path) -> Result<()> {
         make_parent(path)?;
         let mut copy = AtomicFile::create(path)?;
-        match &self.0 {
-            Where::Disk(own) => File::open(own)
-                .and_then(|mut own| std::io::copy(&mut own, &mut copy))
-                .map(drop)
-                .map_err(Into::into),
-            Where::S3(bucket, key) => bucket.get(key, &mut copy),
-        }
-        .with_context(|| self.cannot("copy"))?;
+        let copied = match &self.0 {
+            Storage::Disk(source) => copy_file(source, &mut copy),
+            Storage::S3(bucket, key) => bucket.get(key, &mut copy),
+        };
+        copied.with_context(|| self.cannot("copy"))?;
         copy.commit_unsynced()
     }
 
     /// Replaces the file with a copy of `path`, in bounded memory.
     pub fn upload(&self, path: &Path) -> Result<()> {
         match &self.0 {
-            Where::Disk(own) => Self::on_disk(path).download(own),
-            Where::S3(bucket, key) => {
+            Storage::Disk(target) => Self::on_disk(path).download(target),
+            Storage::S3(bucket, key) => {
                 bucket.put(key, &mut File::open(path)?).with_context(|| self.cannot("write"))
             }
         }
@@ -164,16 +169,44 @@ impl Location {
 }
 
 fn make_parent(path: &Path) -> Result<()> {
-    path.parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .with_context(|| format!("cannot write {}", path.display()))
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// The names in a folder; none if it is not there.
+fn list_folder(path: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(path) {
+        Ok(entries) => entries,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect())
+}
+
+/// Creates a file that holds `bytes`, or returns `false` if it exists.
+fn create_new(path: &Path, bytes: &[u8]) -> Result<bool> {
+    make_parent(path)?;
+    let mut file = match File::create_new(path) {
+        Ok(file) => file,
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        Err(error) => return Err(error.into()),
+    };
+    file.write_all(bytes)?;
+    Ok(true)
+}
+
+fn copy_file(source: &Path, target: &mut AtomicFile) -> Result<()> {
+    io::copy(&mut File::open(source)?, target)?;
+    Ok(())
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Where::Disk(path) => path.display().fmt(f),
-            Where::S3(bucket, key) => write!(f, "s3://{}/{key}", bucket.name),
+            Storage::Disk(path) => path.display().fmt(f),
+            Storage::S3(bucket, key) => write!(f, "s3://{}/{key}", bucket.name),
         }
     }
 }

@@ -1,35 +1,8 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use crate::{Location, Run, appender::Appender, tensorboard};
-
-/// One line of `metrics.jsonl`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StepRecord {
-    /// From 1.
-    pub step: u64,
-    /// Before this step's update.
-    pub loss: f32,
-    /// The share of the batch's examples that the network got right.
-    pub accuracy: f32,
-    /// Before clipping.
-    pub gradient_norm: f32,
-    /// As the schedule had it.
-    pub learning_rate: f32,
-    /// The whole step.
-    pub seconds: f32,
-    /// The part of it spent waiting for data.
-    pub wait_seconds: f32,
-    /// On one fixed batch of held-out players, at every `validate.every` steps and before the update.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub validation_loss: Option<f32>,
-    /// Likewise.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub validation_accuracy: Option<f32>,
-}
+use crate::{Location, Run, StepRecord, appender::Appender, tensorboard};
 
 /// A run's `metrics.jsonl` and its copy for TensorBoard, open for appending.
 pub struct MetricsLog {
@@ -45,53 +18,63 @@ impl MetricsLog {
         let mut records = Self::read(&run.metrics())?;
         records.retain(|record| record.step <= step);
         // The log has no times of day, so the steps so far are laid out as if they had just ended.
-        let mut time = now() - records.iter().map(|record| f64::from(record.seconds)).sum::<f64>();
-        let (mut lines, mut events) = (Vec::new(), tensorboard::header(time));
+        let total_seconds: f64 = records.iter().map(|record| f64::from(record.seconds)).sum();
+        let mut time = unix_seconds() - total_seconds;
+        let mut lines = Vec::new();
+        let mut events = tensorboard::header(time);
         for record in &records {
             time += f64::from(record.seconds);
-            lines.extend(line(record)?);
+            lines.extend(json_line(record)?);
             events.extend(tensorboard::event(record, time));
         }
-        // Under a new name, since TensorBoard does not read a file again.
-        let folder = run.folder().join("tensorboard");
-        folder
-            .list()?
-            .iter()
-            .filter(|name| name.contains(".chessprint"))
-            .try_for_each(|old| folder.join(old).remove())?;
+        let event_file = replace_event_file(run)?;
         Ok(Self {
-            lines: Appender::start(run.metrics(), lines)?,
-            events: Appender::start(
-                folder.join(&format!("events.out.tfevents.{:.3}.chessprint", now())),
-                events,
-            )?,
+            lines: Appender::create(run.metrics(), lines)?,
+            events: Appender::create(event_file, events)?,
             step: records.last().map_or(0, |record| record.step),
         })
     }
 
-    /// Every whole line; none if there is no log yet.
+    /// The record of every whole line; none if there is no log yet.
     pub fn read(location: &Location) -> Result<Vec<StepRecord>> {
-        let bytes = if location.exists()? { location.read()? } else { Vec::new() };
-        Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        if !location.exists()? {
+            return Ok(Vec::new());
+        }
+        let bytes = location.read()?;
+        let lines = bytes.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
     /// Adds a step.
     pub fn append(&mut self, record: &StepRecord) -> Result<()> {
         self.step = record.step;
-        self.lines.append(&line(record)?)?;
-        self.events.append(&tensorboard::event(record, now()))
+        self.lines.append(&json_line(record)?)?;
+        self.events.append(&tensorboard::event(record, unix_seconds()))
     }
 
-    /// Makes the steps so far last, as a checkpoint that follows them needs.
+    /// Makes the steps so far durable, which they must be before a checkpoint follows them.
     pub fn sync(&mut self) -> Result<()> {
-        self.lines.sync().and_then(|()| self.events.sync())
+        self.lines.sync()?;
+        self.events.sync()
     }
 }
 
-fn line(record: &StepRecord) -> Result<Vec<u8>> {
-    Ok((serde_json::to_string(record)? + "\n").into())
+/// Removes the run's event files, and names a new one, since TensorBoard does not read a file a second time.
+fn replace_event_file(run: &Run) -> Result<Location> {
+    let folder = run.folder().join("tensorboard");
+    for name in folder.list()? {
+        if name.contains(".chessprint") {
+            folder.join(&name).remove()?;
+        }
+    }
+    Ok(folder.join(&format!("events.out.tfevents.{:.3}.chessprint", unix_seconds())))
 }
 
-fn now() -> f64 {
+fn json_line(record: &StepRecord) -> Result<Vec<u8>> {
+    let line = serde_json::to_string(record)? + "\n";
+    Ok(line.into_bytes())
+}
+
+fn unix_seconds() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }

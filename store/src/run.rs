@@ -4,16 +4,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::{Settings, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Checkpoints, Location, file,
     folder::{self, Kind},
 };
-use chessprint_config::{Settings, Task};
 
-const INFO: &str = "run.json";
-const CONFIG: &str = "config.toml";
+const INFO_FILE: &str = "run.json";
+const CONFIG_FILE: &str = "config.toml";
 
 /// What a run is, apart from its settings: `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct RunInfo {
     pub assets: BTreeMap<String, String>,
 }
 
-/// What a run is given before its first step.
+/// A file that a run is given before its first step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Asset {
     /// The frozen style model.
@@ -41,12 +41,12 @@ pub enum Asset {
     Vectors,
     /// The lc0 network to start from, as it was given.
     Base,
-    /// The names that training sees.
+    /// The names of the players that training sees.
     Vocabulary,
 }
 
 impl Asset {
-    /// Of its file, and in the protocol.
+    /// Its file's name, which also identifies it in the protocol.
     pub fn name(self) -> &'static str {
         match self {
             Self::Style => "style.safetensors",
@@ -74,7 +74,7 @@ impl Run {
 
     /// A run that has begun, or the one inside a project folder.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { folder: folder::find(&Location::parse(path)?, Kind::Run, INFO)? })
+        Ok(Self { folder: folder::find(&Location::parse(path)?, Kind::Run, INFO_FILE)? })
     }
 
     /// The folder.
@@ -87,23 +87,23 @@ impl Run {
         Ok(!self.checkpoints().steps()?.is_empty() || self.model().exists()?)
     }
 
-    /// Writes what the run is and how it is set.
+    /// Writes `config.toml` and `run.json`.
     pub fn record(&self, info: &RunInfo, settings: &Settings) -> Result<()> {
         let settings = Settings { select: settings.select.for_storing(), ..settings.clone() };
-        self.folder.join(CONFIG).write(settings.to_toml()?.as_bytes())?;
-        self.folder.join(INFO).write(file::to_json(info)?.as_bytes())
+        self.folder.join(CONFIG_FILE).write(settings.to_toml()?.as_bytes())?;
+        self.folder.join(INFO_FILE).write(file::to_json(info)?.as_bytes())
     }
 
     /// Reads `run.json`.
     pub fn info(&self) -> Result<RunInfo> {
-        file::read_json(&self.folder.join(INFO))
+        file::read_json(&self.folder.join(INFO_FILE))
     }
 
     /// Reads `config.toml`.
     pub fn settings(&self) -> Result<Settings> {
-        let config = self.folder.join(CONFIG);
-        Settings::from_toml(&String::from_utf8_lossy(&config.read()?))
-            .with_context(|| format!("{config} is damaged"))
+        let config = self.folder.join(CONFIG_FILE);
+        let bytes = config.read()?;
+        Settings::from_toml(&String::from_utf8_lossy(&bytes)).with_context(|| format!("{config} is damaged"))
     }
 
     /// Where the finished model goes.

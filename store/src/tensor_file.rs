@@ -5,7 +5,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Location, file::Versioned};
+use crate::{Location, versioned::Versioned};
 
 /// The one metadata key. With several, their order, and so the file's bytes, would vary.
 const METADATA_KEY: &str = "chessprint";

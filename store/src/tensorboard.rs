@@ -36,6 +36,7 @@ pub fn header(wall_time: f64) -> Vec<u8> {
     frame(&Event { wall_time, file_version: Some("brain.Event:2".into()), ..Event::default() })
 }
 
+/// One step's scalars.
 pub fn event(record: &StepRecord, wall_time: f64) -> Vec<u8> {
     let scalars = [
         ("train/loss", Some(record.loss)),
@@ -47,27 +48,26 @@ pub fn event(record: &StepRecord, wall_time: f64) -> Vec<u8> {
         ("validation/loss", record.validation_loss),
         ("validation/accuracy", record.validation_accuracy),
     ];
-    let values = scalars
-        .into_iter()
-        .filter(|(_, value)| value.is_some())
-        .map(|(tag, value)| Scalar { tag: tag.into(), value });
-    frame(&Event {
-        wall_time,
-        step: record.step,
-        file_version: None,
-        summary: Some(Summary { values: values.collect() }),
-    })
+    let mut values = Vec::new();
+    for (tag, value) in scalars {
+        if value.is_some() {
+            values.push(Scalar { tag: tag.into(), value });
+        }
+    }
+    frame(&Event { wall_time, step: record.step, file_version: None, summary: Some(Summary { values }) })
 }
 
-/// The length and the message, each followed by its masked CRC-32C.
+/// The length and the message, each followed by its checksum.
 fn frame(event: &Event) -> Vec<u8> {
-    let check = |bytes: &[u8]| {
-        (crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as u32)
-            .rotate_right(15)
-            .wrapping_add(0xa282_ead8)
-            .to_le_bytes()
-    };
     let message = event.encode_to_vec();
     let length = (message.len() as u64).to_le_bytes();
-    [&length[..], &check(&length), &message, &check(&message)].concat()
+    [&length[..], &masked_crc(&length), &message, &masked_crc(&message)].concat()
+}
+
+/// CRC-32C, masked as TFRecord defines.
+fn masked_crc(bytes: &[u8]) -> [u8; 4] {
+    const MASK_ROTATION: u32 = 15;
+    const MASK_DELTA: u32 = 0xa282_ead8;
+    let crc = crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as u32;
+    crc.rotate_right(MASK_ROTATION).wrapping_add(MASK_DELTA).to_le_bytes()
 }
