@@ -4,16 +4,21 @@ use std::{env, fs, path::Path};
 
 use protox::prost::Message;
 
+const FILES: [&str; 5] = ["coordinator", "ingest", "status", "transfer", "worker"];
+/// The messages that are also served as JSON.
+const JSON_MESSAGES: [&str; 3] = ["RunStatus", "Point", "WorkerReport"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=chessprint");
-    let files = ["coordinator", "ingest", "status", "transfer", "worker"]
-        .map(|name| format!("chessprint/v1/{name}.proto"));
-    let descriptors = protox::compile(files, ["."])?;
+    let paths = FILES.map(|name| format!("chessprint/v1/{name}.proto"));
+    let descriptors = protox::compile(paths, ["."])?;
+    // For gRPC's reflection service.
     fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors"), descriptors.encode_to_vec())?;
-    let as_json = |builder: tonic_prost_build::Builder, name| {
-        builder.type_attribute(name, "#[derive(serde::Serialize)]")
-    };
-    let builder =
-        ["RunStatus", "Point", "WorkerReport"].into_iter().fold(tonic_prost_build::configure(), as_json);
-    Ok(builder.bytes(".").btree_map(".").compile_fds(descriptors)?)
+
+    let mut builder = tonic_prost_build::configure();
+    for message in JSON_MESSAGES {
+        builder = builder.type_attribute(message, "#[derive(serde::Serialize)]");
+    }
+    builder.bytes(".").btree_map(".").compile_fds(descriptors)?;
+    Ok(())
 }

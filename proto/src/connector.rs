@@ -1,7 +1,7 @@
-//! Finding the coordinator, and finding it again.
+//! Connects to the coordinator, and reconnects with exponential back-off.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -23,67 +23,89 @@ pub enum CoordinatorAddress {
     Rendezvous(PathBuf),
 }
 
-/// Attempts to reach the coordinator, with waits that double, for as long as patience lasts.
+impl CoordinatorAddress {
+    /// What follows "the coordinator" in a message.
+    fn whereabouts(&self) -> String {
+        match self {
+            Self::At(address) => format!("at {address}"),
+            Self::Rendezvous(path) => format!("named in {}", path.display()),
+        }
+    }
+}
+
+/// Tries to reach the coordinator, with waits that double, for up to `services.patience_seconds`.
+///
+/// The caller makes a call with the client from [`dial`](Self::dial), and reports how that went with
+/// [`reached`](Self::reached) or [`failed`](Self::failed).
 pub struct CoordinatorConnector {
     transport: Transport,
-    meeting: CoordinatorAddress,
-    /// When it was lost, and the next wait.
-    absence: Option<(Instant, Duration)>,
+    address: CoordinatorAddress,
+    /// `None` unless the last attempt failed.
+    backoff: Option<Backoff>,
+}
+
+#[derive(Clone, Copy)]
+struct Backoff {
+    first_failure: Instant,
+    next_wait: Duration,
 }
 
 impl CoordinatorConnector {
-    /// It has not tried yet.
-    pub fn new(transport: Transport, meeting: CoordinatorAddress) -> Self {
-        Self { transport, meeting, absence: None }
+    /// Does not connect yet.
+    pub fn new(transport: Transport, address: CoordinatorAddress) -> Self {
+        Self { transport, address, backoff: None }
     }
 
-    /// A client for the next attempt.
+    /// A client for the next attempt. If there is a rendezvous file, this waits until it holds an address.
     pub async fn dial(&mut self) -> Result<CoordinatorClient<Connection>> {
-        loop {
-            let connection = match &self.meeting {
-                CoordinatorAddress::At(address) => Ok(self.transport.connect(address)?),
-                CoordinatorAddress::Rendezvous(path) => std::fs::read_to_string(path)
-                    .map_err(anyhow::Error::from)
-                    .and_then(|address| self.transport.connect(address.trim())),
-            };
-            match connection {
-                Ok(connection) => {
-                    return Ok(CoordinatorClient::new(connection).max_decoding_message_size(MAX_MESSAGE));
-                }
-                Err(error) => self.failed(Status::unavailable(error.to_string())).await?,
+        let connection = loop {
+            match &self.address {
+                CoordinatorAddress::At(address) => break self.transport.connect(address)?,
+                CoordinatorAddress::Rendezvous(path) => match self.connect_by_file(path) {
+                    Ok(connection) => break connection,
+                    Err(error) => self.failed(Status::unavailable(error.to_string())).await?,
+                },
             }
-        }
+        };
+        Ok(CoordinatorClient::new(connection).max_decoding_message_size(MAX_MESSAGE))
     }
 
-    /// The coordinator has answered.
+    fn connect_by_file(&self, path: &Path) -> Result<Connection> {
+        let address = std::fs::read_to_string(path)?;
+        self.transport.connect(address.trim())
+    }
+
+    /// Resets the back-off, because the coordinator has answered.
     pub fn reached(&mut self) {
-        self.absence = None;
+        self.backoff = None;
     }
 
-    /// Waits before the next attempt, unless another cannot help.
+    /// Waits before the next attempt. Fails if the coordinator has refused the call, or has been away too long.
     pub async fn failed(&mut self, status: Status) -> Result<()> {
-        let (cause, at) = (
-            describe(&status),
-            match &self.meeting {
-                CoordinatorAddress::At(address) => format!("at {address}"),
-                CoordinatorAddress::Rendezvous(path) => format!("named in {}", path.display()),
-            },
-        );
+        let cause = describe(&status);
+        let whereabouts = self.address.whereabouts();
         if matches!(status.code(), Code::Unauthenticated | Code::FailedPrecondition | Code::InvalidArgument) {
-            misuse!("the coordinator {at} refuses: {cause}");
+            misuse!("the coordinator {whereabouts} refuses: {cause}");
         }
-        let (since, wait) = self.absence.unwrap_or((Instant::now(), FIRST_WAIT));
-        if since.elapsed() >= self.transport.patience {
-            bail!("no coordinator {at} has answered for services.patience_seconds: {cause}");
+        let backoff =
+            self.backoff.unwrap_or(Backoff { first_failure: Instant::now(), next_wait: FIRST_WAIT });
+        if backoff.first_failure.elapsed() >= self.transport.patience {
+            bail!("no coordinator {whereabouts} has answered for services.patience_seconds: {cause}");
         }
-        // Once, when the absence has lasted longer than a quick start would.
-        if wait < LONGEST_WAIT && 2 * wait >= LONGEST_WAIT {
-            tracing::warn!("waiting for the coordinator {at}: {cause}");
+        let wait = backoff.next_wait;
+        let next_wait = LONGEST_WAIT.min(2 * wait);
+        // Warns once, when the coordinator has been away for longer than a quick start would take.
+        if wait < LONGEST_WAIT && next_wait == LONGEST_WAIT {
+            tracing::warn!("waiting for the coordinator {whereabouts}: {cause}");
         }
-        self.absence = Some((since, LONGEST_WAIT.min(2 * wait)));
-        // Jitter keeps many workers from calling all at once.
-        tokio::time::sleep(wait.mul_f64(0.5 + f64::from(getrandom::u32().unwrap_or(0)) / 2_f64.powi(33)))
-            .await;
+        self.backoff = Some(Backoff { next_wait, ..backoff });
+        tokio::time::sleep(with_jitter(wait)).await;
         Ok(())
     }
+}
+
+/// A random time from half of `wait` to all of it, which keeps many workers from calling all at once.
+fn with_jitter(wait: Duration) -> Duration {
+    let uniform = f64::from(getrandom::u32().unwrap_or(0)) / 2_f64.powi(32);
+    wait.mul_f64(0.5 + uniform / 2.0)
 }

@@ -1,41 +1,41 @@
 //! Plain HTTP, which every service speaks on its gRPC port, under the same token and TLS.
 
 use axum::{
-    extract::Request,
-    http::{StatusCode, header},
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header},
     middleware::{self, Next},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
     routing::get,
 };
 
-use crate::Transport;
+use crate::Token;
+
+const PROMETHEUS_CONTENT_TYPE: &str = "text/plain; version=0.0.4";
 
 /// Paths and what they serve.
 pub type HttpRoutes = axum::Router;
 
-impl Transport {
-    /// The same pages, for callers with the token.
-    pub fn guarded(&self, pages: HttpRoutes) -> HttpRoutes {
-        let token = self.token().cloned();
-        pages.route_layer(middleware::from_fn(move |request: Request, next: Next| {
-            let given =
-                request.headers().get(header::AUTHORIZATION).map_or(&[][..], |header| header.as_bytes());
-            let is_let_in = token.as_ref().is_none_or(|token| token.matches(given));
-            async move {
-                match is_let_in {
-                    true => next.run(request).await,
-                    false => (StatusCode::UNAUTHORIZED, "the token is missing or wrong\n").into_response(),
-                }
-            }
-        }))
-    }
+/// What every process serves: `/metrics`, which needs the token, and `/healthz`, which does not.
+pub(crate) fn common_routes(token: Option<Token>) -> HttpRoutes {
+    let protected = HttpRoutes::new().route("/metrics", get(metrics));
+    require_token(protected, token).route("/healthz", get(async || "ok\n"))
+}
 
-    /// What every process serves.
-    pub(crate) fn common_pages(&self) -> HttpRoutes {
-        let metrics = async || {
-            ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], chessprint_telemetry::metrics::render())
-        };
-        self.guarded(HttpRoutes::new().route("/metrics", get(metrics)))
-            .route("/healthz", get(async || "ok\n"))
+/// Makes `routes` refuse callers without the token, if there is one.
+pub(crate) fn require_token(routes: HttpRoutes, token: Option<Token>) -> HttpRoutes {
+    routes.route_layer(middleware::from_fn_with_state(token, check_token))
+}
+
+async fn check_token(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
+    let given = request.headers().get(header::AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
+    if let Some(token) = &token
+        && !token.matches(given)
+    {
+        return (StatusCode::UNAUTHORIZED, "the token is missing or wrong\n").into_response();
     }
+    next.run(request).await
+}
+
+async fn metrics() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, PROMETHEUS_CONTENT_TYPE)], chessprint_telemetry::metrics::render())
 }

@@ -2,13 +2,16 @@
 
 mod connector;
 mod http;
+mod interceptors;
+mod step_report;
 mod token;
 mod transfer;
 mod transport;
 
 pub use connector::{CoordinatorAddress, CoordinatorConnector};
 pub use http::HttpRoutes;
-pub use token::{Token, traced};
+pub use interceptors::traced;
+pub use token::Token;
 pub use transfer::{assemble, chunks};
 pub use transport::{Connection, RpcResult, RpcStream, Transport, describe, reachable};
 /// What a transfer carries. The protocol calls it `Cargo`.
@@ -20,15 +23,8 @@ pub mod v1 {
     tonic::include_proto!("chessprint.v1");
 }
 
-impl v1::StepReport {
-    /// False once training has diverged.
-    pub fn is_finite(&self) -> bool {
-        self.loss.is_finite() && self.gradient_norm.is_finite()
-    }
-}
-
 impl v1::View {
-    /// Whether it is this coordinator's last.
+    /// Whether the run has ended, so that this coordinator sends no further view.
     pub fn has_ended(&self) -> bool {
         matches!(self.phase(), v1::Phase::Stopped | v1::Phase::Finished | v1::Phase::Failed)
     }

@@ -1,22 +1,21 @@
-//! Large things as streams of chunks, and steps as messages.
+//! Sends a payload that may be too large for one message as a stream of chunks.
 
 use bytes::Bytes;
-use chessprint_store::StepRecord;
 use tokio_stream::Stream;
 use tonic::{Status, Streaming};
 
-use crate::v1::{Chunk, Label, StepReport};
+use crate::v1::{Chunk, Label};
 
-const CHUNK: usize = 1 << 20;
-const MAX_TRANSFER: u64 = 16 << 30;
+const CHUNK_BYTES: usize = 1 << 20;
+const MAX_TRANSFER_BYTES: u64 = 16 << 30;
 
-/// At least one chunk, without copying the bytes.
+/// Splits `bytes` into at least one chunk, without copying them. The first chunk carries the label and the length.
 pub fn chunks(bytes: Bytes, label: Label) -> impl Stream<Item = Chunk> {
     let mut label = Some(Label { length: bytes.len() as u64, ..label });
-    let starts = (0..bytes.len().max(1)).step_by(CHUNK);
-    tokio_stream::iter(starts.map(move |start| Chunk {
-        data: bytes.slice(start..bytes.len().min(start + CHUNK)),
-        label: label.take(),
+    let starts = (0..bytes.len().max(1)).step_by(CHUNK_BYTES);
+    tokio_stream::iter(starts.map(move |start| {
+        let end = bytes.len().min(start + CHUNK_BYTES);
+        Chunk { data: bytes.slice(start..end), label: label.take() }
     }))
 }
 
@@ -25,35 +24,23 @@ pub async fn assemble(
     mut chunks: Streaming<Chunk>,
     admit: impl FnOnce(&Label) -> Result<(), Status>,
 ) -> Result<(Label, Vec<u8>), Status> {
-    let first = chunks.message().await?.ok_or_else(|| Status::invalid_argument("the transfer is empty"))?;
-    let (label, mut bytes) = (first.label.unwrap_or_default(), first.data.to_vec());
+    let Some(first) = chunks.message().await? else {
+        return Err(Status::invalid_argument("the transfer is empty"));
+    };
+    let label = first.label.unwrap_or_default();
     admit(&label)?;
-    if label.length > MAX_TRANSFER {
+    if label.length > MAX_TRANSFER_BYTES {
         return Err(Status::resource_exhausted("the transfer is larger than 16 GiB"));
     }
+    let mut bytes = first.data.to_vec();
     while let Some(chunk) = chunks.message().await? {
         bytes.extend_from_slice(&chunk.data);
         if bytes.len() as u64 > label.length {
             break;
         }
     }
-    let is_whole = bytes.len() as u64 == label.length;
-    is_whole
-        .then_some((label, bytes))
-        .ok_or_else(|| Status::aborted("the transfer is not as long as its label says"))
+    if bytes.len() as u64 != label.length {
+        return Err(Status::aborted("the transfer is not as long as its label says"));
+    }
+    Ok((label, bytes))
 }
-
-macro_rules! convert {
-    ($from:ident => $to:ident) => {
-        convert!($from => $to: step, loss, accuracy, gradient_norm, learning_rate, seconds, wait_seconds, validation_loss, validation_accuracy);
-    };
-    ($from:ident => $to:ident: $($field:ident),+) => {
-        impl From<$from> for $to {
-            fn from($from { $($field),+ }: $from) -> Self {
-                Self { $($field),+ }
-            }
-        }
-    };
-}
-convert!(StepRecord => StepReport);
-convert!(StepReport => StepRecord);

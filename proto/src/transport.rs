@@ -19,108 +19,142 @@ use tonic::{
 };
 
 use crate::{
-    HttpRoutes,
-    token::{Check, Present, Token},
+    HttpRoutes, Token,
+    http::{common_routes, require_token},
+    interceptors::{ClientInterceptor, ServerInterceptor},
 };
 
-/// HTTP/2's default of 64 KiB would make each shard wait for several round trips.
-const FLOW_WINDOW: u32 = 8 << 20;
-const FRAME: u32 = 1 << 20;
+/// The flow-control window. HTTP/2's default of 64 KiB would make each shard wait for several round trips.
+const STREAM_WINDOW_BYTES: u32 = 8 << 20;
+const MAX_FRAME_BYTES: u32 = 1 << 20;
+/// Keep-alive pings in each timeout.
+const PINGS_PER_TIMEOUT: u32 = 4;
+/// The longest name that DNS allows.
+const MAX_HOST_LENGTH: usize = 255;
+/// The compiled `.proto` files, for the reflection service.
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors"));
 
 /// A channel that presents the token.
-pub type Connection = InterceptedService<Channel, Present>;
-/// What a method returns.
+pub type Connection = InterceptedService<Channel, ClientInterceptor>;
+/// What a gRPC method returns.
 pub type RpcResult<T> = Result<Response<T>, Status>;
-/// What a streaming method returns in it.
+/// The response of a streaming gRPC method.
 pub type RpcStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
-/// What the services of one run have in common.
+/// The token, TLS configuration and timeouts that the services of one run share.
 #[derive(Clone)]
 pub struct Transport {
     token: Option<Token>,
-    tls: Option<(ClientTlsConfig, ServerTlsConfig)>,
+    tls: Option<Tls>,
     /// A peer that is silent for this long is dead.
     pub timeout: Duration,
     /// How long a coordinator is waited for.
     pub patience: Duration,
 }
 
+#[derive(Clone)]
+struct Tls {
+    client: ClientTlsConfig,
+    server: ServerTlsConfig,
+}
+
+impl Tls {
+    /// Reads the files that the settings name. `None` if they name none.
+    fn load(settings: &config::Services) -> Result<Option<Self>> {
+        let paths = [&settings.tls_certificate, &settings.tls_key, &settings.tls_authority];
+        if paths.iter().all(|path| path.is_empty()) {
+            return Ok(None);
+        }
+        if paths.iter().any(|path| path.is_empty()) {
+            misuse!("TLS needs all of services.tls_certificate, services.tls_key and services.tls_authority");
+        }
+        chessprint_store::s3::prepare_tls();
+        let authority = Certificate::from_pem(read_pem(&settings.tls_authority)?);
+        let identity = Identity::from_pem(read_pem(&settings.tls_certificate)?, read_pem(&settings.tls_key)?);
+        Ok(Some(Self {
+            client: ClientTlsConfig::new().ca_certificate(authority).domain_name(&settings.tls_name),
+            server: ServerTlsConfig::new().identity(identity),
+        }))
+    }
+}
+
+fn read_pem(path: &str) -> Result<Vec<u8>, Usage> {
+    std::fs::read(path).map_err(|error| Usage(format!("cannot read {path}: {error}")))
+}
+
 impl Transport {
     /// Without a token, anyone is let in.
     pub fn new(settings: &config::Services, token: Option<Token>) -> Result<Self> {
-        let read = |path: &String| {
-            std::fs::read(path).map_err(|error| Usage(format!("cannot read {path}: {error}")))
+        let transport = Self {
+            token,
+            tls: Tls::load(settings)?,
+            timeout: Duration::from_secs_f64(settings.timeout_seconds),
+            patience: Duration::from_secs_f64(settings.patience_seconds),
         };
-        let files = [&settings.tls_certificate, &settings.tls_key, &settings.tls_authority];
-        let tls = match files.iter().filter(|path| !path.is_empty()).count() {
-            0 => None,
-            3 => {
-                chessprint_store::s3::prepare_tls();
-                let [certificate, key, authority] = files.map(read);
-                let client = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority?));
-                Some((
-                    client.domain_name(&settings.tls_name),
-                    ServerTlsConfig::new().identity(Identity::from_pem(certificate?, key?)),
-                ))
-            }
-            _ => misuse!(
-                "TLS needs all of services.tls_certificate, services.tls_key and services.tls_authority"
-            ),
-        };
-        let [timeout, patience] =
-            [settings.timeout_seconds, settings.patience_seconds].map(Duration::from_secs_f64);
-        let transport = Self { token, tls, timeout, patience };
-        let checked = transport.server().and_then(|_| transport.endpoint("localhost:1"));
-        checked.map_err(|error| {
-            Usage(format!("the services.tls_* settings are wrong: {}", error.root_cause()))
-        })?;
+        if let Err(error) = transport.check_tls() {
+            misuse!("the services.tls_* settings are wrong: {}", error.root_cause());
+        }
         Ok(transport)
     }
 
-    /// For handing to another process.
+    /// Configures a server and a client, without using them, so that a bad certificate or key shows at once.
+    fn check_tls(&self) -> Result<()> {
+        self.server()?;
+        self.endpoint("localhost:1")?;
+        Ok(())
+    }
+
+    /// The token, for handing to another process.
     pub fn token(&self) -> Option<&Token> {
         self.token.as_ref()
     }
 
-    /// Of a service at `host:port`.
+    /// The URL of a service at `host:port`.
     pub fn url(&self, address: &str) -> String {
-        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{address}")
     }
 
     fn endpoint(&self, address: &str) -> Result<Endpoint> {
-        let endpoint =
-            Endpoint::from_shared(self.url(address)).ok().filter(|endpoint| endpoint.uri().port().is_some());
+        let endpoint = match Endpoint::from_shared(self.url(address)) {
+            Ok(endpoint) if endpoint.uri().port().is_some() => endpoint,
+            _ => misuse!("{address:?} is not a host:port"),
+        };
         let endpoint = endpoint
-            .ok_or_else(|| Usage(format!("{address:?} is not a host:port")))?
             .connect_timeout(self.timeout)
-            .http2_keep_alive_interval(self.timeout / 4)
+            .http2_keep_alive_interval(self.timeout / PINGS_PER_TIMEOUT)
             .keep_alive_timeout(self.timeout)
-            .initial_stream_window_size(FLOW_WINDOW)
-            .initial_connection_window_size(2 * FLOW_WINDOW);
-        Ok(match &self.tls {
-            Some((tls, _)) => endpoint.tls_config(tls.clone().timeout(self.timeout))?,
-            None => endpoint,
-        })
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(2 * STREAM_WINDOW_BYTES);
+        match &self.tls {
+            Some(tls) => Ok(endpoint.tls_config(tls.client.clone().timeout(self.timeout))?),
+            None => Ok(endpoint),
+        }
     }
 
     /// A channel to `host:port`, which connects at its first call and again after a break. Needs a runtime.
     pub fn connect(&self, address: &str) -> Result<Connection> {
-        Ok(InterceptedService::new(self.endpoint(address)?.connect_lazy(), Present(self.token.clone())))
+        let channel = self.endpoint(address)?.connect_lazy();
+        Ok(InterceptedService::new(channel, ClientInterceptor { token: self.token.clone() }))
     }
 
     fn server(&self) -> Result<Server> {
         let server = Server::builder()
             .accept_http1(true)
-            .http2_keepalive_interval(Some(self.timeout / 4))
+            .http2_keepalive_interval(Some(self.timeout / PINGS_PER_TIMEOUT))
             .http2_keepalive_timeout(Some(self.timeout))
-            .initial_stream_window_size(FLOW_WINDOW)
-            .initial_connection_window_size(2 * FLOW_WINDOW)
-            .max_frame_size(FRAME);
-        Ok(match &self.tls {
-            Some((_, tls)) => server.tls_config(tls.clone())?,
-            None => server,
-        })
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(2 * STREAM_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES);
+        match &self.tls {
+            Some(tls) => Ok(server.tls_config(tls.server.clone())?),
+            None => Ok(server),
+        }
+    }
+
+    /// Makes `pages` refuse callers without the token.
+    pub fn guarded(&self, pages: HttpRoutes) -> HttpRoutes {
+        require_token(pages, self.token.clone())
     }
 
     /// Serves `service` with reflection, health, metrics and `pages`, until `shutdown`. Health alone needs no token.
@@ -145,24 +179,26 @@ impl Transport {
                 .with_service_name(S::NAME)
                 .with_service_name("grpc.health.v1.Health")
         };
-        let check = Check(self.token.clone());
+        let interceptor = ServerInterceptor { token: self.token.clone() };
         let services = Routes::new(health)
-            .add_service(InterceptedService::new(reflection().build_v1()?, check.clone()))
-            .add_service(InterceptedService::new(reflection().build_v1alpha()?, check.clone()))
-            .add_service(InterceptedService::new(service, check));
+            .add_service(InterceptedService::new(reflection().build_v1()?, interceptor.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1alpha()?, interceptor.clone()))
+            .add_service(InterceptedService::new(service, interceptor));
         self.serve_pages(services.into_axum_router().merge(pages), listener, shutdown).await
     }
 
-    /// The same without gRPC.
+    /// Serves `pages`, `/metrics` and `/healthz` until `shutdown`.
     pub async fn serve_pages(
         self,
         pages: HttpRoutes,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
+        let routes = pages.merge(common_routes(self.token.clone()));
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         self.server()?
-            .add_routes(pages.merge(self.common_pages()).into())
-            .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown)
+            .add_routes(routes.into())
+            .serve_with_incoming_shutdown(incoming, shutdown)
             .await
             .context("the server failed")
     }
@@ -171,18 +207,26 @@ impl Transport {
 /// A caller's advertised address, with the host that the call came from if it has none.
 pub fn reachable<T>(address: &str, request: &Request<T>) -> Result<String, Status> {
     let (host, port) = address.rsplit_once(':').unwrap_or_default();
-    let is_host = host.len() < 256 && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c));
-    match (port.parse().ok().filter(|_| is_host), request.remote_addr()) {
-        (Some(port), Some(caller)) if host.is_empty() => {
-            Ok(SocketAddr::new(caller.ip().to_canonical(), port).to_string())
-        }
-        (Some(_), _) => Ok(address.into()),
-        (None, _) => Err(Status::invalid_argument("the advertised address is not a host:port")),
+    let port = match port.parse() {
+        Ok(port) if is_valid_host(host) => port,
+        _ => return Err(Status::invalid_argument("the advertised address is not a host:port")),
+    };
+    match request.remote_addr() {
+        Some(caller) if host.is_empty() => Ok(SocketAddr::new(caller.ip().to_canonical(), port).to_string()),
+        _ => Ok(address.into()),
     }
 }
 
-/// Why a call failed, in a few words.
+/// Whether it could be a name or an IP address, or is empty.
+fn is_valid_host(host: &str) -> bool {
+    host.len() <= MAX_HOST_LENGTH && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c))
+}
+
+/// Why a call failed, in a few words: its root cause, or else its message.
 pub fn describe(status: &Status) -> String {
     let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
-    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
+    match causes.last() {
+        Some(root_cause) => root_cause.to_string(),
+        None => status.message().into(),
+    }
 }
