@@ -1,15 +1,22 @@
-//! Gives `--version` and stored files the commit, and `--version` the features.
+//! Embeds the git commit, for `--version` and stored files, and the enabled features, for `--version`.
 
 use std::{env, fs, path::Path, process::Command};
 
+/// What git prints, or `None` if it fails or this is no checkout.
 fn git(arguments: &[&str]) -> Option<String> {
     // Unpacked inside some other repository, git would name that one's commit.
-    let output = Path::new(".git").exists().then(|| Command::new("git").args(arguments).output())?.ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
+    if !Path::new(".git").exists() {
+        return None;
+    }
+    let output = Command::new("git").args(arguments).output().ok()?;
+    if !output.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
-/// `cargo install --git` makes a plain checkout, and needs no git to do it.
-fn without_git() -> Option<String> {
+/// Reads the commit from the files in .git: `cargo install --git` makes a checkout even where git is missing.
+fn read_head() -> Option<String> {
     let head = fs::read_to_string(".git/HEAD").ok()?;
     match head.strip_prefix("ref: ") {
         Some(branch) => fs::read_to_string(Path::new(".git").join(branch.trim())).ok(),
@@ -17,14 +24,21 @@ fn without_git() -> Option<String> {
     }
 }
 
+/// An environment variable, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 fn main() {
     println!("cargo::rerun-if-env-changed=BUILD_COMMIT");
-    if let Some(log) = git(&["rev-parse", "--git-path", "logs/HEAD"]).filter(|log| Path::new(log).exists()) {
-        println!("cargo::rerun-if-changed={log}");
+    // The reflog grows with every commit and checkout.
+    if let Some(reflog) = git(&["rev-parse", "--git-path", "logs/HEAD"])
+        && Path::new(&reflog).exists()
+    {
+        println!("cargo::rerun-if-changed={reflog}");
     }
-    let given = env::var("BUILD_COMMIT").ok().filter(|commit| !commit.is_empty());
-    let commit = given.or_else(|| git(&["rev-parse", "HEAD"])).or_else(without_git);
-    let features = env::var("CARGO_CFG_FEATURE").ok().filter(|features| !features.is_empty());
+    let commit = variable("BUILD_COMMIT").or_else(|| git(&["rev-parse", "HEAD"])).or_else(read_head);
+    let features = variable("CARGO_CFG_FEATURE");
     println!("cargo::rustc-env=BUILT_COMMIT={:.12}", commit.as_deref().unwrap_or("unknown"));
     println!("cargo::rustc-env=BUILT_FEATURES={}", features.as_deref().unwrap_or("none"));
 }

@@ -5,10 +5,12 @@ use chessprint_dataset::{pack_frames, pgn::Games};
 use chessprint_fuzz::{describe, describe_file};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((&length, text)) = input.split_first() else { return };
+    // The first byte chooses the size of the frames.
+    let Some((&choice, text)) = input.split_first() else { return };
+    let frame_bytes = 64 + 4 * usize::from(choice);
     let text = [b"[Event \"fuzz\"]\n", text].concat();
     let mut file = Vec::new();
-    pack_frames(&text, 64 + 4 * usize::from(length), 1, &mut file).expect("memory to write to");
+    pack_frames(&text, frame_bytes, 1, &mut file).expect("memory to write to");
     if let Some(games) = describe_file(&file) {
         assert_eq!(games, describe(&mut Games::new(&text)));
     }

@@ -1,3 +1,5 @@
+//! Log lines on standard error, as text or as JSON.
+
 use std::{
     fmt,
     io::{self, IsTerminal, Write},
@@ -24,7 +26,10 @@ use crate::{
     traces::{self, Exporter},
 };
 
-/// Dropping it sends the last spans.
+/// The filter if `CHESSPRINT_LOG` gives none.
+const DEFAULT_FILTER: &str = "warn,chessprint=info";
+
+/// The process's logging and tracing. Dropping it sends the last spans.
 pub struct Telemetry {
     is_json: bool,
     _exporter: Option<Exporter>,
@@ -38,54 +43,70 @@ pub fn init(service: &'static str) -> Telemetry {
     BARS.set_draw_target(ProgressDrawTarget::stderr());
     let is_json =
         std::env::var("CHESSPRINT_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json"));
-    let (lines, filter) =
-        (tracing_subscriber::fmt::layer().with_ansi(false), EnvFilter::try_from_env("CHESSPRINT_LOG").ok());
-    let lines = match (is_json, &filter) {
-        (true, _) => lines.with_writer(io::stderr).log_internal_errors(false).event_format(Json).boxed(),
-        (_, Some(_)) => lines.with_writer(|| Line).with_span_events(FmtSpan::CLOSE).boxed(),
-        _ if io::stderr().is_terminal() => {
-            lines.with_writer(|| Line).with_target(false).without_time().boxed()
-        }
-        _ => lines.with_writer(|| Line).with_target(false).boxed(),
-    };
-    let filter = filter.unwrap_or_else(|| EnvFilter::new("warn,chessprint=info"));
-    let (exporter, fault) =
-        Exporter::start(service).map_or_else(|fault| (None, Some(fault)), |exporter| (exporter, None));
-    tracing_subscriber::registry()
-        .with(exporter.as_ref().map(Exporter::layer))
-        .with(lines.with_filter(filter))
-        .init();
-    if let Some(fault) = fault {
-        tracing::warn!("no traces will be sent: {fault}");
+    let user_filter = EnvFilter::try_from_env("CHESSPRINT_LOG").ok();
+    let logs = log_layer(is_json, user_filter);
+
+    let started = Exporter::start(service);
+    let exporter = started.as_ref().ok().and_then(Option::as_ref);
+    tracing_subscriber::registry().with(exporter.map(Exporter::layer)).with(logs).init();
+    // Only now can a failure be logged.
+    if let Err(error) = &started {
+        tracing::warn!("no traces will be sent: {error}");
     }
-    Telemetry { is_json, _exporter: exporter }
+    Telemetry { is_json, _exporter: started.ok().flatten() }
+}
+
+/// The layer that writes events to standard error.
+fn log_layer<S>(is_json: bool, user_filter: Option<EnvFilter>) -> impl Layer<S>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let layer = tracing_subscriber::fmt::layer().with_ansi(false);
+    let layer = if is_json {
+        layer.with_writer(io::stderr).log_internal_errors(false).event_format(JsonFormat).boxed()
+    } else if user_filter.is_some() {
+        layer.with_writer(|| LineWriter).with_span_events(FmtSpan::CLOSE).boxed()
+    } else if io::stderr().is_terminal() {
+        layer.with_writer(|| LineWriter).with_target(false).without_time().boxed()
+    } else {
+        layer.with_writer(|| LineWriter).with_target(false).boxed()
+    };
+    layer.with_filter(user_filter.unwrap_or_else(|| EnvFilter::new(DEFAULT_FILTER)))
 }
 
 impl Telemetry {
     /// Writes why the process ends, as one line that no filter hides.
     pub fn last_word(&self, label: &str, text: &str) {
-        let line = match self.is_json {
-            true => Value::Object(json_line(&label.to_uppercase(), text)).to_string(),
-            false => format!("{label}: {}", printable(text)),
+        let line = if self.is_json {
+            Value::Object(json_line(&label.to_uppercase(), text)).to_string()
+        } else {
+            format!("{label}: {}", printable(text))
         };
         let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
     }
 }
 
-struct Json;
-
+/// The fields that every line of JSON starts with.
 fn json_line(level: &str, message: &str) -> Map<String, Value> {
     let mut time = String::new();
     let _ = SystemTime.format_time(&mut Writer::new(&mut time));
-    let fields = [("time", time), ("level", level.into()), ("message", message.into())].into_iter();
-    fields
-        .chain(traces::current_id().map(|id| ("trace_id", id)))
-        .map(|(key, text)| (key.into(), text.into()))
-        .collect()
+    let mut line = Map::new();
+    line.insert("time".into(), time.into());
+    line.insert("level".into(), level.into());
+    line.insert("message".into(), message.into());
+    if let Some(trace_id) = traces::current_trace_id() {
+        line.insert("trace_id".into(), trace_id.into());
+    }
+    line
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N>
-    for Json
+/// Formats each event as one JSON object on one line.
+struct JsonFormat;
+
+impl<S, N> FormatEvent<S, N> for JsonFormat
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
 {
     fn format_event(
         &self,
@@ -93,18 +114,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         mut writer: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
+        // The message is one of the event's fields, and replaces this empty one.
         let mut line = json_line(event.metadata().level().as_str(), "");
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            drop(line.insert(field.name().into(), format!("{value:?}").into()))
+            line.insert(field.name().into(), format!("{value:?}").into());
         });
         writeln!(writer, "{}", Value::Object(line))
     }
 }
 
 /// Takes one whole event at a time, and writes it as one line above the progress bars.
-struct Line;
+struct LineWriter;
 
-impl Write for Line {
+impl Write for LineWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
         let line = format!("{}\n", printable(text.trim_end()));

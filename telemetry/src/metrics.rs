@@ -1,4 +1,4 @@
-//! Every metric. A process shows those that it has touched, each with `chessprint_` before its name.
+//! Every metric. A process exports those that it has used, each with `chessprint_` before its name.
 #![allow(missing_docs, reason = "each has its help text")]
 
 use std::{
@@ -9,11 +9,15 @@ use std::{
 use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, TextEncoder, core::Collector};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
+/// How long a measurement of memory is reused.
+const MEMORY_MAX_AGE: Duration = Duration::from_secs(1);
+
+/// Declares each `NAME: Type ["label"] "help"` as a static that is registered when it is first used.
 macro_rules! metrics {
     ($($name:ident: $kind:ident $([$label:literal])? $help:literal,)+) => {$(
         pub static $name: LazyLock<$kind> = LazyLock::new(|| {
             let options = Opts::new(format!("chessprint_{}", stringify!($name).to_lowercase()), $help);
-            registered(metrics!(@new $kind, options $(, $label)?))
+            register(metrics!(@new $kind, options $(, $label)?))
         });
     )+};
     (@new $kind:ident, $options:ident) => { $kind::with_opts($options) };
@@ -46,27 +50,44 @@ metrics! {
     CHECKPOINT_AGE_SECONDS: Gauge "Time since the last checkpoint, or since training began",
 }
 
-fn registered<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
-    let metric = metric.and_then(|metric| prometheus::register(Box::new(metric.clone())).map(|()| metric));
-    metric.expect("the names above are valid and differ")
+/// Adds the metric to Prometheus's default registry.
+fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+    const REASON: &str = "the names above are valid and differ";
+    let metric = metric.expect(REASON);
+    prometheus::register(Box::new(metric.clone())).expect(REASON);
+    metric
 }
 
-/// In Prometheus's text format.
+/// All metrics, in Prometheus's text format.
 pub fn render() -> String {
     MEMORY_BYTES.set(resident_bytes() as f64);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }
 
-/// This process's memory, as of at most a second ago; 0 if the system does not say.
+/// This process's resident memory, as of at most a second ago; 0 if the system does not say.
 pub fn resident_bytes() -> u64 {
-    static LAST: Mutex<Option<(Instant, u64)>> = Mutex::new(None);
-    let measure = || {
-        let (mut system, id) = (System::new().ok()?, Pid::from_u32(std::process::id()));
-        let kind = ProcessRefreshKind::nothing().without_tasks().with_memory();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, kind);
-        Some(system.process(id)?.memory())
-    };
+    struct Measurement {
+        taken: Instant,
+        bytes: u64,
+    }
+    static LAST: Mutex<Option<Measurement>> = Mutex::new(None);
+
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    last.take_if(|(when, _)| when.elapsed() > Duration::from_secs(1));
-    last.get_or_insert_with(|| (Instant::now(), measure().unwrap_or(0))).1
+    if let Some(measurement) = &*last
+        && measurement.taken.elapsed() <= MEMORY_MAX_AGE
+    {
+        return measurement.bytes;
+    }
+    let taken = Instant::now();
+    let bytes = measure_resident_bytes().unwrap_or(0);
+    *last = Some(Measurement { taken, bytes });
+    bytes
+}
+
+fn measure_resident_bytes() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let pid = Pid::from_u32(std::process::id());
+    let only_memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, only_memory);
+    Some(system.process(pid)?.memory())
 }

@@ -6,9 +6,12 @@ use tracing::{Span, span::EnteredSpan};
 
 use crate::metrics::PHASE_SECONDS_TOTAL;
 
-/// In their order in a step.
+/// The phases' names, in their order in a step.
 pub const ALL: [&str; 9] =
     ["wait", "validate", "forward", "exchange", "loss", "backward", "reduce", "update", "checkpoint"];
+
+/// [`Recent`] is a plain mean up to this many steps, and an exponential moving average after that.
+const AVERAGED_STEPS: f32 = 100.0;
 
 /// Evaluates an expression as one of the [phases](ALL).
 #[macro_export]
@@ -19,7 +22,7 @@ macro_rules! phase {
     }};
 }
 
-/// A phase under way.
+/// A phase under way. Dropping it adds its duration to the phase's metric.
 pub struct Phase {
     name: &'static str,
     began: Instant,
@@ -27,7 +30,7 @@ pub struct Phase {
 }
 
 impl Phase {
-    /// With `span` entered meanwhile.
+    /// Starts the phase, with `span` entered until it ends.
     pub fn enter(name: &'static str, span: Span) -> Self {
         debug_assert!(ALL.contains(&name));
         Self { name, began: Instant::now(), _span: span.entered() }
@@ -42,28 +45,32 @@ impl Drop for Phase {
 
 /// Each phase's seconds in a step, averaged over about the last hundred.
 pub struct Recent {
+    /// Each phase's seconds in this process, at the end of the last step.
     totals: [f64; ALL.len()],
     means: [f32; ALL.len()],
+    /// Up to [`AVERAGED_STEPS`].
     steps: f32,
 }
 
-fn totals() -> [f64; ALL.len()] {
+fn read_totals() -> [f64; ALL.len()] {
     ALL.map(|name| PHASE_SECONDS_TOTAL.with_label_values(&[name]).get())
 }
 
 impl Recent {
-    /// From now on.
+    /// Starts measuring now.
     pub fn start() -> Self {
-        Self { totals: totals(), means: [0.0; ALL.len()], steps: 0.0 }
+        Self { totals: read_totals(), means: [0.0; ALL.len()], steps: 0.0 }
     }
 
     /// Counts the time since the last call as one step, and returns the means.
     pub fn step(&mut self) -> impl Iterator<Item = (String, f32)> {
-        let (before, steps) = (std::mem::replace(&mut self.totals, totals()), (self.steps + 1.0).min(100.0));
-        for ((mean, now), before) in self.means.iter_mut().zip(self.totals).zip(before) {
-            *mean += ((now - before) as f32 - *mean) / steps;
+        let totals = read_totals();
+        self.steps = (self.steps + 1.0).min(AVERAGED_STEPS);
+        for (phase, mean) in self.means.iter_mut().enumerate() {
+            let seconds = (totals[phase] - self.totals[phase]) as f32;
+            *mean += (seconds - *mean) / self.steps;
         }
-        self.steps = steps;
+        self.totals = totals;
         ALL.map(String::from).into_iter().zip(self.means)
     }
 }

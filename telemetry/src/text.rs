@@ -1,3 +1,5 @@
+//! Text and numbers as messages show them.
+
 use std::borrow::Cow;
 
 /// Escapes control characters, so that text from a file cannot forge a log line or drive a terminal.
@@ -6,23 +8,36 @@ use std::borrow::Cow;
 /// assert_eq!(chessprint_telemetry::printable("Zoë\n\x1b[2J"), "Zoë\\n\\u{1b}[2J");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if needs_escape(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
+}
+
+/// Control characters, Unicode's line and paragraph separators, and those that change the direction of text.
+fn needs_escape(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A number with its noun.
 ///
 /// ```
 /// use chessprint_telemetry::counted;
-/// assert_eq!((counted(1_u8, "game"), counted(64_501, "game")), ("1 game".into(), "64,501 games".into()));
+/// assert_eq!(counted(1_u8, "game"), "1 game");
+/// assert_eq!(counted(64_501, "game"), "64,501 games");
 /// ```
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", indicatif::HumanCount(count))
 }
 
 /// A size in KiB, MiB and so on.
@@ -34,7 +49,9 @@ pub fn bytes(size: u64) -> String {
 ///
 /// ```
 /// use chessprint_telemetry::duration;
-/// assert_eq!([duration(7.4), duration(130.0), duration(90_000.0)], ["7 s", "2 min 10 s", "25 h 0 min"]);
+/// assert_eq!(duration(7.4), "7 s");
+/// assert_eq!(duration(130.0), "2 min 10 s");
+/// assert_eq!(duration(90_000.0), "25 h 0 min");
 /// ```
 pub fn duration(seconds: f32) -> String {
     match seconds as u64 {
