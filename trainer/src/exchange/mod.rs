@@ -1,43 +1,32 @@
-//! What workers do together in a step.
+//! What workers do together in a step: an all-gather of embeddings and an all-reduce of gradients.
 
+mod collective;
+mod grpc;
 mod mailbox;
-mod mesh;
 #[cfg(feature = "nccl")]
 mod nccl;
+pub mod tree;
 
-use std::sync::Arc;
+use anyhow::Result;
+use chessprint_nn::Backend;
 
-use anyhow::{Context, Result};
-use candle_core::Tensor;
-use chessprint_nn::{Backend, Gradients, gpu::AllReduce};
+pub use self::{
+    collective::{Exchange, SingleWorker},
+    grpc::GrpcExchange,
+    mailbox::Mailbox,
+};
 
-pub use self::{mailbox::Mailbox, mesh::Mesh};
-use crate::task::StepShare;
-
-/// Every worker of a step makes the same calls, and gets the same answers.
-pub trait Exchange {
-    /// From this worker's rows, (its games, width), to (all the games, width).
-    fn gather(&mut self, own: Tensor, share: &StepShare, backend: Backend) -> Result<Tensor>;
-
-    /// The sum over all shards. `own` has the sum of each of this worker's [subtrees](crate::tree::subtrees),
-    /// or where the order does not matter a single sum.
-    fn sum(&mut self, own: Vec<Gradients>, share: &StepShare) -> Result<Gradients>;
-
-    /// If the sum is made between GPUs, their team, so that it can begin during the backward pass.
-    fn gpu_team(&self) -> Option<Arc<dyn AllReduce>> {
-        None
+/// The fastest exchange that this team can use.
+pub fn for_team<'a>(
+    peers: GrpcExchange<'a>,
+    #[allow(unused_variables, reason = "only NCCL needs it")] backend: Backend,
+) -> Result<Box<dyn Exchange + 'a>> {
+    #[cfg(feature = "nccl")]
+    if peers.generation.view().uses_nccl {
+        return Ok(Box::new(nccl::NcclExchange::join(&peers, backend)?));
     }
-}
-
-/// For a worker that has every shard.
-pub struct SingleWorker;
-
-impl Exchange for SingleWorker {
-    fn gather(&mut self, own: Tensor, _: &StepShare, _: Backend) -> Result<Tensor> {
-        Ok(own)
+    if peers.world_size() == 1 {
+        return Ok(Box::new(SingleWorker));
     }
-
-    fn sum(&mut self, mut own: Vec<Gradients>, _: &StepShare) -> Result<Gradients> {
-        own.pop().context("a step has no shards")
-    }
+    Ok(Box::new(peers))
 }

@@ -1,4 +1,4 @@
-//! The exchange between GPUs, which never leaves them.
+//! The exchange over NCCL, whose data never leaves the GPUs.
 
 use std::sync::Arc;
 
@@ -10,38 +10,38 @@ use chessprint_nn::{
 };
 use chessprint_proto::PayloadKind;
 
-use super::{Exchange, Mesh};
-use crate::task::StepShare;
+use super::{collective::Exchange, grpc::GrpcExchange};
+use crate::batch::BatchInfo;
 
 pub struct NcclExchange {
     team: Arc<NcclTeam>,
 }
 
 impl NcclExchange {
-    /// Rank 0's id reaches the others over gRPC.
-    pub fn join(mesh: &Mesh<'_>, backend: Backend) -> Result<Self> {
+    /// Rank 0 makes NCCL's unique id, which reaches the others over gRPC.
+    pub fn join(peers: &GrpcExchange<'_>, backend: Backend) -> Result<Self> {
         let gpu = backend.gpu().context("the coordinator asks for NCCL, and this worker has no GPU")?;
-        let rank = mesh.term.rank;
-        let ranks = mesh.term.view().team.len();
-        tracing::info!("joining an NCCL team as rank {rank} of {ranks}");
+        let rank = peers.generation.rank;
+        let world_size = peers.world_size();
+        tracing::info!("joining an NCCL team as rank {rank} of {world_size}");
         let own_id = if rank == 0 { NcclTeam::new_id()? } else { Vec::new() };
-        let ids = mesh.swap(0, PayloadKind::NcclId, vec![own_id.into(); ranks])?;
-        Ok(Self { team: Arc::new(NcclTeam::join(gpu, &ids[0], rank, ranks)?) })
+        let ids = peers.all_to_all(0, PayloadKind::NcclId, vec![own_id.into(); world_size])?;
+        Ok(Self { team: Arc::new(NcclTeam::join(gpu, &ids[0], rank, world_size)?) })
     }
 }
 
 impl Exchange for NcclExchange {
-    /// As a sum with zeros, since workers' shares differ in size.
-    fn gather(&mut self, own: Tensor, share: &StepShare, backend: Backend) -> Result<Tensor> {
-        let all = backend.zeros(&[share.all_games, own.dim(1)?])?;
-        backend.assign(&all.narrow(0, share.games.start, share.games.len())?, &own)?;
-        self.team.start(&all)?;
+    /// An all-reduce with zeros for the other workers' rows, since workers have different numbers of games.
+    fn all_gather(&mut self, local_rows: Tensor, info: &BatchInfo, backend: Backend) -> Result<Tensor> {
+        let all_rows = backend.zeros(&[info.total_games, local_rows.dim(1)?])?;
+        backend.assign(&all_rows.narrow(0, info.games.start, info.games.len())?, &local_rows)?;
+        self.team.start(&all_rows)?;
         self.team.finish()?;
-        Ok(all)
+        Ok(all_rows)
     }
 
-    fn sum(&mut self, mut own: Vec<Gradients>, _: &StepShare) -> Result<Gradients> {
-        let mut gradients = own.pop().context("a step has no shards")?;
+    fn all_reduce(&mut self, mut local_sums: Vec<Gradients>, _: &BatchInfo) -> Result<Gradients> {
+        let mut gradients = local_sums.pop().context("a step has no shards")?;
         gradients.all_reduce(self.team.clone())?;
         Ok(gradients)
     }
