@@ -1,0 +1,37 @@
+//! What can be learnt: each task turns games into a forward pass, a loss and gradients.
+
+mod accumulate;
+mod assets;
+mod memory;
+mod moves;
+mod outcome;
+mod output;
+mod per_example;
+mod style;
+mod task;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use chessprint_config::{self as config, Settings};
+use chessprint_models::ModelContext;
+use chessprint_store::Seed;
+
+pub use self::{
+    assets::{AssetLoader, blank_assets},
+    output::{BatchMetrics, StepOutput},
+    style::StyleTask,
+    task::Task,
+};
+use self::{moves::MovesTask, outcome::OutcomeTask};
+
+/// The task that the settings name, with its initial weights.
+pub fn build(settings: &Settings, assets: AssetLoader<'_>, context: ModelContext) -> Result<Arc<dyn Task>> {
+    let Settings { model, loss, .. } = settings;
+    let seed = Seed(settings.train.seed);
+    Ok(match settings.task {
+        config::Task::Style => Arc::new(StyleTask::new(settings, context)?),
+        config::Task::Moves => Arc::new(MovesTask::new(model, loss, seed, assets, context.backend)?),
+        config::Task::Outcome => Arc::new(OutcomeTask::new(model, seed, assets, context.backend)?),
+    })
+}

@@ -1,0 +1,99 @@
+//! The moves task: the move that a player made, from the position and a vector of their other games.
+
+use anyhow::Result;
+use chessprint_config as config;
+use chessprint_games::{Header, Turn, Windows};
+use chessprint_models::{
+    Forward,
+    moves::{Lc0, MoveInput, MoveModel, PlayerVectors},
+};
+use chessprint_nn::{Backend, Parameters};
+use chessprint_store::{Asset, Seed};
+use rand::Rng;
+
+use super::{assets::AssetLoader, task::Task};
+
+const UNKNOWN_RATINGS: [u16; 2] = [0; 2];
+
+pub struct MovesTask {
+    model: MoveModel,
+    player_vectors: Option<PlayerVectors>,
+    config: config::Moves,
+    /// Of the value head's loss.
+    outcome_weight: f32,
+}
+
+/// One position to train on.
+struct Example<'a> {
+    input: MoveInput<'a>,
+    /// The value head's target: the class of the game's result for the mover, or [`Header::NONE`].
+    outcome: u32,
+}
+
+impl MovesTask {
+    pub fn new(
+        model: &config::Model,
+        loss: &config::Loss,
+        seed: Seed,
+        assets: AssetLoader<'_>,
+        backend: Backend,
+    ) -> Result<Self> {
+        let mut base = None;
+        if !model.moves.base.is_empty() {
+            base = Some(Lc0::decode(&assets(Asset::Base)?, "the base")?);
+        }
+        let mut player_vectors = None;
+        if !model.moves.style.is_empty() {
+            player_vectors = Some(PlayerVectors::decode(&assets(Asset::Vectors)?)?);
+        }
+        Ok(Self {
+            model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
+            player_vectors,
+            config: model.moves.shape.clone(),
+            outcome_weight: loss.outcome_weight as f32,
+        })
+    }
+
+    /// With `noise`, the player's vector and the ratings are sometimes hidden, as they may be at inference.
+    fn example<'a>(&'a self, plies: &'a [Turn], header: &Header, noise: Option<Seed>) -> Example<'a> {
+        let mut input = MoveInput { plies, ratings: UNKNOWN_RATINGS, vector: None };
+        let Some(side) = plies.last().map(|ply| ply.side()) else {
+            return Example { input, outcome: Header::NONE };
+        };
+        let mut rng = noise.map(Seed::rng);
+        let mut drops_out = |probability| rng.as_mut().is_some_and(|rng| rng.random_bool(probability));
+
+        if let Some(vectors) = &self.player_vectors
+            && !drops_out(self.config.vector_dropout)
+        {
+            input.vector = vectors.without(header.players[side as usize], header.game);
+        }
+        if !drops_out(self.config.rating_dropout) {
+            input.ratings = header.ratings_for(side);
+        }
+        Example { input, outcome: header.class_for(side).unwrap_or(Header::NONE) }
+    }
+}
+
+impl Task for MovesTask {
+    fn parameters(&self) -> &Parameters {
+        &self.model.parameters
+    }
+
+    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+        let mut inputs_by_shard = Vec::new();
+        let mut outcomes = Vec::new();
+        for (shard, windows) in shards.iter().enumerate() {
+            let mut inputs = Vec::new();
+            for (index, (plies, header)) in windows.iter().zip(windows.headers()).enumerate() {
+                let noise = noise.map(|seeds| seeds[shard].at(index as u64));
+                let Example { input, outcome } = self.example(plies, header, noise);
+                inputs.push(input);
+                outcomes.push(outcome);
+            }
+            inputs_by_shard.push(inputs);
+        }
+        let is_training = noise.is_some();
+        self.model.stage(&inputs_by_shard, outcomes, self.outcome_weight, is_training)
+    }
+}
