@@ -1,0 +1,34 @@
+//! What a running worker keeps from one generation to the next.
+
+use std::sync::Arc;
+
+use chessprint_config::Runtime;
+use chessprint_models::ModelContext;
+use chessprint_proto::Transport;
+use tokio::runtime::Handle;
+
+use super::status::StatusPublisher;
+use crate::{exchange::Mailbox, trainer::Trainer};
+
+/// Ends the process.
+pub type ExitHook = Arc<dyn Fn() + Send + Sync>;
+
+pub struct WorkerContext {
+    pub tokio: Handle,
+    pub transport: Transport,
+    pub model_context: ModelContext,
+    /// This worker's own settings, which override most of the run's.
+    pub runtime: Runtime,
+    /// For when NCCL hangs.
+    pub exit_hook: Option<ExitHook>,
+    pub mailbox: Arc<Mailbox>,
+    pub status: StatusPublisher,
+}
+
+impl WorkerContext {
+    /// Drops the weights that the worker holds, and tells the coordinator so.
+    pub fn discard_trainer(&self, trainer: &mut Option<Trainer>) {
+        *trainer = None;
+        self.status.clear_state();
+    }
+}
