@@ -1,25 +1,38 @@
 //! The worker: tasks, the loop that runs them, and the exchange of gradients.
+//!
+//! # Terms
+//!
+//! - A *shard* is a fixed piece of a step's batch. Each worker takes some consecutive shards.
+//! - A *pass* is the shards that go through the network together: a micro-batch.
+//! - The *team* is the workers that train together, and a *generation* lasts until the coordinator changes it.
+//!
+//! # One training step
+//!
+//! 1. [`Worker::work`] connects to the coordinator, and `worker/membership.rs` waits for a place in a team.
+//! 2. `GenerationRunner::run` (`worker/runner.rs`) loads the weights, and is the loop over steps.
+//! 3. Ahead of that loop, `BatchLoader` (`worker/loader.rs`) fetches each [`Batch`], and [`Stager::stage`] puts it
+//!    on the device.
+//! 4. [`Trainer::step`] calls `Task::forward_backward`: in `tasks/style.rs`, or for the other tasks in
+//!    `tasks/per_example.rs`.
+//! 5. That sums this worker's gradients (`tasks/accumulate.rs`), and then the team's with `Exchange::all_reduce`
+//!    (`exchange/`).
+//! 6. `Trainer::update` hands the sum to [`Optimiser::step`](chessprint_nn::Optimiser::step).
+//! 7. Back in the loop, the worker reports the step, and rank 0 uploads a checkpoint if one is due.
 
+mod batch;
 mod bench;
+mod early_stopping;
 mod exchange;
-mod feed;
-mod link;
-mod memory;
-mod moves;
-mod outcome;
-mod patience;
-mod saver;
-mod shift;
-mod style;
-mod supervised;
-mod task;
-mod term;
+mod generation;
+mod stager;
+mod tasks;
 mod trainer;
-mod tree;
 mod worker;
 
+pub use batch::{Batch, StagedBatch};
 pub use bench::{Bench, PartTiming};
 pub use exchange::SingleWorker;
-pub use task::{Assets, Batch, Staged, blank_assets};
-pub use trainer::{Stager, Trainer};
+pub use stager::Stager;
+pub use tasks::{AssetLoader, blank_assets};
+pub use trainer::Trainer;
 pub use worker::{Worker, WorkerExit, worker_name};
