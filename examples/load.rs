@@ -1,14 +1,14 @@
 //! Loads a service with simulated workers that compute nothing. benches/cluster.py runs it.
 //!
-//!     load ingest ADDRESS PLAYERS GAMES     the thesis's batches for eight GPUs, for ten seconds
-//!     load coordinator ADDRESS WORKERS      a step every 100 ms each, until ended
+//!     load ingest ADDRESS PLAYERS GAMES     the `thesis` preset's batches for eight GPUs, for ten seconds
+//!     load coordinator ADDRESS WORKERS      a step every 100 ms from each worker, until it is killed
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use chessprint_config::Settings;
 use chessprint_proto::{
-    MAX_MESSAGE, Transport,
+    Connection, MAX_MESSAGE, Transport,
     v1::{self, Activity, Phase, coordinator_client::CoordinatorClient, ingest_client::IngestClient},
 };
 use chessprint_store::Seed;
@@ -16,47 +16,62 @@ use futures_util::future::try_join_all;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
+const GPUS: u64 = 8;
+/// In one GPU's part of a step.
+const SHARDS_PER_REQUEST: usize = 15;
+const GAMES_PER_SHARD: usize = 30;
+const MOVES_PER_WINDOW: u32 = 32;
+const INGEST_DURATION: Duration = Duration::from_secs(10);
+const STEP_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the ingest service's dataset holds at least.
+#[derive(Clone, Copy)]
+struct DatasetSize {
+    players: u64,
+    games_per_player: u64,
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (transport, words) =
-        (Transport::new(&Settings::defaults()?.services, None)?, std::env::args().collect::<Vec<_>>());
-    match &words[1..] {
-        [what, address, players, games] if what == "ingest" => {
-            let (began, sizes) = (Instant::now(), [players.parse()?, games.parse()?]);
-            let windows: usize = try_join_all((0..8).map(|gpu| read(&transport, address, Seed(gpu), sizes)))
-                .await?
-                .iter()
-                .sum();
-            println!("{:.0}", windows as f64 / began.elapsed().as_secs_f64());
+    let transport = Transport::new(&Settings::defaults()?.services, None)?;
+    let arguments: Vec<_> = std::env::args().collect();
+    match &arguments[1..] {
+        [service, address, players, games] if service == "ingest" => {
+            let dataset = DatasetSize { players: players.parse()?, games_per_player: games.parse()? };
+            println!("{:.0}", windows_per_second(&transport, address, dataset).await?);
         }
-        [what, address, workers] if what == "coordinator" => {
-            try_join_all((0..workers.parse()?).map(|_: u32| attend(&transport, address))).await?;
+        [service, address, workers] if service == "coordinator" => {
+            let workers: u32 = workers.parse()?;
+            try_join_all((0..workers).map(|_| simulate_worker(&transport, address))).await?;
         }
         _ => bail!("usage: load ingest ADDRESS PLAYERS GAMES | load coordinator ADDRESS WORKERS"),
     }
     Ok(())
 }
 
-/// Returns how many windows came.
-async fn read(transport: &Transport, address: &str, seed: Seed, [players, games]: [u64; 2]) -> Result<usize> {
+/// The ingest service's throughput, with one reader for each GPU.
+async fn windows_per_second(transport: &Transport, address: &str, dataset: DatasetSize) -> Result<f64> {
+    let began = Instant::now();
+    let readers = (0..GPUS).map(|gpu| read_windows(transport, address, Seed(gpu), dataset));
+    let windows: usize = try_join_all(readers).await?.iter().sum();
+    Ok(windows as f64 / began.elapsed().as_secs_f64())
+}
+
+/// Asks for random games until the time is up, and returns how many windows came.
+async fn read_windows(
+    transport: &Transport,
+    address: &str,
+    seed: Seed,
+    dataset: DatasetSize,
+) -> Result<usize> {
     let mut client = IngestClient::new(transport.connect(address)?).max_decoding_message_size(MAX_MESSAGE);
-    let (began, mut windows) = (Instant::now(), 0);
-    while began.elapsed() < Duration::from_secs(10) {
-        let pick = |at: usize| {
-            let draw = |purpose| seed.at((windows + at) as u64).of(purpose).0;
-            let (player, ordinal) = ((draw("player") % players) as u32, (draw("game") % games) as u32);
-            v1::Pick { player, ordinal, place: (draw("place") % 100) as f32 / 100.0, game: 0 }
-        };
-        let shard = |index: usize| v1::Shard {
-            picks: (30 * index..30 * index + 30).map(pick).collect(),
-            cut: v1::Cut::OwnMoves.into(),
-            window: 32,
-            clocks: 0,
-        };
-        let mut answers = client
-            .stream_windows(tokio_stream::iter((0..15).map(shard).collect::<Vec<_>>()))
-            .await?
-            .into_inner();
+    let began = Instant::now();
+    let mut windows = 0;
+    while began.elapsed() < INGEST_DURATION {
+        let shards: Vec<_> = (0..SHARDS_PER_REQUEST)
+            .map(|shard| random_shard(seed, windows + shard * GAMES_PER_SHARD, dataset))
+            .collect();
+        let mut answers = client.stream_windows(tokio_stream::iter(shards)).await?.into_inner();
         while let Some(answer) = answers.message().await? {
             windows += answer.lengths.len();
         }
@@ -64,42 +79,70 @@ async fn read(transport: &Transport, address: &str, seed: Seed, [players, games]
     Ok(windows)
 }
 
+/// A reader's games are numbered, and each number gives its own random game. These start at `first_game`.
+fn random_shard(seed: Seed, first_game: usize, dataset: DatasetSize) -> v1::Shard {
+    let games = first_game..first_game + GAMES_PER_SHARD;
+    v1::Shard {
+        picks: games.map(|game| random_pick(seed.at(game as u64), dataset)).collect(),
+        cut: v1::Cut::OwnMoves.into(),
+        window: MOVES_PER_WINDOW,
+        clocks: v1::Clocks::AsRecorded.into(),
+    }
+}
+
+fn random_pick(seed: Seed, dataset: DatasetSize) -> v1::Pick {
+    let draw_below = |label, limit: u64| seed.of(label).0 % limit;
+    v1::Pick {
+        player: draw_below("player", dataset.players) as u32,
+        ordinal: draw_below("game", dataset.games_per_player) as u32,
+        place: draw_below("place", 100) as f32 / 100.0,
+        game: 0,
+    }
+}
+
 /// Makes every call to the coordinator that a worker does, short of uploading.
-async fn attend(transport: &Transport, address: &str) -> Result<()> {
-    let (mut client, (out, statuses)) =
-        (CoordinatorClient::new(transport.connect(address)?), mpsc::channel(1));
+async fn simulate_worker(transport: &Transport, address: &str) -> Result<()> {
+    let mut client = CoordinatorClient::new(transport.connect(address)?);
+    let (outgoing, statuses) = mpsc::channel(1);
     let introduction =
         v1::Introduction { name: "simulated".into(), address: ":1".into(), ..Default::default() };
-    out.send(v1::WorkerStatus { introduction: Some(introduction), ..Default::default() }).await?;
+    outgoing.send(v1::WorkerStatus { introduction: Some(introduction), ..Default::default() }).await?;
     let mut views = client.attend(ReceiverStream::new(statuses)).await?.into_inner();
     let mut view = views.message().await?.context("the coordinator has gone")?;
-    let (you, mut state) = (view.welcome.take().unwrap_or_default().you, v1::State::default());
-    let mut clock = tokio::time::interval(Duration::from_millis(100));
+    let own_id = view.welcome.take().unwrap_or_default().you;
+
+    let mut state = v1::State::default();
+    let mut clock = tokio::time::interval(STEP_INTERVAL);
     loop {
         tokio::select! {
             next = views.message() => view = next?.context("the coordinator has gone")?,
             _ = clock.tick() => {}
         }
-        let (generation, rank) = (view.generation, view.team.iter().position(|member| member.id == you));
+        let generation = view.generation;
         let mut status =
             v1::WorkerStatus { generation, activity: Activity::Halted.into(), ..Default::default() };
-        if let (Phase::Training, Some(rank)) = (view.phase(), rank) {
-            state = v1::State {
-                step: 1 + if state.generation == generation { state.step } else { view.step },
-                generation,
-            };
-            let request = v1::PlanRequest {
-                generation,
-                step: state.step,
-                first_shard: rank as u32,
-                shards: 1,
-                ..Default::default()
-            };
-            if client.get_plan(request).await.is_ok() {
+        if view.phase() == Phase::Training
+            && let Some(rank) = view.team.iter().position(|member| member.id == own_id)
+        {
+            let steps_taken = if state.generation == generation { state.step } else { view.step };
+            state = v1::State { step: steps_taken + 1, generation };
+            if gets_plan(&mut client, state, rank).await {
                 status.set_activity(Activity::Working);
                 status.records.push(v1::StepReport { step: state.step, ..Default::default() });
             }
         }
-        out.send(status).await?;
+        outgoing.send(status).await?;
     }
+}
+
+/// Asks for one shard of the step that leads to `state`, and says whether the coordinator gave it.
+async fn gets_plan(client: &mut CoordinatorClient<Connection>, state: v1::State, rank: usize) -> bool {
+    let request = v1::PlanRequest {
+        generation: state.generation,
+        step: state.step,
+        first_shard: rank as u32,
+        shards: 1,
+        ..Default::default()
+    };
+    client.get_plan(request).await.is_ok()
 }
