@@ -1,12 +1,12 @@
-//! `games`, on files as people have them.
+//! `games`, on the kinds of file that people really have.
 
 use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, fixture, game, lines, succeeded};
+use crate::support::{Sandbox, array, assert_contains, assert_lacks, fixture, game, lines, stdout_of};
 
-/// 180 and 180.0 are the same number.
+/// Turns integers into floats, so that 180 and 180.0 compare equal.
 fn as_floats(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(as_floats).collect(),
@@ -14,24 +14,29 @@ fn as_floats(value: &Value) -> Value {
     }
 }
 
+/// Asserts that a file in `tests/cases` reads as the `expected` games, which list only the keys that matter.
+fn assert_case_reads_as(sandbox: &Sandbox, name: &str, expected: &[Value]) {
+    let file = File::open(fixture("cases").join(name)).unwrap();
+    let found = lines(&stdout_of(sandbox.command("games - --json").stdin(file)));
+    assert_eq!(found.len(), expected.len(), "{name}");
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert_eq!(found["game"], index, "{name}");
+        assert_eq!(found["skipped"], expected["skipped"], "{name}, game {index}");
+        for (key, value) in expected.as_object().unwrap() {
+            assert_eq!(as_floats(&found[key]), as_floats(value), "{name}, game {index}, {key}");
+        }
+    }
+}
+
 #[test]
 fn each_awkward_case_reads_as_expected() {
-    let (sandbox, expected) = (Sandbox::new(), fs::read(fixture("cases").join("expected.json")).unwrap());
-    let expected: serde_json::Map<String, Value> = serde_json::from_slice(&expected).unwrap();
-    assert_eq!(expected.len() + 1, fs::read_dir(fixture("cases")).unwrap().count());
-    for (name, games) in &expected {
-        let output = sandbox
-            .command("games - --json")
-            .stdin(File::open(fixture("cases").join(name)).unwrap())
-            .output();
-        let found = lines(&succeeded(output.unwrap()).0);
-        assert_eq!(found.len(), games.as_array().unwrap().len(), "{name}");
-        for (number, (found, expected)) in found.iter().zip(games.as_array().unwrap()).enumerate() {
-            assert_eq!((&found["game"], &found["skipped"]), (&json!(number), &expected["skipped"]), "{name}");
-            for (key, value) in expected.as_object().unwrap() {
-                assert_eq!(as_floats(&found[key]), as_floats(value), "{name}, game {number}, {key}");
-            }
-        }
+    let sandbox = Sandbox::new();
+    let bytes = fs::read(fixture("cases/expected.json")).unwrap();
+    let cases: serde_json::Map<String, Value> = serde_json::from_slice(&bytes).unwrap();
+    // Every file in the folder is a case, but for `expected.json` itself.
+    assert_eq!(cases.len() + 1, fs::read_dir(fixture("cases")).unwrap().count());
+    for (name, games) in &cases {
+        assert_case_reads_as(&sandbox, name, array(games));
     }
 }
 
@@ -53,14 +58,14 @@ fn games_are_numbered_across_sources_and_a_repeated_source_is_read_once() {
 }
 
 #[test]
-fn a_name_cannot_drive_the_terminal() {
+fn escape_sequences_in_tags_do_not_reach_the_terminal() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "a.pgn",
-        game(&[("White", "a\x1b[2Jb")], "1. e4") + &game(&[("Variant", "a\x1b[2Jb")], "1. e4"),
-    );
-    let (out, error) = sandbox.text("games a.pgn");
-    assert!(
-        out.contains("[2Jb") && error.contains("[2Jb") && !out.contains('\x1b') && !error.contains('\x1b')
-    );
+    let printed = game(&[("White", "a\x1b[2Jb")], "1. e4");
+    let warned_about = game(&[("Variant", "a\x1b[2Jb")], "1. e4");
+    sandbox.write("a.pgn", printed + &warned_about);
+    let (stdout, stderr) = sandbox.text("games a.pgn");
+    for stream in [stdout, stderr] {
+        assert_contains(&stream, "[2Jb");
+        assert_lacks(&stream, "\x1b");
+    }
 }

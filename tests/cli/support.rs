@@ -1,3 +1,5 @@
+//! Running the binary in a temporary folder, and reading what it prints.
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -7,7 +9,7 @@ use std::{
 };
 
 use chessprint_dataset::simulate::Population;
-use chessprint_store::{Location, Seed};
+use chessprint_store::{Location, MetricsLog, Seed, StepRecord};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -15,10 +17,20 @@ use tempfile::TempDir;
 pub const TINY: &str = "--preset demo --set batch.players=8 --set batch.games=4 --set model.compact.width=16 \
                         --set model.compact.hidden=16 --set model.embedding=16";
 
-/// A temporary folder in which commands run. Their words are split at spaces.
+/// The exit status of a job that failed.
+pub const FAILURE: i32 = 1;
+/// The exit status for wrong flags or settings.
+pub const USAGE_ERROR: i32 = 2;
+/// The exit status of a job that a signal stopped, and that the same command resumes.
+pub const INTERRUPTED: i32 = 75;
+
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// A temporary folder in which commands run. A command is given as `words`: its arguments, separated by spaces.
 pub struct Sandbox(TempDir);
 
-/// A child process that does not outlive its test.
+/// A child process that is killed when dropped, so that it does not outlive its test.
 pub struct Running(pub Child);
 
 impl Sandbox {
@@ -31,6 +43,7 @@ impl Sandbox {
         Self::with_games_a_month(150)
     }
 
+    /// Like [`with_dataset`](Self::with_dataset), with this many games in each dump.
     pub fn with_games_a_month(games_a_month: usize) -> Self {
         let sandbox = Self::new();
         fs::create_dir(sandbox.path("dumps")).unwrap();
@@ -39,7 +52,7 @@ impl Sandbox {
         sandbox
     }
 
-    /// The same with a briefly trained model in `run`.
+    /// Like [`with_dataset`](Self::with_dataset), with a briefly trained style model in `run`.
     pub fn with_model() -> Self {
         let sandbox = Self::with_dataset();
         sandbox.json(&format!("train style --data data --out run --steps 20 {TINY}"));
@@ -50,6 +63,7 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    /// A path as the store crate takes it.
     pub fn place(&self, name: &str) -> Location {
         Location::on_disk(&self.path(name))
     }
@@ -60,6 +74,15 @@ impl Sandbox {
 
     pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn read_text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The bytes of a run's finished model.
+    pub fn read_model(&self, run: &str) -> Vec<u8> {
+        self.read(&format!("{run}/model.safetensors"))
     }
 
     /// The names in a folder, sorted.
@@ -77,6 +100,7 @@ impl Sandbox {
         command
     }
 
+    /// Starts a command without waiting for it.
     pub fn spawn(&self, words: &str) -> Running {
         Running(self.command(words).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap())
     }
@@ -87,49 +111,90 @@ impl Sandbox {
         succeeded(self.command(words).output().unwrap())
     }
 
-    /// The lines of a command that must succeed.
+    /// Standard output of a command that must succeed.
     #[track_caller]
-    pub fn json(&self, words: &str) -> Vec<Value> {
-        lines(&self.text(&format!("{words} --json")).0)
+    pub fn stdout(&self, words: &str) -> String {
+        let (stdout, _) = self.text(words);
+        stdout
     }
 
-    /// Runs a command that must end with `status` and one line of error that holds each of `parts`.
+    /// Standard error of a command that must succeed, which holds its log and its warnings.
+    #[track_caller]
+    pub fn stderr(&self, words: &str) -> String {
+        let (_, stderr) = self.text(words);
+        stderr
+    }
+
+    /// Runs a command with `--json`, and returns the rows that it prints. It must succeed.
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Vec<Value> {
+        lines(&self.stdout(&format!("{words} --json")))
+    }
+
+    /// The first row of [`json`](Self::json).
+    #[track_caller]
+    pub fn first_row(&self, words: &str) -> Value {
+        self.json(words).remove(0)
+    }
+
+    /// Runs a command that must exit with `status` and print one line of error that contains each of `parts`.
     #[track_caller]
     pub fn fails(&self, words: &str, status: i32, parts: &[&str]) {
         let output = self.command(words).output().unwrap();
-        let error =
-            String::from_utf8(output.stderr).unwrap().replace("\nFor more information, try '--help'.\n", "");
-        assert_eq!((output.status.code(), error.lines().count()), (Some(status), 1), "{words}: {error}");
-        assert!(parts.iter().all(|part| error.contains(part)), "{words}: {error}");
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        let error = stderr.replace("\nFor more information, try '--help'.\n", "");
+        assert_eq!(output.status.code(), Some(status), "{words}: {error}");
+        assert_eq!(error.lines().count(), 1, "{words}: {error}");
+        for part in parts {
+            assert!(error.contains(part), "{words}: {part:?} is not in: {error}");
+        }
     }
 
-    /// What an engine answers to some lines, but for its remarks on the moves.
-    pub fn uci(&self, flags: &str, lines: &str) -> Vec<String> {
-        self.write("lines", lines);
-        let output =
-            self.command(&format!("uci {flags}")).stdin(fs::File::open(self.path("lines")).unwrap()).output();
-        let answers = succeeded(output.unwrap()).0;
-        answers
+    /// Sends `input` to the UCI engine, and returns its answers without the `info` lines about its candidate moves.
+    pub fn uci(&self, flags: &str, input: &str) -> Vec<String> {
+        self.write("lines", input);
+        let stdin = fs::File::open(self.path("lines")).unwrap();
+        stdout_of(self.command(&format!("uci {flags}")).stdin(stdin))
             .lines()
             .filter(|line| !line.starts_with("info depth") && !line.contains("the chance"))
             .map(String::from)
             .collect()
     }
 
-    /// The steps in a run's log, which may be half written.
+    /// The records in a run's `metrics.jsonl`, which may be half written.
+    pub fn metrics(&self, run: &str) -> Vec<StepRecord> {
+        MetricsLog::read(&self.place(run).join("metrics.jsonl")).unwrap()
+    }
+
+    /// The numbers of the steps that a run has logged so far.
     pub fn steps(&self, run: &str) -> Vec<u64> {
-        let records = chessprint_store::MetricsLog::read(&self.place(run).join("metrics.jsonl")).unwrap();
-        records.iter().map(|record| record.step).collect()
+        self.metrics(run).iter().map(|record| record.step).collect()
+    }
+
+    /// Asserts that two runs produced bit-identical models.
+    #[track_caller]
+    pub fn assert_same_model(&self, run: &str, other: &str) {
+        assert!(self.read_model(run) == self.read_model(other), "the models of {run} and {other} differ");
     }
 }
 
+/// Asserts that a process succeeded, and returns its standard output and error.
 #[track_caller]
 pub fn succeeded(output: Output) -> (String, String) {
-    let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success(), "{}: {error}", output.status);
-    (out, error)
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{}: {stderr}", output.status);
+    (stdout, stderr)
 }
 
+/// Runs a command that must succeed, and returns its standard output.
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let (stdout, _) = succeeded(command.output().unwrap());
+    stdout
+}
+
+/// Parses JSON Lines.
 pub fn lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -145,11 +210,38 @@ pub fn text(value: &Value) -> String {
 }
 
 #[track_caller]
+pub fn array(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+/// The value of `key` in each row.
+pub fn column(rows: &[Value], key: &str) -> Vec<Value> {
+    rows.iter().map(|row| row[key].clone()).collect()
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in:\n{text}");
+}
+
+/// Asserts that two numbers differ by less than `tolerance`.
+#[track_caller]
+pub fn assert_close(found: f64, expected: f64, tolerance: f64) {
+    assert!((found - expected).abs() < tolerance, "{found} is not within {tolerance} of {expected}");
+}
+
+/// Polls until `condition` holds, and panics after [`WAIT_TIMEOUT`].
+#[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
+    let start = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting");
-        sleep(Duration::from_millis(2));
+        assert!(start.elapsed() < WAIT_TIMEOUT, "gave up waiting");
+        sleep(POLL_INTERVAL);
     }
 }
 
@@ -158,13 +250,43 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
 }
 
-/// A game as PGN. Later tags replace earlier ones of the same name.
+/// The file name of a step's checkpoint.
+pub fn checkpoint_name(step: usize) -> String {
+    format!("step-{step:08}.safetensors")
+}
+
+/// A game as PGN: a rated blitz game that White won, unless `tags` say otherwise.
 pub fn game(tags: &[(&str, &str)], moves: &str) -> String {
     let defaults = [("Event", "Rated Blitz game"), ("Result", "1-0"), ("TimeControl", "180+2")];
     let defaults = defaults.iter().filter(|(name, _)| tags.iter().all(|(given, _)| given != name));
     let header: String =
         defaults.chain(tags).map(|(name, value)| format!("[{name} \"{value}\"]\n")).collect();
     format!("{header}\n{moves} 1-0\n\n")
+}
+
+/// A [`game`] between two named players.
+pub fn game_between(white: &str, black: &str, moves: &str) -> String {
+    game(&[("White", white), ("Black", black)], moves)
+}
+
+impl Running {
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
+    /// Waits for the process, and returns its exit status, or `None` if a signal killed it.
+    pub fn exit_status(&mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+
+    /// Kills the process with no warning, as a crash would, and waits until it is gone.
+    pub fn kill(self) {
+        drop(self);
+    }
 }
 
 impl Drop for Running {
