@@ -1,98 +1,129 @@
-//! The main job, and the commands that use its model.
+//! The main job, `run`, and the commands that use its model.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, game, lines, number, text};
+use crate::support::{
+    FAILURE, Sandbox, array, assert_close, assert_contains, assert_lacks, game_between, lines, number, text,
+};
 
 #[test]
 fn the_main_job_learns_simulated_players_far_above_chance() {
     let sandbox = Sandbox::new();
-    let (words, _) = sandbox.text("run");
-    assert!(words.contains("players are simulated") && words.contains("chessprint run lichess:"), "{words}");
-    assert!(String::from_utf8(sandbox.read("chessprint-demo/run/report.html")).unwrap().contains("held out"));
+    let output = sandbox.stdout("run");
+    assert_contains(&output, "players are simulated");
+    assert_contains(&output, "chessprint run lichess:");
+    assert_contains(&sandbox.read_text("chessprint-demo/run/report.html"), "held out");
 
-    // Chance is 0.5%.
     let report: Value = serde_json::from_slice(&sandbox.read("chessprint-demo/run/report.json")).unwrap();
-    let unseen = &report["everyone"][0];
-    assert_eq!(
-        [&unseen["group"], &unseen["players"], &unseen["candidates"]],
-        [&json!("unseen"), &json!(40), &json!(200)]
-    );
-    let under = |condition: &str| {
-        let rows = report["conditions"].as_array().unwrap();
-        number(
-            &rows.iter().find(|row| row["condition"] == condition && row["group"] == "all").unwrap()["p_at_1"],
-        )
-    };
-    assert!(number(&unseen["p_at_1"]) > 0.8 && under("unchanged") > 0.8, "{unseen}");
-    // The simulated players differ on the board, after the opening and on the clock, and each alone says less.
-    for condition in ["board_only", "opening_hidden", "clock_only"] {
-        assert!((0.05..under("unchanged")).contains(&under(condition)), "{condition}: {}", under(condition));
-    }
+    assert_unseen_players_are_identified(&report);
+    assert_each_signal_alone_is_weaker(&report);
 
-    // A gallery of two months knows the players of the third, and needs nothing but itself.
-    let month = |month| format!("chessprint-demo/simulated/simulated_2022-0{month}.pgn.zst");
-    let names: Vec<_> =
+    let players: Vec<_> =
         sandbox.json("players chessprint-demo").iter().map(|row| text(&row["player"])).collect();
-    let strangers: Vec<_> = names.iter().step_by(2).cloned().collect();
-    sandbox.write("strangers", strangers.join("\n"));
-    sandbox.json(&format!(
-        "enroll {} {} --model chessprint-demo --out gallery --exclude strangers",
-        month(1),
-        month(2)
-    ));
+    let strangers: Vec<_> = players.iter().step_by(2).cloned().collect();
+    enroll_two_months(&sandbox, &strangers);
+    // A gallery needs nothing but its own folder.
     fs::remove_dir_all(sandbox.path("chessprint-demo/run")).unwrap();
-    let (answers, warnings) =
-        sandbox.text(&format!("identify {} --gallery gallery --top 100 --json", month(3)));
+    assert_third_month_is_identified(&sandbox, &strangers);
+    assert!(same_player_probability(&sandbox, &players[0], &players[0]) > 0.9);
+    assert!(same_player_probability(&sandbox, &players[0], &players[1]) < 0.1);
+}
+
+/// A random guess would be right for 0.5% of them.
+fn assert_unseen_players_are_identified(report: &Value) {
+    let unseen = &report["everyone"][0];
+    assert_eq!(unseen["group"], "unseen");
+    assert_eq!(unseen["players"], 40);
+    assert_eq!(unseen["candidates"], 200);
+    assert!(number(&unseen["p_at_1"]) > 0.8, "{unseen}");
+}
+
+/// P@1 of all players under one of the evaluation's conditions.
+fn p_at_1(report: &Value, condition: &str) -> f64 {
+    let rows = array(&report["conditions"]);
+    let row = rows.iter().find(|row| row["condition"] == condition && row["group"] == "all").unwrap();
+    number(&row["p_at_1"])
+}
+
+/// The simulated players differ on the board, after the opening and on the clock.
+fn assert_each_signal_alone_is_weaker(report: &Value) {
+    let unchanged = p_at_1(report, "unchanged");
+    assert!(unchanged > 0.8, "{unchanged}");
+    for condition in ["board_only", "opening_hidden", "clock_only"] {
+        let alone = p_at_1(report, condition);
+        assert!((0.05..unchanged).contains(&alone), "{condition}: {alone}");
+    }
+}
+
+/// The demo's dump of month 1, 2 or 3.
+fn dump(month: u32) -> String {
+    format!("chessprint-demo/simulated/simulated_2022-0{month}.pgn.zst")
+}
+
+/// Enrols everyone but the `strangers` in `gallery`.
+fn enroll_two_months(sandbox: &Sandbox, strangers: &[String]) {
+    sandbox.write("strangers", strangers.join("\n"));
+    let dumps = format!("{} {}", dump(1), dump(2));
+    sandbox.json(&format!("enroll {dumps} --model chessprint-demo --out gallery --exclude strangers"));
+}
+
+/// Most enrolled players are named, and most strangers are matched to nobody.
+fn assert_third_month_is_identified(sandbox: &Sandbox, strangers: &[String]) {
+    let (output, warnings) =
+        sandbox.text(&format!("identify {} --gallery gallery --top 100 --json", dump(3)));
+    assert_lacks(&warnings, "too good");
+    let answers = lines(&output);
     let (absent, enrolled): (Vec<_>, Vec<_>) =
-        lines(&answers).into_iter().partition(|row| strangers.contains(&text(&row["player"])));
-    assert_eq!((absent.len(), enrolled.len(), warnings.contains("too good")), (100, 100, false));
+        answers.iter().partition(|row| strangers.contains(&text(&row["player"])));
+    assert_eq!(absent.len(), 100);
+    assert_eq!(enrolled.len(), 100);
     assert!(enrolled.iter().filter(|row| row["likeliest"] == row["player"]).count() > 80);
     assert!(absent.iter().filter(|row| row["likeliest"].is_null()).count() > 80);
-    for row in absent.iter().chain(&enrolled) {
-        let matches = row["matches"].as_array().unwrap();
-        let all = matches.iter().map(|found| number(&found["probability"])).sum::<f64>();
-        assert!((all + number(&row["nobody_probability"]) - 1.0).abs() < 1e-6);
+
+    for answer in &answers {
+        let matches = array(&answer["matches"]);
+        let somebody: f64 = matches.iter().map(|candidate| number(&candidate["probability"])).sum();
+        assert_close(somebody + number(&answer["nobody_probability"]), 1.0, 1e-6);
         assert!(matches.is_sorted_by(|a, b| number(&a["score"]) >= number(&b["score"])));
     }
+}
 
-    let same = |other: &str| {
-        let words = format!(
-            "verify {} {} --gallery gallery --player {} --other {other}",
-            month(1),
-            month(3),
-            names[0]
-        );
-        number(&sandbox.json(&words)[0]["probability"])
-    };
-    assert!(same(&names[0]) > 0.9 && same(&names[1]) < 0.1);
+/// What `verify` says of `player` in the first month and `other` in the third.
+fn same_player_probability(sandbox: &Sandbox, player: &str, other: &str) -> f64 {
+    let verify =
+        format!("verify {} {} --gallery gallery --player {player} --other {other}", dump(1), dump(3));
+    number(&sandbox.first_row(&verify)["probability"])
+}
+
+/// The gallery's closest match to the player `Q` of `asked.pgn`.
+fn best_match(sandbox: &Sandbox) -> Value {
+    let answers = sandbox.json("identify asked.pgn --gallery gallery --player Q");
+    assert_eq!(answers.len(), 1);
+    answers[0]["matches"][0].clone()
 }
 
 #[test]
 fn enrolment_drops_duplicates_and_can_hide_the_opening() {
     let sandbox = Sandbox::with_model();
-    let alder = game(&[("White", "Alder"), ("Black", "?")], "1. Nf3 Nf6 2. Nc3 Nc6 3. e4 e5 4. d4 d5 5. Bg5");
-    sandbox.write(
-        "known.pgn",
-        alder.repeat(2)
-            + &game(&[("White", "birch"), ("Black", "cedar")], "1. d4 d5 2. c4 e6 3. a3 a6 4. h3"),
-    );
-    sandbox.write(
-        "asked.pgn",
-        game(&[("White", "q"), ("Black", "other")], "1. e4 e5 2. Nc3 Nc6 3. Nf3 Nf6 4. d4 d5 5. Bg5"),
-    );
-    let best = |flags: &str| {
-        let enrolled = sandbox.json(&format!("enroll known.pgn --model run --out gallery {flags}")).remove(0);
-        assert_eq!(enrolled["skipped"], json!({"duplicate": 1}));
-        let [answer] = &sandbox.json("identify asked.pgn --gallery gallery --player Q")[..] else { panic!() };
-        (enrolled["players_enrolled"].clone(), answer["matches"][0].clone())
-    };
-    let (everyone, with_opening) = best("");
-    assert!(everyone == 3 && with_opening["score"].as_f64().unwrap() < 0.99);
-    // The two games have transposed by then, and only Alder has a fifth move.
-    let (one, without) = best("--skip-moves 4");
-    assert!(one == 1 && without["player"] == "Alder" && without["score"].as_f64().unwrap() > 0.9999);
-    sandbox.fails("identify asked.pgn --gallery gallery --player nobody", 1, &["\"nobody\""]);
+    let alder = game_between("Alder", "?", "1. Nf3 Nf6 2. Nc3 Nc6 3. e4 e5 4. d4 d5 5. Bg5");
+    let others = game_between("birch", "cedar", "1. d4 d5 2. c4 e6 3. a3 a6 4. h3");
+    sandbox.write("known.pgn", alder.repeat(2) + &others);
+    sandbox.write("asked.pgn", game_between("q", "other", "1. e4 e5 2. Nc3 Nc6 3. Nf3 Nf6 4. d4 d5 5. Bg5"));
+
+    let summary = sandbox.first_row("enroll known.pgn --model run --out gallery");
+    assert_eq!(summary["skipped"], json!({"duplicate": 1}));
+    assert_eq!(summary["players_enrolled"], 3);
+    assert!(number(&best_match(&sandbox)["score"]) < 0.99);
+
+    // The two games have transposed by move 4, and only Alder has a fifth move.
+    let summary = sandbox.first_row("enroll known.pgn --model run --out gallery --skip-moves 4");
+    assert_eq!(summary["skipped"], json!({"duplicate": 1}));
+    assert_eq!(summary["players_enrolled"], 1);
+    let without_opening = best_match(&sandbox);
+    assert_eq!(without_opening["player"], "Alder");
+    assert!(number(&without_opening["score"]) > 0.9999);
+
+    sandbox.fails("identify asked.pgn --gallery gallery --player nobody", FAILURE, &["\"nobody\""]);
 }
