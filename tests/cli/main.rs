@@ -15,7 +15,7 @@ mod lc0;
 mod moves;
 mod networks;
 #[cfg(unix)]
-mod observing;
+mod observability;
 mod outcome;
 mod reading;
 mod remote;
