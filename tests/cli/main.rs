@@ -1,8 +1,14 @@
 //! Tests of the binary, as users run it.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic like the test itself")]
 
+// Helpers, which hold no tests.
 #[cfg(unix)]
 mod cluster;
+mod lc0_network;
+mod mock_server;
+mod recorded;
+mod support;
+
 #[cfg(feature = "cuda")]
 mod cuda;
 mod evaluation;
@@ -10,6 +16,8 @@ mod failures;
 #[cfg(unix)]
 mod faults;
 mod galleries;
+#[cfg(unix)]
+mod guides;
 mod identification;
 mod lc0;
 mod moves;
@@ -22,13 +30,9 @@ mod remote;
 #[cfg(unix)]
 mod s3;
 mod selection;
-mod server;
 #[cfg(unix)]
 mod services;
 mod snapshots;
 mod stages;
 mod stored;
-mod support;
 mod training;
-#[cfg(unix)]
-mod walks;

@@ -1,124 +1,180 @@
 //! `train moves`, `predict moves` and `uci`.
 
 use chessprint_config::Settings;
+use serde_json::Value;
 
-use crate::support::{Sandbox, TINY, game, number, wait_until};
+use crate::support::{
+    FAILURE, Sandbox, TINY, USAGE_ERROR, assert_contains, assert_lacks, column, game, lines, number, text,
+    wait_until,
+};
 
+/// Flags for a move model that trains in seconds.
 pub const SMALL: &str = "--set model.moves.blocks=1 --set model.moves.filters=8 --set model.moves.head_filters=8 \
                          --set model.moves.width=16 --set batch.examples=32 --set schedule.warmup=10 --set validate.every=50 \
                          --set validate.batches=2 --set train.reserve=0.2";
 
-fn train(out: &str, flags: &str) -> String {
+fn train_command(out: &str, flags: &str) -> String {
     format!("train moves --data data --style run --out {out} {SMALL} {flags}")
 }
 
-/// With a move model in `moves`, and the dataset's players in `gallery`.
-fn trained(steps: u32) -> Sandbox {
-    let sandbox = Sandbox::with_model();
-    sandbox.json(&train("moves", &format!("--steps {steps}")));
-    sandbox.json("enroll --data data --model run --out gallery");
-    sandbox
-}
-
 #[test]
-fn a_killed_run_ends_on_the_same_bytes_with_other_workers() {
+fn a_killed_run_produces_a_bit_identical_model_with_other_workers() {
     let sandbox = Sandbox::with_model();
     for preset in ["compact", "thesis-small"] {
-        let (killed, flags) = (format!("killed-{preset}"), format!("--steps 300 --preset {preset}"));
-        sandbox.json(&train(preset, &flags));
-        let running =
-            sandbox.spawn(&train(&killed, &format!("{flags} --threads 1 --set runtime.checkpoint_steps=10")));
+        let flags = format!("--steps 300 --preset {preset}");
+        sandbox.json(&train_command(preset, &flags));
+
+        let killed = format!("killed-{preset}");
+        let train = train_command(&killed, &flags);
+        let running = sandbox.spawn(&format!("{train} --threads 1 --set runtime.checkpoint_steps=10"));
         wait_until(|| sandbox.steps(&killed).len() > 15);
-        drop(running);
-        // What was prepared is made again if it is lost.
+        running.kill();
+
+        // Precomputed player vectors are computed again if they are lost.
         sandbox.write(&format!("{killed}/assets/vectors.safetensors"), "damaged");
-        assert!(
-            sandbox.text(&train(&killed, &format!("{flags} --workers 3"))).1.contains("resuming after step")
-        );
-        assert!(
-            sandbox.read(&format!("{killed}/model.safetensors"))
-                == sandbox.read(&format!("{preset}/model.safetensors"))
-        );
+        assert_contains(&sandbox.stderr(&format!("{train} --workers 3")), "resuming after step");
+        sandbox.assert_same_model(&killed, preset);
     }
+}
+
+/// The evaluation's row for one group of players and one variant of the model.
+fn variant_row<'a>(rows: &'a [Value], group: &str, variant: &str) -> &'a Value {
+    rows.iter()
+        .find(|row| row["table"] == "variants" && row["group"] == group && row["variant"] == variant)
+        .unwrap()
 }
 
 #[test]
 fn the_evaluation_finds_that_a_player_is_best_predicted_from_their_own_games() {
-    // Habits are in a few plies of each game, so it takes many games for them to stand out from chance.
+    // Habits show in a few plies of each game, so it takes many games for them to stand out from noise.
     let sandbox = Sandbox::with_games_a_month(700);
     sandbox.json(&format!("train style --data data --out run --steps 200 {TINY}"));
-    sandbox.json(&train("moves", "--steps 500"));
+    sandbox.json(&train_command("moves", "--steps 500"));
     let rows = sandbox.json("evaluate moves --set evaluate.positions=8000");
     for group in ["seen", "unseen"] {
-        let figure = |variant: &str, key: &str| {
-            let is_it = |row: &&serde_json::Value| {
-                row["table"] == "variants" && row["group"] == group && row["variant"] == variant
-            };
-            number(&rows.iter().find(is_it).unwrap()[key])
-        };
-        let [own, general, other] =
-            ["model", "general", "other_player"].map(|variant| figure(variant, "top_1"));
-        assert!(own > general.max(other), "{group}: {own} {general} {other}");
-        // A guess has about 30 moves to choose from.
-        assert!(figure("general", "perplexity") < 22.0, "{}", figure("general", "perplexity"));
+        let own = number(&variant_row(&rows, group, "model")["top_1"]);
+        for variant in ["general", "other_player"] {
+            let top_1 = number(&variant_row(&rows, group, variant)["top_1"]);
+            assert!(own > top_1, "{group}: {own} with their own games, and {top_1} for {variant}");
+        }
+        // A uniform guess has about 30 moves to choose from.
+        let perplexity = number(&variant_row(&rows, group, "general")["perplexity"]);
+        assert!(perplexity < 22.0, "{group}: {perplexity}");
     }
-    assert!(String::from_utf8(sandbox.read("moves/report.html")).unwrap().contains("By phase of the game"));
-    assert!(sandbox.text("compare moves run").0.contains("top-5"));
+    assert_contains(&sandbox.read_text("moves/report.html"), "By phase of the game");
+    assert_contains(&sandbox.stdout("compare moves run"), "top-5");
 }
 
 #[test]
-fn games_that_were_trained_on_are_not_asked_about_in_another_dataset() {
+fn games_that_were_trained_on_are_not_evaluated_in_another_dataset() {
     let sandbox = Sandbox::with_dataset();
     sandbox.json(&format!("train moves --data data --out moves --steps 2 --holdout 0 {SMALL}"));
     sandbox.json("ingest dumps --min-games 1 --set select.max_games=4 --out early");
-    sandbox.fails("evaluate moves --data early", 1, &["were trained on"]);
-    let (_, log) =
-        sandbox.text(&format!("train moves --data data --init moves --out more --steps 2 {SMALL}"));
-    assert!(log.contains("train.holdout") && log.contains("now held out"), "{log}");
+    sandbox.fails("evaluate moves --data early", FAILURE, &["were trained on"]);
+    let log = sandbox.stderr(&format!("train moves --data data --init moves --out more --steps 2 {SMALL}"));
+    assert_contains(&log, "train.holdout");
+    assert_contains(&log, "now held out");
+}
+
+/// What `predict moves` prints for a game.
+struct Prediction {
+    /// The candidate moves at each of the first four plies.
+    plies: Vec<Value>,
+    log: String,
+}
+
+/// Predicts a game whose first three plies are always the same, and go on with `continuation`.
+fn predict(sandbox: &Sandbox, white: &str, result: &str, continuation: &str) -> Prediction {
+    let opening = "1. e4 {[%clk 0:03:00]} e5 {[%clk 0:02:58]} 2. Nf3 {[%clk 0:02:55]}";
+    let moves = format!("{opening} {continuation}");
+    sandbox.write("a.pgn", game(&[("White", white), ("Result", result)], &moves));
+    let (output, log) = sandbox.text("predict moves a.pgn --model moves --gallery gallery --json");
+    let mut plies = column(&lines(&output), "moves");
+    plies.truncate(4);
+    Prediction { plies, log }
 }
 
 #[test]
 fn a_prediction_knows_its_player_and_nothing_of_the_future() {
-    let sandbox = trained(40);
-    let name = crate::support::text(&sandbox.json("players data")[0]["player"]);
-    let start = "1. e4 {[%clk 0:03:00]} e5 {[%clk 0:02:58]} 2. Nf3 {[%clk 0:02:55]}";
-    let predict = |white: &str, result: &str, rest: &str| {
-        sandbox.write("a.pgn", game(&[("White", white), ("Result", result)], &format!("{start} {rest}")));
-        let (out, log) = sandbox.text("predict moves a.pgn --model moves --gallery gallery --json");
-        (crate::support::lines(&out).iter().take(4).map(|row| row["moves"].clone()).collect::<Vec<_>>(), log)
-    };
-    let (own, _) = predict(&name, "1-0", "Nc6 {[%clk 0:02:50]} 3. Bb5 {[%clk 0:02:54]}");
-    assert_eq!(own, predict(&name, "*", "f6 {[%clk 0:00:01]}").0);
-    let ((stranger, notice), (nobody, _)) = (predict("Stranger", "1-0", "Nc6"), predict("?", "1-0", "Nc6"));
-    assert!(
-        stranger == nobody && stranger[0] != own[0] && notice.contains("\"Stranger\" is not in the gallery")
-    );
+    let sandbox = Sandbox::with_model();
+    sandbox.json(&train_command("moves", "--steps 40"));
+    sandbox.json("enroll --data data --model run --out gallery");
+    let player = text(&sandbox.first_row("players data")["player"]);
 
-    let (_, log) = sandbox.text("predict moves dumps --max-games 10 --model moves --gallery gallery");
-    assert!(log.contains("a reference game") && !notice.contains("a reference game"), "{log}");
+    let enrolled = predict(&sandbox, &player, "1-0", "Nc6 {[%clk 0:02:50]} 3. Bb5 {[%clk 0:02:54]}");
+    let with_another_future = predict(&sandbox, &player, "*", "f6 {[%clk 0:00:01]}");
+    assert_eq!(enrolled.plies, with_another_future.plies);
+
+    let stranger = predict(&sandbox, "Stranger", "1-0", "Nc6");
+    let anonymous = predict(&sandbox, "?", "1-0", "Nc6");
+    assert_eq!(stranger.plies, anonymous.plies);
+    assert_ne!(stranger.plies[0], enrolled.plies[0]);
+    assert_contains(&stranger.log, "\"Stranger\" is not in the gallery");
+    assert_lacks(&stranger.log, "a reference game");
+
+    let log = sandbox.stderr("predict moves dumps --max-games 10 --model moves --gallery gallery");
+    assert_contains(&log, "a reference game");
+    assert_wrong_inputs_are_refused(&sandbox);
+}
+
+/// A gallery of another style model, a model of another task, and a bad FEN.
+fn assert_wrong_inputs_are_refused(sandbox: &Sandbox) {
     sandbox.json(&format!("train style --data data --out other --steps 2 {TINY}"));
     sandbox.json("enroll --data data --model other --out others");
-    sandbox.fails("predict moves a.pgn --model moves --gallery others", 2, &["another style model"]);
-    sandbox.fails("predict moves a.pgn --model run", 2, &["train style", "train moves"]);
-    sandbox.fails("enroll a.pgn --model moves --out none", 2, &["train style", "train moves"]);
-    sandbox.fails("predict moves --fen 8/8 --model moves", 2, &["--fen"]);
+    sandbox.fails(
+        "predict moves a.pgn --model moves --gallery others",
+        USAGE_ERROR,
+        &["another style model"],
+    );
+    sandbox.fails("predict moves a.pgn --model run", USAGE_ERROR, &["train style", "train moves"]);
+    sandbox.fails("enroll a.pgn --model moves --out none", USAGE_ERROR, &["train style", "train moves"]);
+    sandbox.fails("predict moves --fen 8/8 --model moves", USAGE_ERROR, &["--fen"]);
 }
 
 #[test]
 fn the_engine_waits_for_stop_and_survives_nonsense() {
-    let sandbox = crate::lc0::with_network(Sandbox::new());
-    let only = "position fen 7k/8/8/3pP3/8/8/8/K7 w - d6 0 9\ngo infinite searchmoves e5d6\nisready\nstop";
-    assert_eq!(sandbox.uci("--model net.pb", only), ["readyok", "bestmove e5d6"]);
-    let nonsense = "\u{feff}what isready\r\nposition startpos moves e2e5\ngo wtime -1 btime\nstop\nposition fen 7k/5Q2/8/8/8/8/8/K7 b\ngo\nquit\ngo";
+    let sandbox = Sandbox::new().with_lc0_network();
+    let infinite_search = "position fen 7k/8/8/3pP3/8/8/8/K7 w - d6 0 9\n\
+                           go infinite searchmoves e5d6\n\
+                           isready\n\
+                           stop";
+    assert_eq!(sandbox.uci("--model net.pb", infinite_search), ["readyok", "bestmove e5d6"]);
+
+    let nonsense = "\u{feff}what isready\r\n\
+                    position startpos moves e2e5\n\
+                    go wtime -1 btime\n\
+                    stop\n\
+                    position fen 7k/5Q2/8/8/8/8/8/K7 b\n\
+                    go\n\
+                    quit\n\
+                    go";
     assert_eq!(
         sandbox.uci("--model net.pb", nonsense),
         ["readyok", "info string \"e2e5\" is not a legal move", "bestmove 0000", "bestmove 0000"]
     );
 }
 
-/// Blocks, filters, head filters, layers, width, activation and embedding; then steps, optimiser, momentum, rate, decay,
-/// the schedule's period and factor, and players. Adam is AdamW with no decay.
-const THESIS: [&str; 12] = [
+/// The setting that each column of [`THESIS_ROWS`] gives.
+const THESIS_COLUMNS: [&str; 15] = [
+    "model.moves.blocks",
+    "model.moves.filters",
+    "model.moves.head_filters",
+    "model.moves.layers",
+    "model.moves.width",
+    "model.moves.activation",
+    "model.embedding",
+    "train.steps",
+    "optimiser.kind",
+    "optimiser.momentum",
+    "optimiser.learning_rate",
+    "optimiser.weight_decay",
+    "schedule.every",
+    "schedule.factor",
+    "batch.players",
+];
+
+/// The twelve move models that the thesis trained. Its Adam is AdamW with no weight decay.
+const THESIS_ROWS: [&str; 12] = [
     "12 128 128 5 4096 'relu' 512 40000 'sgd' 0.9 0.01 0.0001 40000 0.1 40",
     "12 128 128 5 4096 'relu' 768 27500 'sgd' 0.9 0.01 0.0001 40000 0.1 40",
     "12 128 128 5 4096 'relu' 512 27500 'adamw' 0.9 0.003 0.0001 40000 0.1 40",
@@ -133,20 +189,18 @@ const THESIS: [&str; 12] = [
     "6 64 64 3 3072 'relu' 512 133500 'sgd' 0.1 0.001 0.0 40000 0.1 32",
 ];
 
+/// A preset, overridden by one of [`THESIS_ROWS`], or by nothing if `row` is empty.
+fn settings(preset: &str, row: &str) -> Settings {
+    let mut toml = format!("task = 'moves'\npreset = '{preset}'\n");
+    for (key, value) in THESIS_COLUMNS.iter().zip(row.split_whitespace()) {
+        toml += &format!("{key} = {value}\n");
+    }
+    Settings::from_toml(&toml).unwrap()
+}
+
 #[test]
 fn every_row_of_the_thesis_is_a_setting_and_its_last_two_are_the_presets() {
-    let keys = "model.moves.blocks model.moves.filters model.moves.head_filters model.moves.layers model.moves.width \
-                model.moves.activation model.embedding train.steps optimiser.kind optimiser.momentum optimiser.learning_rate \
-                optimiser.weight_decay schedule.every schedule.factor batch.players";
-    let settings = |preset: &str, row: &str| {
-        let values: String = keys
-            .split(' ')
-            .zip(row.split_whitespace())
-            .map(|(key, value)| format!("{key} = {value}\n"))
-            .collect();
-        Settings::from_toml(&format!("task = 'moves'\npreset = '{preset}'\n{values}")).unwrap()
-    };
-    let rows = THESIS.map(|row| settings("thesis-adamw", row));
+    let rows = THESIS_ROWS.map(|row| settings("thesis-adamw", row));
     assert_eq!(rows[10], settings("thesis-adamw", ""));
-    assert_eq!(settings("thesis-sgd", THESIS[11]), settings("thesis-sgd", ""));
+    assert_eq!(settings("thesis-sgd", THESIS_ROWS[11]), settings("thesis-sgd", ""));
 }

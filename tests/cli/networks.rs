@@ -1,23 +1,20 @@
-//! The thesis's network against recorded results of PyTorch and python-chess, and in training.
+//! The thesis's style network against recorded results of PyTorch and python-chess, and in training. Also `doctor`
+//! and `bench`.
 
 use std::{collections::BTreeMap, fs};
 
-use chessprint_store::{Array, MetricsLog, SavedModel, TensorFile};
-use safetensors::SafeTensors;
+use chessprint_store::{Array, SavedModel};
 
-use crate::support::{Sandbox, TINY, fixture};
+use crate::{
+    recorded::assert_matches_recording,
+    support::{Sandbox, TINY, USAGE_ERROR, fixture, game_between},
+};
 
-fn with_recorded(sandbox: Sandbox) -> Sandbox {
-    for name in ["games.pgn", "tiny.toml"] {
-        fs::copy(fixture("recorded").join(name), sandbox.path(name)).unwrap();
-    }
-    sandbox
-}
-
-fn exported(flags: &str) -> BTreeMap<String, Array> {
-    let sandbox = with_recorded(Sandbox::new());
+/// The tensors of one training step on the recorded games.
+fn export_step(flags: &str) -> BTreeMap<String, Array> {
+    let sandbox = Sandbox::new().with_recorded_inputs();
     sandbox.json(&format!("bench games.pgn --config tiny.toml --export step {flags}"));
-    TensorFile::<String>::read(&sandbox.place("step")).unwrap().arrays
+    sandbox.exported_step()
 }
 
 /// The games hold castling, en passant, promotion, repetition, berserk, a gift of time and no clocks.
@@ -25,71 +22,59 @@ fn exported(flags: &str) -> BTreeMap<String, Array> {
 fn planes_match_those_of_python_chess() {
     let recorded = fs::read_to_string(fixture("recorded/planes.jsonl")).unwrap();
     for (planes, flags) in [(42, ""), (34, "--set model.clocks=false")] {
-        let inputs = exported(&format!("--set batch.shards=1 {flags}")).remove("shard.0.inputs").unwrap();
+        let inputs = export_step(&format!("--set batch.shards=1 {flags}")).remove("shard.0.inputs").unwrap();
         assert_eq!(inputs.shape, [recorded.lines().count(), 8, 8, planes]);
-        for (number, (found, line)) in inputs.values.chunks(64 * planes).zip(recorded.lines()).enumerate() {
-            let (boards, values): (Vec<u64>, Vec<f32>) = serde_json::from_str(line).unwrap();
-            for (at, found) in found.iter().enumerate() {
-                let (square, plane) = (at / planes, at % planes);
-                let expected = boards
-                    .get(plane)
-                    .map_or_else(|| values[plane - 26], |board| (board >> square & 1) as f32);
-                assert!((found - expected).abs() < 1e-5, "move {number}, plane {plane}, square {square}");
-            }
+        for (index, (found, line)) in inputs.values.chunks(64 * planes).zip(recorded.lines()).enumerate() {
+            assert_move_matches(index, found, line);
         }
     }
 }
 
-/// Holds an exported step to a file in `tests/recorded`, which must have every learnt parameter's gradient.
-#[track_caller]
-pub fn assert_as_recorded(arrays: &BTreeMap<String, Array>, file: &str) {
-    let recorded = fs::read(fixture(&format!("recorded/{file}.safetensors"))).unwrap();
-    let recorded = SafeTensors::deserialize(&recorded).unwrap();
-    let mut learned = arrays.keys().filter(|name| name.starts_with("gradient.") && !name.contains("running"));
-    assert!(learned.all(|name| recorded.tensor(name).is_ok()));
-    for (name, view) in recorded.tensors() {
-        let expected: Vec<_> =
-            view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
-        let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-        let allowed = if name.starts_with("gradient.") { 1e-3 * largest } else { 1e-5 };
-        assert_eq!(arrays[&name].shape, view.shape(), "{name}");
-        let error =
-            arrays[&name].values.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
-        assert!(error.clone().all(|error| error <= allowed), "{name}: {:?}", error.reduce(f32::max));
+/// Compares one move's input, `[64, planes]`, with its line of `planes.jsonl`.
+///
+/// The line has a bitboard for each of the first planes, and then one value for each constant plane.
+fn assert_move_matches(index: usize, input: &[f32], line: &str) {
+    const BITBOARD_PLANES: usize = 26;
+    let (bitboards, constants): ([u64; BITBOARD_PLANES], Vec<f32>) = serde_json::from_str(line).unwrap();
+    for (square, values) in input.chunks(input.len() / 64).enumerate() {
+        for (plane, found) in values.iter().enumerate() {
+            let expected = match bitboards.get(plane) {
+                Some(bitboard) => (bitboard >> square & 1) as f32,
+                None => constants[plane - BITBOARD_PLANES],
+            };
+            assert!((found - expected).abs() < 1e-5, "move {index}, plane {plane}, square {square}");
+        }
     }
 }
 
 #[test]
 fn embeddings_loss_and_gradients_match_those_of_pytorch() {
     for flags in ["", "--plain", "--set runtime.memory_gib=0"] {
-        assert_as_recorded(&exported(flags), "pytorch");
+        assert_matches_recording(&export_step(flags), "pytorch");
     }
 }
 
 #[test]
-fn recomputing_threads_and_resuming_leave_the_same_bytes() {
-    let sandbox = with_recorded(Sandbox::with_dataset());
-    let train = |out: &str, flags: &str| {
-        sandbox.json(&format!("train style --data data --out {out} --config tiny.toml --set batch.games=6 --set batch.shards=3 {flags}"));
-        sandbox.read(&format!("{out}/model.safetensors"))
-    };
-    let kept = train("kept", "--steps 6 --threads 1");
-    train("recomputed", "--steps 3 --threads 3 --set runtime.memory_gib=0");
-    assert!(train("recomputed", "--steps 6 --threads 2 --set runtime.memory_gib=0") == kept);
+fn recomputing_threads_and_resuming_give_a_bit_identical_model() {
+    let sandbox = Sandbox::with_dataset().with_recorded_inputs();
+    let train = "train style --data data --config tiny.toml --set batch.games=6 --set batch.shards=3";
+    sandbox.json(&format!("{train} --out kept --steps 6 --threads 1"));
+    // With no memory to keep them in, activations are recomputed in the backward pass.
+    sandbox.json(&format!("{train} --out recomputed --steps 3 --threads 3 --set runtime.memory_gib=0"));
+    assert!(sandbox.path("recomputed/model.safetensors").exists());
+    sandbox.json(&format!("{train} --out recomputed --steps 6 --threads 2 --set runtime.memory_gib=0"));
+    sandbox.assert_same_model("recomputed", "kept");
     assert!(!sandbox.json("evaluate kept").is_empty());
 }
 
 #[test]
 fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
-    // Each player has two games, so every step sees the same batch; and the weights stand still.
-    let sandbox = with_recorded(Sandbox::new());
-    let seats = [("a", "b", "1. e4 e5"), ("b", "a", "1. d4 Nf6 2. c4")];
-    sandbox.write(
-        "a.pgn",
-        seats
-            .map(|(white, black, moves)| crate::support::game(&[("White", white), ("Black", black)], moves))
-            .concat(),
-    );
+    /// 1 - 0.9²
+    const SHARE_AFTER_TWO_STEPS: f32 = 0.19;
+
+    // Each player has two games, so every step sees the same batch. At a learning rate of 0 the weights stay too.
+    let sandbox = Sandbox::new().with_recorded_inputs();
+    sandbox.write("a.pgn", game_between("a", "b", "1. e4 e5") + &game_between("b", "a", "1. d4 Nf6 2. c4"));
     sandbox.json("ingest a.pgn --select all --out data");
     let flags =
         "--config tiny.toml --set batch.players=2 --set batch.shards=1 --set optimiser.learning_rate=0";
@@ -98,39 +83,48 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
         "train style --data data --out run --holdout 0 --steps 2 {flags} --set runtime.memory_gib=0"
     ));
 
-    let observed = TensorFile::<String>::read(&sandbox.place("step")).unwrap().arrays;
+    let step = sandbox.exported_step();
     let trained = SavedModel::read(&sandbox.place("run/model.safetensors")).unwrap().arrays;
-    for (name, start) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
-        for (running, &drift) in
-            trained[name].values.iter().zip(&observed[&format!("gradient.{name}")].values)
-        {
-            assert!(drift != 0.0 && (running - (start - 0.19 * drift)).abs() < 1e-5, "{name}");
+    for (name, initial) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
+        // In place of a gradient, a running statistic has its own value minus the batch's.
+        let gaps = &step[&format!("gradient.{name}")].values;
+        for (running, &gap) in trained[name].values.iter().zip(gaps) {
+            assert_ne!(gap, 0.0, "{name}");
+            let expected = initial - SHARE_AFTER_TWO_STEPS * gap;
+            assert!((running - expected).abs() < 1e-5, "{name}: {running} in place of {expected}");
         }
     }
+}
+
+/// Trains for 200 steps, and returns the loss of each.
+fn training_losses(sandbox: &Sandbox, out: &str, flags: &str) -> Vec<f32> {
+    sandbox.json(&format!("train style --data data --out {out} {TINY} --steps 200 {flags}"));
+    sandbox.metrics(out).iter().map(|record| record.loss).collect()
 }
 
 #[test]
 fn the_reference_forms_train_the_simulated_players_to_the_same_loss() {
     let sandbox = Sandbox::with_dataset();
-    let [fused, plain] = [("fused", ""), ("plain", "--plain")].map(|(out, flags)| {
-        sandbox.json(&format!("train style --data data --out {out} {TINY} --steps 200 {flags}"));
-        let steps = MetricsLog::read(&sandbox.place(out).join("metrics.jsonl")).unwrap();
-        steps.iter().map(|record| record.loss).collect::<Vec<_>>()
-    });
-    // Step by step they agree until rounding flips some ReLU, after which only their level does.
-    assert!(fused.iter().zip(&plain).take(30).all(|(fused, plain)| (fused - plain).abs() < 1e-4));
-    let [first, fused, plain] =
-        [&fused[..20], &fused[180..], &plain[180..]].map(|losses| losses.iter().sum::<f32>());
-    assert!(fused < 0.7 * first && (plain / fused - 1.0).abs() < 0.03, "{first} {fused} {plain}");
-    assert!(sandbox.read("fused/model.safetensors") != sandbox.read("plain/model.safetensors"));
+    let fused = training_losses(&sandbox, "fused", "");
+    let plain = training_losses(&sandbox, "plain", "--plain");
+
+    // They agree step by step until rounding flips some ReLU, and after that only on average.
+    for (fused, plain) in fused.iter().zip(&plain).take(30) {
+        assert!((fused - plain).abs() < 1e-4, "{fused} {plain}");
+    }
+    let fused_start: f32 = fused[..20].iter().sum();
+    let fused_end: f32 = fused[180..].iter().sum();
+    let plain_end: f32 = plain[180..].iter().sum();
+    assert!(fused_end < 0.7 * fused_start, "{fused_start} {fused_end}");
+    assert!((plain_end / fused_end - 1.0).abs() < 0.03, "{fused_end} {plain_end}");
+    assert!(sandbox.read_model("fused") != sandbox.read_model("plain"), "--plain had no effect");
 }
 
 #[test]
 fn doctor_checks_every_operation() {
     let rows = Sandbox::new().json("doctor --device cpu");
-    assert!(
-        rows.iter().any(|row| row["device"].as_str().is_some_and(|device| device.starts_with("the CPU")))
-    );
+    let mut devices = rows.iter().filter_map(|row| row["device"].as_str());
+    assert!(devices.any(|device| device.starts_with("the CPU")), "{rows:?}");
     assert_eq!(rows.iter().filter(|row| row["holds"] == true).count(), chessprint_nn::OpKind::ALL.len());
 }
 
@@ -151,16 +145,17 @@ fn a_full_size_step_is_counted_without_a_gpu_and_stays_within_its_budget() {
 #[test]
 fn only_a_gpu_is_profiled_and_the_emulated_one_is_for_nothing_else() {
     let sandbox = Sandbox::new();
-    sandbox.fails("bench --profile --device cpu", 2, &["--device emulated"]);
-    sandbox.fails("bench --profile --device emulated --plain", 2, &["--plain"]);
-    sandbox.fails("bench --device emulated", 2, &["bench --profile"]);
-    sandbox.fails("doctor --device emulated", 2, &["bench --profile"]);
+    sandbox.fails("bench --profile --device cpu", USAGE_ERROR, &["--device emulated"]);
+    sandbox.fails("bench --profile --device emulated --plain", USAGE_ERROR, &["--plain"]);
+    sandbox.fails("bench --device emulated", USAGE_ERROR, &["bench --profile"]);
+    sandbox.fails("doctor --device emulated", USAGE_ERROR, &["bench --profile"]);
 }
 
 #[test]
 fn bench_times_each_part_and_says_when_it_recomputes() {
-    let rows =
-        with_recorded(Sandbox::new()).json("bench --config tiny.toml --repeats 1 --set runtime.memory_gib=0");
+    let rows = Sandbox::new()
+        .with_recorded_inputs()
+        .json("bench --config tiny.toml --repeats 1 --set runtime.memory_gib=0");
     let parts: Vec<_> =
         rows.iter().map(|row| (row["part"].as_str().unwrap(), row["recomputes"] == true)).collect();
     assert_eq!(parts, [("sgemm", false), ("tower", false), ("step", true)]);

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    server::{Fault, Server},
-    support::{Sandbox, lines, succeeded},
+    mock_server::{Fault, MockServer},
+    support::{FAILURE, Sandbox, assert_contains, lines, stdout_of},
 };
 
 const JANUARY: &str = "lichess_db_standard_rated_2022-01.pgn.zst";
@@ -12,18 +12,24 @@ const JANUARY: &str = "lichess_db_standard_rated_2022-01.pgn.zst";
 /// The simulated dumps, served as Lichess serves its own.
 struct Mirror {
     sandbox: Sandbox,
-    server: Server,
+    server: MockServer,
 }
 
 impl Mirror {
     fn new() -> Self {
-        let (sandbox, server) = (Sandbox::with_dataset(), Server::start());
+        let sandbox = Sandbox::with_dataset();
+        let server = MockServer::start();
         server.mirror(&sandbox, "2022");
         let url = &server.url;
         let settings = format!(
-            "lichess_dumps = '{url}/dumps/'\nlichess_api = '{url}'\nretry_seconds = 0.001\nthrottled_seconds = 0.1\nretries = 3"
+            "[sources]\n\
+             lichess_dumps = '{url}/dumps/'\n\
+             lichess_api = '{url}'\n\
+             retry_seconds = 0.001\n\
+             throttled_seconds = 0.1\n\
+             retries = 3"
         );
-        sandbox.write("mirror.toml", format!("[sources]\n{settings}"));
+        sandbox.write("mirror.toml", settings);
         Self { sandbox, server }
     }
 
@@ -31,24 +37,28 @@ impl Mirror {
         self.sandbox.json(&format!("{words} --config mirror.toml"))
     }
 
-    /// Warnings of retries may come before the error.
+    /// Runs a command that must fail, with each of `parts` in its last line. Warnings of retries may come first.
     #[track_caller]
     fn fails(&self, words: &str, parts: &[&str]) {
         let output = self.sandbox.command(&format!("{words} --config mirror.toml")).output().unwrap();
         let log = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            output.status.code() == Some(1)
-                && parts.iter().all(|part| log.lines().last().unwrap().contains(part)),
-            "{log}"
-        );
+        assert_eq!(output.status.code(), Some(FAILURE), "{log}");
+        let error = log.lines().last().unwrap();
+        for part in parts {
+            assert!(error.contains(part), "{part:?} is not in the last line of:\n{log}");
+        }
     }
 
-    fn january(&self) -> Vec<Value> {
+    /// The games of the first month, read from disk.
+    fn january_games(&self) -> Vec<Value> {
         self.sandbox.json("games dumps/simulated_2022-01.pgn.zst")
     }
 
-    fn has_the_same_games(&self, data: &str) -> bool {
-        self.sandbox.read(&format!("{data}/games-00000.arrow")) == self.sandbox.read("data/games-00000.arrow")
+    /// Asserts that a dataset has the same games as the one that was ingested from disk.
+    #[track_caller]
+    fn assert_same_games(&self, data: &str) {
+        let games = self.sandbox.read(&format!("{data}/games-00000.arrow"));
+        assert!(games == self.sandbox.read("data/games-00000.arrow"), "{data} has other games");
     }
 }
 
@@ -56,14 +66,15 @@ impl Mirror {
 fn a_range_of_months_gives_the_same_dataset_as_its_files() {
     let mirror = Mirror::new();
     mirror.json("ingest lichess:2022-01..2022-03 --out streamed");
-    assert!(mirror.has_the_same_games("streamed"));
-    // Each file is looked at, and read by both passes.
+    mirror.assert_same_games("streamed");
+    // Each of the three files is probed once, and then read by both passes.
     assert_eq!(mirror.server.offsets().len(), 9);
 
-    mirror.server.misbehave(&[]);
+    mirror.server.set_faults(&[]);
     mirror.json("ingest lichess:2022-01..2022-03 --out cached --set sources.cache=cache");
-    assert!(mirror.has_the_same_games("cached"));
-    assert_eq!((mirror.server.offsets().len(), mirror.sandbox.list("cache").len()), (6, 3));
+    mirror.assert_same_games("cached");
+    assert_eq!(mirror.server.offsets().len(), 6);
+    assert_eq!(mirror.sandbox.list("cache").len(), 3);
 
     mirror.fails("ingest lichess:2022-01..2022-04 --out missing", &["2022-04.pgn.zst", "404"]);
     assert!(!mirror.sandbox.path("missing").exists());
@@ -74,10 +85,14 @@ fn a_dropped_connection_resumes_whether_or_not_ranges_are_honoured() {
     let mirror = Mirror::new();
     for (ignores_ranges, second_drop) in [(false, 2000), (true, 3000)] {
         mirror.server.state().ignores_ranges = ignores_ranges;
-        let drops =
-            [Fault::DropAfter(1000), Fault::Status(503), Fault::Status(429), Fault::DropAfter(second_drop)];
-        mirror.server.misbehave(&[&[Fault::None][..], &drops].concat());
-        assert_eq!(mirror.json("games lichess:2022-01"), mirror.january());
+        mirror.server.set_faults(&[
+            Fault::None,
+            Fault::DropAfter(1000),
+            Fault::Status(503),
+            Fault::Status(429),
+            Fault::DropAfter(second_drop),
+        ]);
+        assert_eq!(mirror.json("games lichess:2022-01"), mirror.january_games());
         assert_eq!(mirror.server.offsets(), [0, 0, 1000, 1000, 1000, 3000]);
     }
 }
@@ -85,16 +100,18 @@ fn a_dropped_connection_resumes_whether_or_not_ranges_are_honoured() {
 #[test]
 fn a_failing_server_is_an_error_even_with_allow_partial() {
     let mirror = Mirror::new();
-    mirror.server.misbehave(&[&[Fault::None, Fault::DropAfter(9000)][..], &[Fault::Status(500); 9]].concat());
+    let mut faults = vec![Fault::None, Fault::DropAfter(9000)];
+    faults.extend([Fault::Status(500); 9]);
+    mirror.server.set_faults(&faults);
     mirror.fails("games lichess:2022-01 --allow-partial", &[JANUARY, "byte 9000", "500", "after 4 tries"]);
-    mirror.server.misbehave(&[Fault::None, Fault::DropAfter(9000), Fault::Changed]);
+    mirror.server.set_faults(&[Fault::None, Fault::DropAfter(9000), Fault::Changed]);
     mirror.fails("games lichess:2022-01 --allow-partial", &["changed on the server"]);
-    mirror.server.misbehave(&[Fault::Status(403)]);
+    mirror.server.set_faults(&[Fault::Status(403)]);
     mirror.fails("games lichess:2022-01", &["403"]);
 }
 
 #[test]
-fn the_lists_are_checked_when_present() {
+fn game_counts_and_checksums_are_checked_when_present() {
     let mirror = Mirror::new();
     mirror.server.put("/dumps/counts.txt", format!("{JANUARY} 151\n"));
     mirror.fails("games lichess:2022-01", &[JANUARY, "150 games", "counts.txt lists 151", "--allow-partial"]);
@@ -103,9 +120,9 @@ fn the_lists_are_checked_when_present() {
     mirror.fails("games lichess:2022-01", &[JANUARY, "SHA-256", "--allow-partial"]);
     mirror.fails("fetch lichess:2022-01 --out fetched", &[JANUARY, "SHA-256"]);
     assert!(!mirror.sandbox.path("fetched").exists());
-    assert_eq!(mirror.json("games lichess:2022-01 --allow-partial"), mirror.january());
+    assert_eq!(mirror.json("games lichess:2022-01 --allow-partial"), mirror.january_games());
     mirror.server.state().files.remove("/dumps/sha256sums.txt");
-    assert_eq!(mirror.json("games lichess:2022-01"), mirror.january());
+    assert_eq!(mirror.json("games lichess:2022-01"), mirror.january_games());
 
     mirror.sandbox.write("dumps/counts.txt", "simulated_2022-02.pgn.zst 151\n");
     mirror.fails("games dumps", &["simulated_2022-02.pgn.zst", "counts.txt lists 151"]);
@@ -114,25 +131,24 @@ fn the_lists_are_checked_when_present() {
 #[test]
 fn fetch_resumes_verifies_and_repairs() {
     let mirror = Mirror::new();
-    mirror.server.misbehave(&[Fault::None, Fault::DropAfter(5000), Fault::Status(403)]);
+    mirror.server.set_faults(&[Fault::None, Fault::DropAfter(5000), Fault::Status(403)]);
     mirror.fails("fetch lichess:2022-01 --out fetched", &["403"]);
-    mirror.server.misbehave(&[]);
+    mirror.server.set_faults(&[]);
     let (out, log) =
         mirror.sandbox.text("fetch lichess:2022-01..2022-03 --out fetched --config mirror.toml --json");
-    assert!(
-        log.contains("still to download") && lines(&out).iter().all(|row| row["verified"] == true),
-        "{log}"
-    );
+    assert_contains(&log, "still to download");
+    assert!(lines(&out).iter().all(|row| row["verified"] == true), "{out}");
     assert_eq!(mirror.server.offsets(), [0, 0, 0, 5000, 0, 0]);
 
     let mut damaged = mirror.sandbox.read(&format!("fetched/{JANUARY}"));
     damaged[99] ^= 1;
     mirror.sandbox.write(&format!("fetched/{JANUARY}"), damaged);
-    mirror.server.misbehave(&[]);
+    mirror.server.set_faults(&[]);
     assert_eq!(mirror.json("fetch lichess:2022-01..2022-03 --out fetched").len(), 3);
     assert_eq!(mirror.server.offsets().len(), 4);
     mirror.json("ingest fetched --out offline");
-    assert!(mirror.has_the_same_games("offline") && mirror.sandbox.path("fetched/counts.txt").exists());
+    mirror.assert_same_games("offline");
+    assert!(mirror.sandbox.path("fetched/counts.txt").exists());
 }
 
 #[test]
@@ -144,26 +160,26 @@ fn fetch_checks_the_free_space_first() {
     assert!(!mirror.sandbox.path("fetched").exists());
 }
 
+/// One line of Lichess's export of an account's games.
+fn exported_game(created_at: u64, moves: &str) -> String {
+    format!("{}\n", json!({"id": format!("game000{created_at}"), "createdAt": created_at, "moves": moves}))
+}
+
 #[test]
 fn an_account_is_exported_within_the_rules_and_resumed_by_time() {
     let mirror = Mirror::new();
-    let game = |(time, moves)| {
-        format!("{}\n", json!({"id": format!("game000{time}"), "createdAt": time, "moves": moves}))
-    };
-    let games = [(9, "e4"), (7, "d4"), (5, "c4")].map(game);
+    let games = [exported_game(9, "e4"), exported_game(7, "d4"), exported_game(5, "c4")];
     mirror.server.put("/api/games/user/Alder?clocks=true", games.concat());
     mirror.server.put("/api/games/user/Alder?clocks=true&until=8", games[1..].join("\n"));
-    mirror.server.misbehave(&[Fault::Status(429), Fault::DropAfter(games[0].len() + 9)]);
+    mirror.server.set_faults(&[Fault::Status(429), Fault::DropAfter(games[0].len() + 9)]);
     let (out, log) = mirror.sandbox.text("games lichess:@Alder --config mirror.toml --json");
-    assert_eq!(
-        lines(&out).iter().map(|row| row["moves"][0].clone()).collect::<Vec<_>>(),
-        ["e2e4", "d2d4", "c2c4"]
-    );
-    assert!(log.contains("(429); trying again in 0.1 s"), "{log}");
-    let is_polite = |request: &String| {
-        request.contains("user-agent: chessprint/") && request.contains("accept: application/x-ndjson")
-    };
-    assert!(mirror.server.state().requests.iter().all(is_polite));
+    let first_moves: Vec<_> = lines(&out).iter().map(|row| row["moves"][0].clone()).collect();
+    assert_eq!(first_moves, ["e2e4", "d2d4", "c2c4"]);
+    assert_contains(&log, "(429); trying again in 0.1 s");
+    for request in &mirror.server.state().requests {
+        assert_contains(request, "user-agent: chessprint/");
+        assert_contains(request, "accept: application/x-ndjson");
+    }
 
     assert_eq!(mirror.json("fetch lichess:@Alder --out fetched").len(), 1);
     assert_eq!(mirror.json("games fetched").len(), 3);
@@ -175,27 +191,25 @@ fn s3_objects_and_prefixes_are_streamed_and_resumed() {
     let mirror = Mirror::new();
     let entry = "<LastModified>2022-01-01T00:00:00Z</LastModified><Size>1</Size>";
     let listing = format!(
-        "<ListBucketResult><Contents><Key>{JANUARY}</Key>{entry}</Contents><Contents><Key>counts.txt</Key>{entry}</Contents></ListBucketResult>"
+        "<ListBucketResult>\
+         <Contents><Key>{JANUARY}</Key>{entry}</Contents>\
+         <Contents><Key>counts.txt</Key>{entry}</Contents>\
+         </ListBucketResult>"
     );
     mirror.server.put("/dumps?list-type=2", listing);
     for source in [format!("s3://dumps/{JANUARY}"), "s3://dumps/".into()] {
-        mirror.server.misbehave(&[Fault::None, Fault::DropAfter(1000), Fault::DropAfter(1000)]);
+        mirror.server.set_faults(&[Fault::None, Fault::DropAfter(1000), Fault::DropAfter(1000)]);
         let mut command = mirror.sandbox.command(&format!("games {source} --json --config mirror.toml"));
-        // With static keys and an endpoint, the client asks nobody else.
+        // With static keys and an endpoint, the client contacts no other host.
         command.env_clear().envs([
             ("AWS_ACCESS_KEY_ID", "key"),
             ("AWS_SECRET_ACCESS_KEY", "secret"),
             ("AWS_ENDPOINT_URL", &mirror.server.url),
         ]);
-        assert_eq!(lines(&succeeded(command.output().unwrap()).0), mirror.january());
+        assert_eq!(lines(&stdout_of(&mut command)), mirror.january_games());
         assert!(mirror.server.offsets().contains(&1000));
-        assert!(
-            mirror
-                .server
-                .state()
-                .requests
-                .iter()
-                .all(|request| request.contains("aws4-hmac-sha256 credential=key/"))
-        );
+        for request in &mirror.server.state().requests {
+            assert_contains(request, "aws4-hmac-sha256 credential=key/");
+        }
     }
 }

@@ -7,50 +7,70 @@ use expect_test::expect_file;
 use serde_json::Value;
 
 use crate::{
-    lc0::with_network,
+    mock_server::MockServer,
     moves::SMALL,
-    server::Server,
-    support::{Sandbox, TINY, lines, succeeded, text, wait_until},
+    support::{Sandbox, TINY, assert_contains, lines, stdout_of, text, wait_until},
 };
 
-/// The help of a command and of all below it.
-fn help(sandbox: &Sandbox, command: &str) -> String {
-    let own =
-        succeeded(sandbox.command(&format!("{command} --help")).env("COLUMNS", "100").output().unwrap()).0;
-    let listed =
-        own.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names =
-        listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
-    let below: String = names.map(|name| help(sandbox, &format!("{command} {name}"))).collect();
-    let own: String = own.lines().map(|line| line.trim_end().replace(".exe", "") + "\n").collect();
-    format!("$ chessprint{command} --help\n{own}\n{below}")
+/// The names that a help text lists under "Commands:", but for `help` itself.
+fn subcommands(help: &str) -> Vec<&str> {
+    help.lines()
+        .skip_while(|&line| line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line[2..].split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect()
 }
 
-fn keys(value: &Value, path: &str, found: &mut BTreeSet<String>) {
+/// The help of a command and of all its subcommands. `command` is empty or begins with a space.
+fn help(sandbox: &Sandbox, command: &str) -> String {
+    let own = stdout_of(sandbox.command(&format!("{command} --help")).env("COLUMNS", "100"));
+    let mut all = format!("$ chessprint{command} --help\n");
+    for line in own.lines() {
+        all += &line.trim_end().replace(".exe", "");
+        all.push('\n');
+    }
+    all.push('\n');
+    for name in subcommands(&own) {
+        all += &help(sandbox, &format!("{command} {name}"));
+    }
+    all
+}
+
+/// Adds the path of each leaf of `value` to `paths`, such as `matches[].score`.
+fn collect_key_paths(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
     match value {
-        // Which phases there are depends on the moment.
+        // The keys of `phases` depend on timing, so it counts as a leaf.
         Value::Object(fields) if !path.ends_with("phases") && !fields.is_empty() => {
-            fields
-                .iter()
-                .for_each(|(key, value)| keys(value, format!("{path}.{key}").trim_start_matches('.'), found));
+            for (key, field) in fields {
+                collect_key_paths(field, format!("{path}.{key}").trim_start_matches('.'), paths);
+            }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            items.iter().for_each(|item| keys(item, &format!("{path}[]"), found));
+            for item in items {
+                collect_key_paths(item, &format!("{path}[]"), paths);
+            }
         }
-        _ => drop(found.insert(path.into())),
+        _ => {
+            paths.insert(path.into());
+        }
     }
 }
 
-/// A line for each kind of row.
-fn shapes(command: &str, rows: &[Value]) -> String {
-    let shape = |row: &Value| {
-        let mut found = BTreeSet::new();
-        keys(row, "", &mut found);
-        let table = row["table"].as_str().map(|table| format!("({table}) ")).unwrap_or_default();
-        format!("  {table}{}\n", Vec::from_iter(found).join(" "))
-    };
-    let name: Vec<_> = command.split(" --set").next().unwrap().split_whitespace().collect();
-    format!("{}\n{}", name.join(" "), String::from_iter(rows.iter().map(shape).collect::<BTreeSet<_>>()))
+/// A line with the row's table, if it has one, and its keys.
+fn row_schema(row: &Value) -> String {
+    let mut paths = BTreeSet::new();
+    collect_key_paths(row, "", &mut paths);
+    let table = row["table"].as_str().map(|table| format!("({table}) ")).unwrap_or_default();
+    format!("  {table}{}\n", Vec::from_iter(paths).join(" "))
+}
+
+/// The command up to its first `--set`, and then a line for each kind of row that it printed.
+fn output_schema(command: &str, rows: &[Value]) -> String {
+    let words: Vec<_> = command.split(" --set").next().unwrap().split_whitespace().collect();
+    let schemas: BTreeSet<_> = rows.iter().map(row_schema).collect();
+    format!("{}\n{}", words.join(" "), String::from_iter(schemas))
 }
 
 #[test]
@@ -61,32 +81,28 @@ fn the_help_is_as_recorded() {
 #[test]
 fn the_manual_and_the_completions_know_every_flag() {
     let sandbox = Sandbox::new();
-    let (help, manual, bash) = (
-        help(&sandbox, ""),
-        sandbox.text("manual").0.replace(r"\-", "-"),
-        sandbox.text("completions bash").0,
-    );
+    let help = help(&sandbox, "");
+    let manual = sandbox.stdout("manual").replace(r"\-", "-");
+    let completions = sandbox.stdout("completions bash");
     let flags: BTreeSet<_> = help
         .lines()
         .filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")))
         .collect();
     assert!(flags.len() > 50);
     for flag in flags {
-        assert!(manual.contains(flag) && bash.contains(flag), "{flag}");
+        assert!(manual.contains(flag), "the manual lacks {flag}");
+        assert!(completions.contains(flag), "the completions lack {flag}");
     }
-    let version = sandbox.text("--version").0;
-    assert!(version.contains("(commit ") && version.contains("cuda") == cfg!(feature = "cuda"), "{version}");
+    let version = sandbox.stdout("--version");
+    assert_contains(&version, "(commit ");
+    assert_eq!(version.contains("cuda"), cfg!(feature = "cuda"), "{version}");
 }
 
-#[test]
-fn the_keys_of_each_json_line_are_as_recorded() {
-    let (sandbox, server) = (with_network(Sandbox::with_dataset()), Server::start());
-    server.mirror(&sandbox, "2022");
-    sandbox.write("a.pgn", "[White \"a\"]\n[Black \"b\"]\n\n1. e4 e5 1-0\n\n[White \"b\"]\n\n1. e5 1-0\n");
-    let player = text(&sandbox.json("players data")[0]["player"]);
-    let commands = format!(
+/// One command to a line, each of which may use what those before it wrote.
+fn json_commands(mirror_url: &str, player: &str) -> String {
+    format!(
         "config
-         fetch lichess:2022-01 --out fetched --set sources.lichess_dumps={}/dumps
+         fetch lichess:2022-01 --out fetched --set sources.lichess_dumps={mirror_url}/dumps
          games a.pgn
          ingest dumps --out parts --stage census
          ingest dumps --out parts --stage select
@@ -115,14 +131,26 @@ fn the_keys_of_each_json_line_are_as_recorded() {
          doctor --device cpu
          wait --data data
          completions bash
-         manual",
-        server.url
-    );
-    let mut all: String = commands.lines().map(|command| shapes(command, &sandbox.json(command))).collect();
-    all += &shapes("uci", &lines(&sandbox.uci("--model net.pb --json", "isready").concat()));
+         manual"
+    )
+}
+
+#[test]
+fn the_keys_of_each_json_line_are_as_recorded() {
+    let sandbox = Sandbox::with_dataset().with_lc0_network();
+    let server = MockServer::start();
+    server.mirror(&sandbox, "2022");
+    sandbox.write("a.pgn", "[White \"a\"]\n[Black \"b\"]\n\n1. e4 e5 1-0\n\n[White \"b\"]\n\n1. e5 1-0\n");
+    let player = text(&sandbox.first_row("players data")["player"]);
+
+    let mut snapshot = String::new();
+    for command in json_commands(&server.url, &player).lines() {
+        snapshot += &output_schema(command, &sandbox.json(command));
+    }
+    snapshot += &output_schema("uci", &lines(&sandbox.uci("--model net.pb --json", "isready").concat()));
 
     let _running = sandbox.spawn(&format!("train style --data data --out live --steps 10000000 {TINY}"));
     wait_until(|| sandbox.steps("live").len() > 60);
-    all += &shapes("status", &sandbox.json("status live"));
-    expect_file!["../snapshots/json.txt"].assert_eq(&all);
+    snapshot += &output_schema("status", &sandbox.json("status live"));
+    expect_file!["../snapshots/json.txt"].assert_eq(&snapshot);
 }
