@@ -1,14 +1,17 @@
 //! From sources to a dataset in four stages, and the service that streams that dataset to workers.
+//!
+//! The stages are `census`, `selection`, `extraction` and `merge`. [`Ingest`] runs them, and skips those whose
+//! results are already saved.
 
 mod census;
 mod extraction;
 mod funnel;
 mod merge;
-mod roster;
+mod name_policy;
 mod selection;
 pub mod service;
-mod shelf;
 mod stage_file;
+mod stage_store;
 mod stages;
 mod windows;
 
