@@ -6,7 +6,7 @@ mod row;
 
 use std::{
     mem,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
@@ -16,85 +16,113 @@ use chessprint_dataset::{ScanEvent, Source, pgn::Games, scan};
 use chessprint_games::Side;
 use foldhash::HashMap;
 
-pub use row::{Group, Kind, Row, Sums};
-
+pub use self::row::{CensusRow, GameKind, GameStats, GroupKey};
 use crate::{
-    roster::Roster,
+    name_policy::NamePolicy,
     stage_file::{StageReader, StageWriter},
 };
 
-/// A census is cut by player into this many sections, which threads can fill and read apart.
+/// A census is partitioned by player into this many sections, which threads can fill and read independently.
 pub const SECTIONS: usize = 128;
-
-type Table = Vec<Mutex<HashMap<Group, Sums>>>;
 
 /// Takes the census of each source, and saves it at its path as soon as the source ends.
 #[tracing::instrument(name = "census", level = "debug", skip_all)]
-pub fn take(
+pub fn run(
     sources: &[Source],
     paths: &[PathBuf],
     settings: &config::Sources,
-    roster: &Roster,
+    names: &NamePolicy,
 ) -> Result<()> {
-    let tables: Vec<Table> =
-        sources.iter().map(|_| (0..SECTIONS).map(|_| Mutex::default()).collect()).collect();
-    let map = |source: usize, games: &mut Games<'_>| count(games, roster, &tables[source]);
-    scan("census", sources, settings, map, |source, scanned| {
-        let ScanEvent::End { .. } = scanned else { return Ok(()) };
-        let mut file = StageWriter::create(&paths[source])?;
-        for section in &tables[source] {
-            let section = mem::take(&mut *section.lock().unwrap_or_else(PoisonError::into_inner));
-            file.section(&section.into_iter().map(|(group, sums)| Row { group, sums }).collect::<Vec<_>>())?;
-        }
-        file.commit()
-    })
+    let builders: Vec<_> = sources.iter().map(|_| CensusBuilder::new()).collect();
+    scan(
+        "census",
+        sources,
+        settings,
+        |source, games| builders[source].count(games, names),
+        |source, event| match event {
+            ScanEvent::Games { .. } => Ok(()),
+            ScanEvent::End { .. } => builders[source].save(&paths[source]),
+        },
+    )
 }
 
-fn count(games: &mut Games<'_>, roster: &Roster, table: &Table) {
-    // Gathered first, so that each section is locked once and stays in the cache while it is filled.
+/// The census of one source, while threads add to it.
+struct CensusBuilder {
+    sections: Vec<Mutex<HashMap<GroupKey, GameStats>>>,
+}
+
+impl CensusBuilder {
+    fn new() -> Self {
+        Self { sections: (0..SECTIONS).map(|_| Mutex::default()).collect() }
+    }
+
+    fn count(&self, games: &mut Games<'_>, names: &NamePolicy) {
+        // Rows are gathered first, so that each section is locked once and stays in the cache while it is filled.
+        let rows_by_section = rows_by_section(games, names);
+        for (rows, section) in rows_by_section.iter().zip(&self.sections) {
+            let mut section = section.lock().unwrap_or_else(PoisonError::into_inner);
+            for row in rows {
+                section.entry(row.group).and_modify(|stats| stats.add(&row.stats)).or_insert(row.stats);
+            }
+        }
+    }
+
+    /// Writes the sections, and frees each as it goes.
+    fn save(&self, path: &Path) -> Result<()> {
+        let mut file = StageWriter::create(path)?;
+        for section in &self.sections {
+            let groups = mem::take(&mut *section.lock().unwrap_or_else(PoisonError::into_inner));
+            let rows: Vec<_> = groups.into_iter().map(|(group, stats)| CensusRow { group, stats }).collect();
+            file.write_section(&rows)?;
+        }
+        file.commit()
+    }
+}
+
+/// One row for each named player of each readable game.
+fn rows_by_section(games: &mut Games<'_>, names: &NamePolicy) -> Vec<Vec<CensusRow>> {
     let mut sections = vec![Vec::new(); SECTIONS];
     let mut scratch = String::new();
     for record in games.filter(|record| record.check().is_ok()) {
         let tags = &record.tags;
-        let (people, is_self_play) = roster.people(tags, &mut scratch);
-        let (date, outcome, kind) = (tags.date(), tags.outcome(), Kind::of(tags, is_self_play));
-        for (side, person) in Side::BOTH.into_iter().zip(people) {
-            let Some(person) = person else { continue };
-            let group = Group {
-                player: person.key,
+        let players = names.players(tags, &mut scratch);
+        let date = tags.date();
+        let outcome = tags.outcome();
+        let kind = GameKind::of(tags, players.is_self_play);
+        for (side, player) in Side::BOTH.into_iter().zip(players.by_side) {
+            let Some(player) = player else { continue };
+            let group = GroupKey {
+                player: player.key,
                 month: date.month(),
                 kind: kind.played_by_bot(tags.is_bot(side)),
             };
-            let sums = Sums::of_game(date, side, outcome, tags.rating(side));
-            sections[person.key.0[0] as usize % SECTIONS].push(Row { group, sums });
+            let stats = GameStats::of_game(date, side, outcome, tags.rating(side));
+            sections[player.key.short_hash() as usize % SECTIONS].push(CensusRow { group, stats });
         }
     }
-    for (rows, section) in sections.iter().zip(table) {
-        let mut section = section.lock().unwrap_or_else(PoisonError::into_inner);
-        for row in rows {
-            section.entry(row.group).and_modify(|sums| sums.add(&row.sums)).or_insert(row.sums);
-        }
-    }
+    sections
 }
 
 /// A saved census, open for reading section by section.
 pub struct Census {
     path: PathBuf,
+    /// The byte at which each section starts.
     positions: Vec<u64>,
 }
 
 impl Census {
     pub fn open(path: PathBuf) -> Result<Self> {
         let mut file = StageReader::open(&path, 0)?;
-        let mut position = |_| {
-            let position = file.position();
-            file.skip().map(|()| position)
-        };
-        Ok(Self { positions: (0..SECTIONS).map(&mut position).collect::<Result<_>>()?, path })
+        let mut positions = Vec::with_capacity(SECTIONS);
+        for _ in 0..SECTIONS {
+            positions.push(file.position());
+            file.skip_section()?;
+        }
+        Ok(Self { path, positions })
     }
 
     /// Replaces `rows` with one section's, in no particular order.
-    pub fn read(&self, section: usize, rows: &mut Vec<Row>) -> Result<()> {
-        StageReader::open(&self.path, self.positions[section])?.section(rows)
+    pub fn read_section(&self, section: usize, rows: &mut Vec<CensusRow>) -> Result<()> {
+        StageReader::open(&self.path, self.positions[section])?.read_section(rows)
     }
 }

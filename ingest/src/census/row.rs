@@ -1,33 +1,39 @@
+//! The rows of a census, which are saved byte for byte as they lie in memory.
+
 use bytemuck::{Pod, Zeroable};
 use chessprint_config::Select;
 use chessprint_dataset::pgn::Tags;
 use chessprint_games::{Date, Month, Outcome, Side, Speed, TimeControl};
 
-use crate::roster::PlayerKey;
+use crate::name_policy::PlayerKey;
 
-/// One line of a census.
+/// The sums over one player's games of one kind in one month.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Row {
-    pub group: Group,
-    pub sums: Sums,
+pub struct CensusRow {
+    pub group: GroupKey,
+    pub stats: GameStats,
 }
 
-/// The games that are summed together.
+/// Games with the same key are summed together.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
-pub struct Group {
+pub struct GroupKey {
     pub player: PlayerKey,
     pub month: Month,
-    pub kind: Kind,
+    pub kind: GameKind,
 }
 
-/// What the criteria can ask of a game, apart from its date: its speed in the low byte, then flags.
+/// What the criteria can ask of a game, apart from its date.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Kind(u32);
+pub struct GameKind {
+    /// The speed in the low byte, then flags.
+    bits: u32,
+}
 
-impl Kind {
+impl GameKind {
+    const SPEED_MASK: u32 = 0xff;
     const NO_SPEED: u32 = 0xff;
     const CASUAL: u32 = 1 << 8;
     const SELF_PLAY: u32 = 1 << 9;
@@ -35,92 +41,107 @@ impl Kind {
 
     pub fn of(tags: &Tags<'_>, is_self_play: bool) -> Self {
         let speed = tags.time_control().map(TimeControl::speed).map_or(Self::NO_SPEED, |speed| speed as u32);
-        Self(speed).with(Self::CASUAL, tags.is_casual()).with(Self::SELF_PLAY, is_self_play)
-    }
-
-    fn with(self, flag: u32, is_set: bool) -> Self {
-        Self(self.0 | if is_set { flag } else { 0 })
+        Self { bits: speed }
+            .with_flag(Self::CASUAL, tags.is_casual())
+            .with_flag(Self::SELF_PLAY, is_self_play)
     }
 
     pub fn played_by_bot(self, is_bot: bool) -> Self {
-        self.with(Self::BOT, is_bot)
+        self.with_flag(Self::BOT, is_bot)
     }
 
     pub fn is_bot(self) -> bool {
-        self.0 & Self::BOT != 0
+        self.has_flag(Self::BOT)
     }
 
-    /// Whether such a game would count if it had the right speed.
-    pub fn counts_at_some_speed(self, select: &Select) -> bool {
-        (!select.rated_only || self.0 & Self::CASUAL == 0)
-            && (select.self_play || self.0 & Self::SELF_PLAY == 0)
+    /// Whether such a game passes the filters on games.
+    pub fn passes(self, select: &Select) -> bool {
+        self.passes_ignoring_speed(select)
+            && (select.speeds.is_empty() || select.speeds.iter().any(|&speed| self.has_speed(speed)))
     }
 
-    pub fn counts(self, select: &Select) -> bool {
-        let has_speed = |&speed: &Speed| speed as u32 == self.0 & 0xff;
-        self.counts_at_some_speed(select) && (select.speeds.is_empty() || select.speeds.iter().any(has_speed))
+    /// Whether it passes all of them but `select.speeds`.
+    pub fn passes_ignoring_speed(self, select: &Select) -> bool {
+        (!select.rated_only || !self.has_flag(Self::CASUAL))
+            && (select.self_play || !self.has_flag(Self::SELF_PLAY))
+    }
+
+    fn with_flag(self, flag: u32, is_set: bool) -> Self {
+        Self { bits: self.bits | if is_set { flag } else { 0 } }
+    }
+
+    fn has_flag(self, flag: u32) -> bool {
+        self.bits & flag != 0
+    }
+
+    fn has_speed(self, speed: Speed) -> bool {
+        self.bits & Self::SPEED_MASK == speed as u32
     }
 }
 
-/// Integers only, so that the order in which games are added cannot matter.
+/// Sums over games. They are integers, so that the order in which games are added cannot matter.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Sums {
+pub struct GameStats {
     rating_sum: u64,
-    rating_squares: u64,
-    /// The games that state a rating.
-    ratings: u32,
+    rating_square_sum: u64,
+    games_with_rating: u32,
     pub games: u32,
-    white: u32,
-    lost: u32,
-    pub first: Date,
-    pub last: Date,
+    games_as_white: u32,
+    games_lost: u32,
+    /// The earliest date that is known.
+    pub first_date: Date,
+    pub last_date: Date,
 }
 
-impl Sums {
+impl GameStats {
     pub fn of_game(date: Date, side: Side, outcome: Option<Outcome>, rating: Option<u16>) -> Self {
-        let points = u64::from(rating.unwrap_or(0));
+        let rating_or_zero = u64::from(rating.unwrap_or(0));
         Self {
-            rating_sum: points,
-            rating_squares: points * points,
-            ratings: rating.is_some().into(),
+            rating_sum: rating_or_zero,
+            rating_square_sum: rating_or_zero * rating_or_zero,
+            games_with_rating: rating.is_some().into(),
             games: 1,
-            white: (side == Side::White).into(),
-            lost: outcome.is_some_and(|outcome| outcome.is_loss_for(side)).into(),
-            first: date,
-            last: date,
+            games_as_white: (side == Side::White).into(),
+            games_lost: outcome.is_some_and(|outcome| outcome.is_loss_for(side)).into(),
+            first_date: date,
+            last_date: date,
         }
     }
 
     pub fn add(&mut self, other: &Self) {
         self.rating_sum += other.rating_sum;
-        self.rating_squares += other.rating_squares;
-        self.ratings += other.ratings;
+        self.rating_square_sum += other.rating_square_sum;
+        self.games_with_rating += other.games_with_rating;
         self.games += other.games;
-        self.white += other.white;
-        self.lost += other.lost;
-        let known = [self.first, other.first].into_iter().filter(|&date| date != Date::UNKNOWN);
-        self.first = known.min().unwrap_or(Date::UNKNOWN);
-        self.last = self.last.max(other.last);
+        self.games_as_white += other.games_as_white;
+        self.games_lost += other.games_lost;
+        let known_dates =
+            [self.first_date, other.first_date].into_iter().filter(|&date| date != Date::UNKNOWN);
+        self.first_date = known_dates.min().unwrap_or(Date::UNKNOWN);
+        self.last_date = self.last_date.max(other.last_date);
     }
 
     /// NaN without ratings.
     pub fn mean_rating(&self) -> f64 {
-        self.rating_sum as f64 / f64::from(self.ratings)
+        self.rating_sum as f64 / f64::from(self.games_with_rating)
     }
 
     /// The population standard deviation; NaN without ratings.
     pub fn rating_deviation(&self) -> f64 {
-        let spread =
-            u128::from(self.ratings) * u128::from(self.rating_squares) - u128::from(self.rating_sum).pow(2);
-        (spread as f64).sqrt() / f64::from(self.ratings)
+        // n·Σx² − (Σx)² is the variance times n², and is exact in integers.
+        let count = u128::from(self.games_with_rating);
+        let scaled_variance = count * u128::from(self.rating_square_sum) - u128::from(self.rating_sum).pow(2);
+        (scaled_variance as f64).sqrt() / f64::from(self.games_with_rating)
     }
 
+    /// The fraction of the games that were played as White.
     pub fn white_share(&self) -> f64 {
-        f64::from(self.white) / f64::from(self.games)
+        f64::from(self.games_as_white) / f64::from(self.games)
     }
 
+    /// The fraction of the games that were lost.
     pub fn lost_share(&self) -> f64 {
-        f64::from(self.lost) / f64::from(self.games)
+        f64::from(self.games_lost) / f64::from(self.games)
     }
 }
