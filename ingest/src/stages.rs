@@ -1,62 +1,69 @@
 //! The four stages of one ingest, and where each is saved.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    slice,
+};
 
 use anyhow::{Result, bail};
 use chessprint_config::{Select, Sources, misuse};
 use chessprint_dataset::{DatasetWriter, Source};
 use chessprint_store::{Partition, file};
+use chessprint_telemetry::Monitor;
 
 use crate::{
-    Funnel, IngestSummary,
     census::{self, Census},
     extraction::Extractor,
-    merge::Merge,
-    roster::Roster,
+    funnel::Funnel,
+    merge::{self, IngestSummary},
+    name_policy::NamePolicy,
     selection::Selection,
-    shelf::Shelf,
+    stage_store::StageStore,
 };
 
-/// Part of each saved stage's name. It rises when the layout of a stage file changes.
+/// Part of each stage file's name. Raise it when the layout of a stage file changes.
 const STAGE_VERSION: u32 = 1;
 
-/// The making of one dataset.
+/// Builds one dataset.
 ///
-/// A saved stage is named by a hash of all that it depends on, so a stage that finds its file is done.
+/// A stage's file is named by a hash of all that it depends on, so a stage that finds its file is done.
 pub struct Ingest<'a> {
     sources: &'a [Source],
-    reading: &'a Sources,
+    source_settings: &'a Sources,
     select: &'a Select,
-    roster: Roster,
-    shelf: Shelf,
+    names: NamePolicy,
+    store: StageStore,
     required_fingerprint: Option<String>,
+    /// Whether to wait for a missing stage file, which another process is making, rather than fail.
     waits: bool,
+}
+
+/// The sources that a stage has still to read, and the file to write for each.
+#[derive(Default)]
+struct Pending {
+    sources: Vec<Source>,
+    paths: Vec<PathBuf>,
 }
 
 impl<'a> Ingest<'a> {
     /// Claims `folder` for the dataset.
     pub fn new(
         sources: &'a [Source],
-        reading: &'a Sources,
+        source_settings: &'a Sources,
         select: &'a Select,
         folder: &Path,
     ) -> Result<Self> {
-        let roster = Roster::new(select)?;
-        Ok(Self {
-            sources,
-            reading,
-            select,
-            roster,
-            shelf: Shelf::claim(folder)?,
-            required_fingerprint: None,
-            waits: false,
-        })
+        let names = NamePolicy::new(select)?;
+        let store = StageStore::claim(folder)?;
+        Ok(Self { sources, source_settings, select, names, store, required_fingerprint: None, waits: false })
     }
 
-    /// For a stage that other processes may be running in the same folder. It may wait for their stages.
+    /// For when other processes may be running stages in the same folder. With `waits`, a stage waits for the
+    /// files that it needs from them.
     pub fn shared(mut self, waits: bool) -> Self {
         self.waits = waits;
-        self.shelf.claim.iter_mut().for_each(|claim| claim.share());
+        self.store.share();
         self
     }
 
@@ -65,153 +72,220 @@ impl<'a> Ingest<'a> {
         Self { required_fingerprint: fingerprint, ..self }
     }
 
-    /// All four stages.
+    /// Runs all four stages.
     pub fn run(&self) -> Result<IngestSummary> {
         self.census(Partition::ALL)?;
         self.select()?;
         self.extract(Partition::ALL)?;
-        chessprint_telemetry::Monitor::current().check()?;
+        Monitor::current().check()?;
         self.merge()
     }
 
-    /// Takes the censuses that are missing in a share of the sources, and returns how many those were.
-    pub fn census(&self, share: Partition) -> Result<usize> {
-        let (sources, paths) = self.undone(share, self.census_paths())?;
-        census::take(&sources, &paths, self.reading, &self.roster)?;
-        self.shelf.store(&paths)?;
-        Ok(sources.len())
+    /// Takes the censuses that are missing in a partition of the sources, and returns how many those were.
+    pub fn census(&self, partition: Partition) -> Result<usize> {
+        let pending = self.pending(partition, &self.census_paths())?;
+        census::run(&pending.sources, &pending.paths, self.source_settings, &self.names)?;
+        self.store.upload(&pending.paths)?;
+        Ok(pending.sources.len())
     }
 
     /// Selects players from every census. `None` if the criteria need no census.
     pub fn select(&self) -> Result<Option<Funnel>> {
         if self.select.needs_census() {
-            let censuses = self.finished("census", self.census_paths())?.into_iter().map(Census::open);
-            Selection::make(
-                &censuses.collect::<Result<Vec<_>>>()?,
-                self.select,
-                &self.roster,
-                &self.selection_path(),
-            )?;
-            self.shelf.store(&[self.selection_path()])?;
+            let census_paths = self.census_paths();
+            self.fetch_results("census", &census_paths)?;
+            let censuses = census_paths.into_iter().map(Census::open).collect::<Result<Vec<_>>>()?;
+            let path = self.selection_path();
+            Selection::create(&censuses, self.select, &self.names, &path)?;
+            self.store.upload(&[path])?;
         }
-        Ok(self.selection()?.map(|selection| selection.funnel))
+        Ok(self.load_selection()?.map(|selection| selection.funnel))
     }
 
-    /// Makes the extractions that are missing in a share of the sources, and returns how many those were.
-    pub fn extract(&self, share: Partition) -> Result<usize> {
-        let selection = self.selection()?;
-        let (sources, paths) = self.undone(share, self.extraction_paths(selection.as_ref()))?;
-        Extractor {
-            reading: self.reading,
+    /// Makes the extractions that are missing in a partition of the sources, and returns how many those were.
+    pub fn extract(&self, partition: Partition) -> Result<usize> {
+        let selection = self.load_selection()?;
+        let pending = self.pending(partition, &self.extraction_paths(selection.as_ref()))?;
+        let extractor = Extractor {
+            source_settings: self.source_settings,
             select: self.select,
-            roster: &self.roster,
+            names: &self.names,
             selection: selection.as_ref(),
-        }
-        .run(&sources, &paths)?;
-        self.shelf.store(&paths)?;
-        Ok(sources.len())
+        };
+        extractor.run(&pending.sources, &pending.paths)?;
+        self.store.upload(&pending.paths)?;
+        Ok(pending.sources.len())
     }
 
-    /// Merges every extraction into the dataset.
+    /// Merges every extraction into the dataset. If it is cancelled, the folder's dataset stays as it was.
     pub fn merge(&self) -> Result<IngestSummary> {
-        let (select, selection) = (self.select, self.selection()?);
-        let extractions = self.finished("extract", self.extraction_paths(selection.as_ref()))?;
-        let writer = DatasetWriter::create(&self.shelf.folder)?;
-        let summary =
-            Merge { extractions: &extractions, select, selection: selection.as_ref(), writer: &writer }
-                .run()?;
+        let selection = self.load_selection()?;
+        let extractions = self.extraction_paths(selection.as_ref());
+        self.fetch_results("extract", &extractions)?;
+        let writer = DatasetWriter::create(&self.store.local_folder)?;
+        let summary = merge::run(&extractions, self.select, selection.as_ref(), &writer)?;
         if summary.games_kept == 0 {
-            bail!(summary.funnel.explain_nobody(select));
+            bail!(summary.funnel.explain_empty(self.select));
         }
-        if self.required_fingerprint.as_ref().is_some_and(|required| *required != writer.fingerprint()) {
-            misuse!(
-                "the run beside {} was trained on other games, and needs them still: choose another --out",
-                self.shelf.home
-            );
-        }
-        let mut names: Vec<_> = self.sources.iter().map(|source| source.name().to_owned()).collect();
-        if self.roster.secret_version().is_some() {
-            // A source may be named after its player.
-            names.iter_mut().for_each(|name| *name = "(hidden)".into());
-        }
-        writer.publish(names, toml::to_string(&select.for_storing())?, serde_json::to_value(&summary)?)?;
-        self.shelf.store_dataset()?;
-        self.remove_outdated(extractions)?;
+        self.publish(writer, &summary)?;
+        self.remove_outdated_stages(extractions)?;
         Ok(summary)
     }
 
-    fn selection(&self) -> Result<Option<Selection>> {
+    /// Replaces the destination's dataset with the one that has been written.
+    fn publish(&self, writer: DatasetWriter, summary: &IngestSummary) -> Result<()> {
+        if self.required_fingerprint.as_ref().is_some_and(|required| *required != writer.fingerprint()) {
+            misuse!(
+                "the run beside {} was trained on other games, and needs them still: choose another --out",
+                self.store.destination
+            );
+        }
+        let source_names = if self.names.uses_pseudonyms() {
+            // A source may be named after its player.
+            vec!["(hidden)".to_owned(); self.sources.len()]
+        } else {
+            self.sources.iter().map(|source| source.name().to_owned()).collect()
+        };
+        let criteria = toml::to_string(&self.select.for_storing())?;
+        writer.publish(source_names, criteria, serde_json::to_value(summary)?)?;
+        self.store.upload_dataset()
+    }
+
+    /// The saved selection. `None` if the criteria need no census.
+    fn load_selection(&self) -> Result<Option<Selection>> {
         if !self.select.needs_census() {
             return Ok(None);
         }
-        self.await_stages(&[self.selection_path()])?;
-        if !self.shelf.has(&self.selection_path())? {
+        let path = self.selection_path();
+        if self.waits {
+            self.store.wait_for(&path)?;
+        }
+        if !self.store.contains(&path)? {
             misuse!(
                 "no players have been selected from these sources with these settings: run --stage select first"
             );
         }
-        self.shelf.fetch(&[self.selection_path()])?;
-        let selection = Selection::load(&self.selection_path())?;
-        if selection.funnel.left() == 0 {
-            bail!(selection.funnel.explain_nobody(self.select));
+        self.store.download(slice::from_ref(&path))?;
+        let selection = Selection::load(&path)?;
+        if selection.funnel.remaining() == 0 {
+            bail!(selection.funnel.explain_empty(self.select));
         }
         Ok(Some(selection))
     }
 
-    fn undone(&self, share: Partition, paths: Vec<PathBuf>) -> Result<(Vec<Source>, Vec<PathBuf>)> {
-        let in_share = share.of(self.sources.iter().cloned().zip(paths));
-        in_share
-            .filter_map(|pair| self.shelf.has(&pair.1).map(|is_done| (!is_done).then_some(pair)).transpose())
-            .collect()
+    /// The sources in `partition` whose stage file is missing. `paths` are in the order of the sources.
+    fn pending(&self, partition: Partition, paths: &[PathBuf]) -> Result<Pending> {
+        let mut pending = Pending::default();
+        for (source, path) in partition.of(self.sources.iter().zip(paths)) {
+            if !self.store.contains(path)? {
+                pending.sources.push(source.clone());
+                pending.paths.push(path.clone());
+            }
+        }
+        Ok(pending)
     }
 
-    fn await_stages(&self, paths: &[PathBuf]) -> Result<()> {
-        paths.iter().filter(|_| self.waits).try_for_each(|path| self.shelf.at_home(path).wait())
-    }
-
-    fn finished(&self, stage: &str, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-        self.await_stages(&paths)?;
-        if let Some(source) = self.undone(Partition::ALL, paths.clone())?.0.first() {
+    /// Brings an earlier stage's file for every source into the working folder, or says which is missing.
+    fn fetch_results(&self, stage: &str, paths: &[PathBuf]) -> Result<()> {
+        if self.waits {
+            for path in paths {
+                self.store.wait_for(path)?;
+            }
+        }
+        if let Some(source) = self.pending(Partition::ALL, paths)?.sources.first() {
             misuse!(
                 "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
                 source.name()
             );
         }
-        self.shelf.fetch(&paths)?;
-        Ok(paths)
+        self.store.download(paths)
     }
 
-    /// Censuses stay, since they serve any criteria; but not beside pseudonyms, whose names they could betray.
-    fn remove_outdated(&self, mut current: Vec<PathBuf>) -> Result<()> {
+    /// Removes the stage files of other sources or settings. Censuses stay, since they serve any criteria; but not
+    /// beside a pseudonymised dataset, whose real names they could reveal.
+    fn remove_outdated_stages(&self, extractions: Vec<PathBuf>) -> Result<()> {
+        let mut current = extractions;
         current.push(self.selection_path());
         current.extend(self.census_paths());
-        let keeps_censuses = self.roster.secret_version().is_none();
-        let stays = |path: &PathBuf| {
-            current.contains(path)
-                || keeps_censuses && path.extension().is_some_and(|stage| stage == "census")
-        };
-        self.shelf.remove_stages(stays)
+        let keeps_censuses = !self.names.uses_pseudonyms();
+        self.store.retain(|path| {
+            let is_census = path.extension().is_some_and(|stage| stage == "census");
+            current.contains(path) || (keeps_censuses && is_census)
+        })
     }
 
-    fn path(&self, stage: &str, depends_on: impl std::fmt::Debug) -> PathBuf {
-        let reading = (self.reading.max_games, self.reading.allow_partial, self.roster.secret_version());
-        let name = file::checksum(format!("{STAGE_VERSION} {reading:?} {depends_on:?}").as_bytes());
-        self.shelf.stage(&format!("{name}.{stage}"))
+    /// The name is a hash of `Debug` text, so reordering the inputs would orphan every saved stage.
+    fn stage_path(&self, stage: &str, inputs: impl Debug) -> PathBuf {
+        let settings = self.source_settings;
+        let common_inputs = (settings.max_games, settings.allow_partial, self.names.secret_version());
+        let hash = file::checksum(format!("{STAGE_VERSION} {common_inputs:?} {inputs:?}").as_bytes());
+        self.store.local_path(&format!("{hash}.{stage}"))
     }
 
+    /// One for each source, or none if the criteria need no census.
     fn census_paths(&self) -> Vec<PathBuf> {
-        let sources = self.sources.iter().filter(|_| self.select.needs_census());
-        sources.map(|source| self.path("census", source.version())).collect()
+        if !self.select.needs_census() {
+            return Vec::new();
+        }
+        self.sources.iter().map(|source| self.stage_path("census", source.version())).collect()
     }
 
     fn selection_path(&self) -> PathBuf {
         let versions: Vec<_> = self.sources.iter().map(Source::version).collect();
-        self.path("selection", (versions, self.select, self.roster.lists_version()))
+        self.stage_path("selection", (versions, self.select, self.names.lists_version()))
     }
 
+    /// One for each source.
     fn extraction_paths(&self, selection: Option<&Selection>) -> Vec<PathBuf> {
-        let criteria =
-            (self.select, self.roster.lists_version(), selection.map(|selection| &selection.version));
-        self.sources.iter().map(|source| self.path("extraction", (source.version(), criteria))).collect()
+        let selection_version = selection.map(|selection| &selection.version);
+        let criteria = (self.select, self.names.lists_version(), selection_version);
+        self.sources
+            .iter()
+            .map(|source| self.stage_path("extraction", (source.version(), criteria)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use chessprint_config::Settings;
+    use chessprint_dataset::MANIFEST;
+    use chessprint_telemetry::{CancelToken, Cancelled, ProgressReport};
+
+    use super::*;
+
+    const TWO_GAMES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored/1/games.pgn");
+
+    fn ingest(folder: &Path) -> Result<IngestSummary> {
+        let settings = Settings::from_toml("select.rule = 'all'")?;
+        let sources = Source::resolve(&[TWO_GAMES], &settings.sources)?;
+        Ingest::new(&sources, &settings.sources, &settings.select, folder)?.run()
+    }
+
+    /// Cancels the job once more than `percent` of the merge is done.
+    fn cancelling_merge_after(percent: u64) -> Monitor {
+        let cancel = CancelToken::new();
+        let token = cancel.clone();
+        let on_progress = move |report: ProgressReport| {
+            if report.stage == "merge" && 100 * report.done > percent * report.total.unwrap() {
+                token.cancel();
+            }
+        };
+        Monitor { on_progress: Some(Arc::new(on_progress)), cancel }
+    }
+
+    #[test]
+    fn a_cancelled_merge_leaves_no_dataset_and_can_be_run_again() {
+        // The first half finds the games, and the second copies them through the writer threads.
+        for percent in [0, 50] {
+            let folder = tempfile::tempdir().unwrap();
+            let error = cancelling_merge_after(percent).scope(|| ingest(folder.path())).unwrap_err();
+            assert!(error.is::<Cancelled>(), "{error:#}");
+            assert!(!folder.path().join(MANIFEST).exists());
+            assert!(!folder.path().join(file::UNFINISHED).exists());
+            assert_eq!(ingest(folder.path()).unwrap().games_kept, 2);
+        }
     }
 }

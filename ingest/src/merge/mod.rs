@@ -1,38 +1,39 @@
 //! The fourth stage: from every extraction, one dataset.
 //!
-//! Games are numbered in the order of the input, and four sorts on disk do the rest, so that memory
+//! Games are numbered in the order of the input, and four external sorts do the rest, so that memory
 //! follows the number of players: by identity to drop duplicates, by player and time to trim each list,
 //! by number to copy the games, and back by player to write the seats.
 
-mod people;
+mod copy;
+mod players;
+mod progress;
+mod records;
 mod sorter;
 
-use std::{collections::BTreeMap, iter, mem, path::PathBuf, thread};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use bytemuck::{Pod, Zeroable};
+use anyhow::{Result, bail};
 use chessprint_config::Select;
 use chessprint_dataset::{
-    DatasetWriter, GameRows, Player, Seat,
+    DatasetWriter, Player,
     pgn::{Reason, SkipTally},
 };
-use chessprint_games::{Moment, Side};
-use chessprint_telemetry::counted;
+use chessprint_games::Side;
+use chessprint_telemetry::{Progress, counted};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use self::{people::People, sorter::Sorter};
+use self::{
+    players::PlayerRegistry,
+    progress::CancelCheck,
+    records::{GameByIdentity, NO_PLAYER, SeatByGame, SeatByPlayer, SeatId},
+    sorter::ExternalSorter,
+};
 use crate::{
-    Funnel,
-    extraction::{self, Standing, keeps_nameless},
-    funnel::Removal,
+    extraction::{GameEntry, ReadMode, SeatStatus, keeps_nameless_games, read_blocks},
+    funnel::{Funnel, RemovalReason},
     selection::Selection,
 };
-
-/// In place of a player's number or row.
-const NOBODY: u32 = u32::MAX;
-/// Threads that encode and write files of games. More would only wait for the disk.
-const WRITERS: usize = 3;
 
 /// What an ingest did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,236 +52,220 @@ pub struct IngestSummary {
     pub funnel: Funnel,
 }
 
-/// Declares records that sort by their fields, in order.
-macro_rules! records {
-    ($($record:item)*) => {$(
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-        #[repr(C)]
-        $record
-    )*};
+/// Writes the dataset's tables, which the caller then publishes. It fails between blocks if the job is cancelled.
+#[tracing::instrument(name = "merge", level = "debug", skip_all)]
+pub fn run(
+    extractions: &[PathBuf],
+    select: &Select,
+    selection: Option<&Selection>,
+    writer: &DatasetWriter,
+) -> Result<IngestSummary> {
+    let mut merge = Merge {
+        select,
+        selection,
+        writer,
+        progress: &progress::start(extractions),
+        players: PlayerRegistry::default(),
+        games_read: 0,
+        skipped: SkipTally::default(),
+    };
+    let games = merge.find_games(extractions)?;
+    let stopped_early = merge.players_stopped_early();
+    let mut ranked = merge.rank_players();
+
+    let mut kept_seats = ExternalSorter::new(writer.scratch());
+    let seats = merge.drop_duplicates(games, &mut ranked, &mut kept_seats)?;
+    merge.check_early_stop(&ranked, &stopped_early)?;
+    let kept_players = merge.trim(seats, &ranked, &mut kept_seats)?;
+    merge.skipped.warn();
+
+    merge.write_players(&kept_players)?;
+    let games_kept = copy::write_games_and_seats(extractions, kept_seats, writer, merge.progress)?;
+    Ok(merge.into_summary(games_kept, kept_players.len() as u64))
 }
 
-records! {
-    struct ByIdentity { identity: [u64; 2], game: u64, began: Moment, people: [u32; 2] }
-    // `rank` is the player's place by name. `seat` is twice the game's number, plus 1 for Black.
-    struct ByPlayer { rank: u64, began: Moment, seat: u64 }
-    // `player` is a row of the players table, and `place` the seat's among that player's.
-    struct ByGame { seat: u64, player: u32, place: u32 }
-    struct ByRow { player: u32, place: u32, game: u32, side: u32 }
+/// What the passes share.
+struct Merge<'a> {
+    select: &'a Select,
+    selection: Option<&'a Selection>,
+    writer: &'a DatasetWriter,
+    progress: &'a Progress,
+    players: PlayerRegistry,
+    games_read: u64,
+    skipped: SkipTally,
 }
 
-pub struct Merge<'a> {
-    pub extractions: &'a [PathBuf],
-    pub select: &'a Select,
-    pub selection: Option<&'a Selection>,
-    pub writer: &'a DatasetWriter,
+/// How many games a player has.
+struct PlayerGames {
+    /// In the [`PlayerRegistry`].
+    number: u32,
+    games: u32,
 }
 
 impl Merge<'_> {
-    /// Writes the tables.
-    #[tracing::instrument(name = "merge", level = "debug", skip_all)]
-    pub fn run(&self) -> Result<IngestSummary> {
-        let (mut people, mut skipped) = (People::default(), SkipTally::default());
-        let (games_read, by_identity) = self.gather(&mut people, &mut skipped)?;
-        let stopped = self
-            .selection
-            .map_or(HashSet::default(), |selection| people.numbers(|key| selection.stops_early(key)));
-        let by_name = people.wanted_by_name();
-        let mut by_game = Sorter::new(self.writer.scratch());
-        let (counts, by_player) =
-            self.drop_duplicates(by_identity, &by_name, people.len(), &mut by_game, &mut skipped)?;
+    /// Reads every game's entry, registers the players, and returns the games that are wanted.
+    fn find_games(&mut self, extractions: &[PathBuf]) -> Result<ExternalSorter<GameByIdentity>> {
+        let mut games = ExternalSorter::new(self.writer.scratch());
+        let mut game_number = 0;
+        for path in extractions {
+            let counts = read_blocks(path, ReadMode::WithoutMoves, self.progress, |block| {
+                let mut names = &block.names[..];
+                for entry in &block.entries {
+                    let player_numbers = Side::BOTH.map(|side| self.register_player(entry, side, &mut names));
+                    let has_wanted_player = player_numbers != [NO_PLAYER; 2];
+                    if has_wanted_player || (entry.is_nameless() && keeps_nameless_games(self.select)) {
+                        let identity = entry.facts.identity;
+                        let began = entry.facts.began;
+                        games.push(GameByIdentity { identity, game_number, began, player_numbers })?;
+                    }
+                    game_number += 1;
+                }
+                Ok(())
+            })?;
+            self.games_read += counts.games;
+            self.skipped.absorb(&counts.skipped);
+        }
+        Ok(games)
+    }
+
+    /// Takes one side's name from the front of `names`. Returns the player's number if they are wanted.
+    fn register_player(&mut self, entry: &GameEntry, side: Side, names: &mut &[u8]) -> u32 {
+        let name = names.split_off(..usize::from(entry.name_lengths[side as usize])).unwrap_or_default();
+        let key = entry.players[side as usize];
+        let status = entry.status(side);
+        match status {
+            SeatStatus::Wanted => self.players.register(key, name, status),
+            SeatStatus::Nameless => NO_PLAYER,
+            SeatStatus::Bot | SeatStatus::Unwanted => {
+                // With no census, nothing else has counted them for the funnel.
+                if !self.select.needs_census() {
+                    self.players.register(key, name, status);
+                }
+                NO_PLAYER
+            }
+        }
+    }
+
+    /// The numbers of the players whose later games may not have been extracted.
+    fn players_stopped_early(&self) -> HashSet<u32> {
+        match self.selection {
+            Some(selection) => self.players.numbers_where(|key| selection.stops_early(key)),
+            None => HashSet::default(),
+        }
+    }
+
+    /// The wanted players in the order of their names, with no games counted yet.
+    fn rank_players(&mut self) -> Vec<PlayerGames> {
+        self.players.wanted_by_name().into_iter().map(|number| PlayerGames { number, games: 0 }).collect()
+    }
+
+    /// Keeps the first copy of each game, counts it in `ranked`, and returns the seats of the wanted players.
+    /// Nameless games are in no player's list, so they go straight to `kept_seats`.
+    fn drop_duplicates(
+        &mut self,
+        games: ExternalSorter<GameByIdentity>,
+        ranked: &mut [PlayerGames],
+        kept_seats: &mut ExternalSorter<SeatByGame>,
+    ) -> Result<ExternalSorter<SeatByPlayer>> {
+        let mut rank_by_number = vec![NO_PLAYER; self.players.len()];
+        for (rank, player) in (0..).zip(&*ranked) {
+            rank_by_number[player.number as usize] = rank;
+        }
+        let mut seats = ExternalSorter::new(self.writer.scratch());
+        let mut cancel_check = CancelCheck::new(self.progress);
+        let mut previous_identity = None;
+        for record in games.into_sorted()? {
+            cancel_check.count_record()?;
+            let GameByIdentity { identity, game_number, began, player_numbers } = record?;
+            if previous_identity == Some(identity) {
+                self.skipped.count(Reason::Duplicate, 1);
+                continue;
+            }
+            previous_identity = Some(identity);
+            if player_numbers == [NO_PLAYER; 2] {
+                let seat = SeatId::new(game_number, Side::White);
+                kept_seats.push(SeatByGame { seat, player_row: NO_PLAYER, ordinal: 0 })?;
+            }
+            for (side, number) in Side::BOTH.into_iter().zip(player_numbers) {
+                let rank = rank_by_number.get(number as usize).copied().unwrap_or(NO_PLAYER);
+                if rank != NO_PLAYER {
+                    ranked[rank as usize].games += 1;
+                    let seat = SeatId::new(game_number, side);
+                    seats.push(SeatByPlayer { player_rank: rank.into(), began, seat })?;
+                }
+            }
+        }
+        Ok(seats)
+    }
+
+    /// Fails if a player is short of games, and more of theirs may have been left unextracted.
+    fn check_early_stop(&self, ranked: &[PlayerGames], stopped_early: &HashSet<u32>) -> Result<()> {
         let needed = self.select.max_games.max(self.select.min_games);
-        let short = by_name
+        let short_of_games = ranked
             .iter()
-            .zip(&counts)
-            .filter(|&(number, &games)| games < needed && stopped.contains(number))
+            .filter(|player| player.games < needed && stopped_early.contains(&player.number))
             .count();
-        if short > 0 {
+        if short_of_games > 0 {
             bail!(
                 "so many games of {} are duplicates or illegal that extraction stopped too early: add --set select.stop_early=false",
-                counted(short, "player")
+                counted(short_of_games, "player")
             );
         }
-        let kept = self.trim(by_player, &counts, &mut by_game)?;
-        skipped.warn();
+        Ok(())
+    }
 
-        let player =
-            |&(rank, games): &(u32, u32)| Player { name: people.name(by_name[rank as usize]), games };
-        self.writer.players(kept.iter().map(player))?;
-        let games_kept = self.copy_games(by_game)?;
+    /// Keeps the earliest games of the players who still have enough. Returns those players, in the order of their rows.
+    fn trim(
+        &self,
+        seats: ExternalSorter<SeatByPlayer>,
+        ranked: &[PlayerGames],
+        kept_seats: &mut ExternalSorter<SeatByGame>,
+    ) -> Result<Vec<PlayerGames>> {
+        let max_games = if self.select.max_games == 0 { u32::MAX } else { self.select.max_games };
+        let mut seats = seats.into_sorted()?;
+        let mut cancel_check = CancelCheck::new(self.progress);
+        let mut kept_players = Vec::new();
+        for player in ranked {
+            let player_row = kept_players.len() as u32;
+            let games = if player.games >= self.select.min_games { player.games.min(max_games) } else { 0 };
+            // The range comes first in the zip, so that it takes no seat of the next player.
+            for (ordinal, record) in (0..player.games).zip(&mut seats) {
+                cancel_check.count_record()?;
+                let seat = record?.seat;
+                if ordinal < games {
+                    kept_seats.push(SeatByGame { seat, player_row, ordinal })?;
+                }
+            }
+            if games > 0 {
+                kept_players.push(PlayerGames { number: player.number, games });
+            }
+        }
+        Ok(kept_players)
+    }
 
-        let mut funnel = self.selection.map(|selection| selection.funnel.clone()).unwrap_or_else(|| {
-            let mut funnel = Funnel::default();
-            funnel.seen = people.len() as u64;
-            funnel.remove(Removal::Bot, people.count(Standing::Bot));
-            funnel.remove(Removal::Name, people.count(Standing::Unwanted));
-            funnel
-        });
-        let players_selected = kept.len() as u64;
-        funnel.remove(Removal::TooFewKept, funnel.left().saturating_sub(players_selected));
-        Ok(IngestSummary {
-            games_read,
+    fn write_players(&self, kept: &[PlayerGames]) -> Result<()> {
+        let rows = kept.iter().map(|kept| Player { name: self.players.name(kept.number), games: kept.games });
+        self.writer.players(rows)
+    }
+
+    fn into_summary(self, games_kept: u64, players_selected: u64) -> IngestSummary {
+        let mut funnel = match self.selection {
+            Some(selection) => selection.funnel.clone(),
+            None => {
+                let mut funnel = Funnel::new(self.players.len() as u64);
+                funnel.remove(RemovalReason::Bot, self.players.count(SeatStatus::Bot));
+                funnel.remove(RemovalReason::Name, self.players.count(SeatStatus::Unwanted));
+                funnel
+            }
+        };
+        funnel.remove(RemovalReason::TooFewKept, funnel.remaining().saturating_sub(players_selected));
+        IngestSummary {
+            games_read: self.games_read,
             games_kept,
             players_seen: funnel.seen,
             players_selected,
-            skipped: skipped.counts,
+            skipped: self.skipped.counts,
             funnel,
-        })
-    }
-
-    /// Reads every head. Returns the games that the sources held, and the wanted ones.
-    fn gather(&self, people: &mut People, skipped: &mut SkipTally) -> Result<(u64, Sorter<ByIdentity>)> {
-        let mut by_identity = Sorter::new(self.writer.scratch());
-        let (mut games_read, mut numbers) = (0, 0..);
-        for path in self.extractions {
-            let counts = extraction::read(path, false, |block| {
-                let mut names = &block.names[..];
-                for (head, game) in block.heads.iter().zip(&mut numbers) {
-                    let seats = Side::BOTH.map(|side| {
-                        let name = names
-                            .split_off(..usize::from(head.name_lengths[side as usize]))
-                            .unwrap_or_default();
-                        let (key, standing) = (head.players[side as usize], head.standing(side));
-                        let is_met = standing == Standing::Wanted
-                            || standing != Standing::Nobody && !self.select.needs_census();
-                        let number = if is_met { people.meet(key, name, standing) } else { NOBODY };
-                        if standing == Standing::Wanted { number } else { NOBODY }
-                    });
-                    let is_nameless = Side::BOTH.map(|side| head.standing(side)) == [Standing::Nobody; 2];
-                    if seats != [NOBODY; 2] || is_nameless && keeps_nameless(self.select) {
-                        by_identity.push(ByIdentity {
-                            identity: head.facts.identity,
-                            game,
-                            began: head.facts.began,
-                            people: seats,
-                        })?;
-                    }
-                }
-                Ok(())
-            })?;
-            games_read += counts.games;
-            skipped.absorb(&counts.skipped);
         }
-        Ok((games_read, by_identity))
-    }
-
-    /// Keeps the first of each game. Returns the games of each player by rank, and their seats.
-    fn drop_duplicates(
-        &self,
-        games: Sorter<ByIdentity>,
-        by_name: &[u32],
-        people: usize,
-        nameless: &mut Sorter<ByGame>,
-        skipped: &mut SkipTally,
-    ) -> Result<(Vec<u32>, Sorter<ByPlayer>)> {
-        let mut ranks = vec![NOBODY; people];
-        (0..).zip(by_name).for_each(|(rank, &number)| ranks[number as usize] = rank);
-        let (mut counts, mut seats) = (vec![0; by_name.len()], Sorter::new(self.writer.scratch()));
-        let mut previous = None;
-        for entry in games.sorted()? {
-            let ByIdentity { identity, game, began, people } = entry?;
-            if previous.replace(identity) == Some(identity) {
-                skipped.count(Reason::Duplicate, 1);
-                continue;
-            }
-            if people == [NOBODY; 2] {
-                nameless.push(ByGame { seat: 2 * game, player: NOBODY, place: 0 })?;
-            }
-            for (seat, number) in (2 * game..).zip(people) {
-                if let Some(&rank) = ranks.get(number as usize).filter(|&&rank| rank != NOBODY) {
-                    counts[rank as usize] += 1;
-                    seats.push(ByPlayer { rank: rank.into(), began, seat })?;
-                }
-            }
-        }
-        Ok((counts, seats))
-    }
-
-    /// Keeps the earliest games of the players who still have enough. Returns their ranks and counts.
-    fn trim(
-        &self,
-        seats: Sorter<ByPlayer>,
-        counts: &[u32],
-        by_game: &mut Sorter<ByGame>,
-    ) -> Result<Vec<(u32, u32)>> {
-        let most = if self.select.max_games == 0 { u32::MAX } else { self.select.max_games };
-        let (mut seats, mut kept) = (seats.sorted()?, Vec::new());
-        for (rank, &count) in (0..).zip(counts) {
-            let games = if count >= self.select.min_games { count.min(most) } else { 0 };
-            for (place, entry) in (0..count).zip(&mut seats) {
-                let seat = entry?.seat;
-                if place < games {
-                    by_game.push(ByGame { seat, player: kept.len() as u32, place })?;
-                }
-            }
-            kept.extend((games > 0).then_some((rank, games)));
-        }
-        Ok(kept)
-    }
-
-    /// Writes the games that have a seat, in the order of the input, and then the seats.
-    fn copy_games(&self, seats: Sorter<ByGame>) -> Result<u64> {
-        thread::scope(|scope| {
-            let (files, queue) = crossbeam_channel::bounded(0);
-            let write = |queue: crossbeam_channel::Receiver<_>| {
-                scope.spawn(|| queue.into_iter().try_for_each(|(index, rows)| self.writer.games(index, rows)))
-            };
-            let writers: Vec<_> = iter::repeat_n(queue, WRITERS).map(write).collect();
-            let mut indices = 0..;
-            let gathered = self.fill_files(seats, move |rows| {
-                files
-                    .send((indices.next().unwrap_or_default(), rows))
-                    .map_err(|_| anyhow!("no file can be written"))
-            });
-            let games = gathered.and_then(|(games, by_row)| {
-                let seat =
-                    |ByRow { player, game, side, .. }| Seat { player, game, side: Side::BOTH[side as usize] };
-                self.writer.seats(by_row.sorted()?.map(|entry| entry.map(seat))).map(|()| games)
-            });
-            for writer in writers {
-                writer.join().map_err(|_| anyhow!("a writing thread stopped"))??;
-            }
-            games
-        })
-    }
-
-    fn fill_files(
-        &self,
-        seats: Sorter<ByGame>,
-        mut write: impl FnMut(GameRows) -> Result<()>,
-    ) -> Result<(u64, Sorter<ByRow>)> {
-        let (mut seats, mut by_row) = (seats.sorted()?.peekable(), Sorter::new(self.writer.scratch()));
-        let (mut rows, mut kept, mut numbers) = (GameRows::default(), 0_u32, 0..);
-        for path in self.extractions {
-            extraction::read(path, true, |block| {
-                let (mut moves, mut clocks) = (&block.moves[..], &block.clocks[..]);
-                for (head, number) in block.heads.iter().zip(&mut numbers) {
-                    let moves = moves.split_off(..head.moves as usize).unwrap_or_default();
-                    let clocks = clocks.split_off(..head.clocks as usize).unwrap_or_default();
-                    let mut players = None;
-                    while let Some(entry) =
-                        seats.next_if(|entry| !entry.as_ref().is_ok_and(|entry| entry.seat / 2 != number))
-                    {
-                        let ByGame { seat, player, place } = entry?;
-                        let players = players.get_or_insert([None; 2]);
-                        if player != NOBODY {
-                            players[seat as usize % 2] = Some(player);
-                            by_row.push(ByRow { player, place, game: kept, side: (seat % 2) as u32 })?;
-                        }
-                    }
-                    let Some(players) = players else { continue };
-                    rows.push(head.facts, players, moves, clocks);
-                    kept = kept.checked_add(1).context("a dataset holds at most 4.29 billion games")?;
-                    if rows.is_full() {
-                        write(mem::take(&mut rows))?;
-                    }
-                }
-                Ok(())
-            })?;
-        }
-        if !rows.is_empty() {
-            write(rows)?;
-        }
-        Ok((kept.into(), by_row))
     }
 }
