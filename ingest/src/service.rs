@@ -18,7 +18,13 @@ use tokio::{
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::windows;
+use crate::windows::windows;
+
+/// One stream may have this many shards in flight for each thread.
+const SHARDS_PER_THREAD: usize = 2;
+
+/// The windows of a shard that is still being encoded.
+type PendingWindows = oneshot::Receiver<Result<v1::Windows, Status>>;
 
 /// Serves `dataset` on `listener`, and offers it to a coordinator as `address`, until that run ends.
 pub async fn serve(
@@ -29,69 +35,91 @@ pub async fn serve(
     transport: Transport,
 ) -> Result<()> {
     let request = v1::OfferRequest { address, fingerprint: dataset.fingerprint().into() };
-    let service = IngestServer::new(Service { dataset }).max_encoding_message_size(MAX_MESSAGE);
+    let service = IngestServer::new(WindowService { dataset }).max_encoding_message_size(MAX_MESSAGE);
+    let connector = CoordinatorConnector::new(transport.clone(), coordinator);
     tokio::select! {
-        ended = offer(CoordinatorConnector::new(transport.clone(), coordinator), request) => ended,
+        ended = offer_until_run_ends(connector, request) => ended,
         served = transport.serve(service, HttpRoutes::new(), listener, pending()) => served,
     }
 }
 
-/// Offers again to each coordinator that takes the run up.
-async fn offer(mut dialler: CoordinatorConnector, request: v1::OfferRequest) -> Result<()> {
+/// Registers with the run's coordinator, and again with each one that takes its place.
+async fn offer_until_run_ends(mut connector: CoordinatorConnector, request: v1::OfferRequest) -> Result<()> {
     loop {
-        let mut client = dialler.dial().await?;
-        let attempt = async {
-            let mut views = client.offer(request.clone()).await?.into_inner();
-            while let Some(view) = views.message().await? {
-                dialler.reached();
-                if matches!(view.phase(), Phase::Finished | Phase::Failed) {
-                    return Ok(());
-                }
-            }
-            Err(Status::unavailable("it has stopped"))
+        let mut client = connector.dial().await?;
+        let outcome = match client.offer(request.clone()).await {
+            Ok(views) => wait_for_run_end(views.into_inner(), &mut connector).await,
+            Err(status) => Err(status),
         };
-        match attempt.await {
+        match outcome {
             Ok(()) => return Ok(()),
-            Err(status) => dialler.failed(status).await?,
+            Err(status) => connector.failed(status).await?,
         }
     }
 }
 
-struct Service {
+/// Fails if the coordinator goes away before the run has finished or failed.
+async fn wait_for_run_end(
+    mut views: Streaming<v1::View>,
+    connector: &mut CoordinatorConnector,
+) -> Result<(), Status> {
+    while let Some(view) = views.message().await? {
+        connector.reached();
+        if matches!(view.phase(), Phase::Finished | Phase::Failed) {
+            return Ok(());
+        }
+    }
+    Err(Status::unavailable("it has stopped"))
+}
+
+struct WindowService {
     dataset: Arc<Dataset>,
 }
 
 #[tonic::async_trait]
-impl v1::ingest_server::Ingest for Service {
+impl v1::ingest_server::Ingest for WindowService {
     type StreamWindowsStream = RpcStream<v1::Windows>;
 
+    /// Encodes shards in parallel, and answers in the order of the requests.
     async fn stream_windows(
         &self,
         request: Request<Streaming<v1::Shard>>,
     ) -> RpcResult<Self::StreamWindowsStream> {
         let span = traced(&request, tracing::trace_span!("windows"));
-        let (mut shards, dataset) = (request.into_inner(), self.dataset.clone());
         // The queue holds answers that are still being made, so its bound is the back-pressure.
-        let (answers, in_order) = mpsc::channel(2 * rayon::current_num_threads());
-        tokio::spawn(async move {
-            while let Some(shard) = shards.next().await {
-                let ((done, answer), dataset, span) = (oneshot::channel(), dataset.clone(), span.clone());
-                if answers.send(answer).await.is_err() {
-                    break;
-                }
-                // Replaying games is CPU work, which stays off the runtime's threads.
-                metrics::SHARDS_QUEUED.inc();
-                rayon::spawn(move || {
-                    drop(done.send(shard.and_then(|shard| span.in_scope(|| encode(&dataset, &shard)))));
-                    metrics::SHARDS_QUEUED.dec();
-                });
-            }
-        });
-        let wait = |answer: oneshot::Receiver<_>| async {
-            answer.await.unwrap_or_else(|_| Err(Status::internal("encoding stopped")))
-        };
-        Ok(Response::new(Box::pin(ReceiverStream::new(in_order).then(wait))))
+        let (queue, answers) = mpsc::channel(SHARDS_PER_THREAD * rayon::current_num_threads());
+        tokio::spawn(encode_all(request.into_inner(), self.dataset.clone(), queue, span));
+        Ok(Response::new(Box::pin(ReceiverStream::new(answers).then(wait_for_windows))))
     }
+}
+
+/// Starts to encode each shard once `queue` has room for its answer.
+async fn encode_all(
+    mut shards: Streaming<v1::Shard>,
+    dataset: Arc<Dataset>,
+    queue: mpsc::Sender<PendingWindows>,
+    span: tracing::Span,
+) {
+    while let Some(shard) = shards.next().await {
+        let (sender, answer) = oneshot::channel();
+        if queue.send(answer).await.is_err() {
+            break;
+        }
+        let dataset = dataset.clone();
+        let span = span.clone();
+        metrics::SHARDS_QUEUED.inc();
+        // Replaying games is CPU work, which stays off the runtime's threads.
+        rayon::spawn(move || {
+            let windows = shard.and_then(|shard| span.in_scope(|| encode(&dataset, &shard)));
+            // Sending fails only if the worker has gone.
+            let _ = sender.send(windows);
+            metrics::SHARDS_QUEUED.dec();
+        });
+    }
+}
+
+async fn wait_for_windows(answer: PendingWindows) -> Result<v1::Windows, Status> {
+    answer.await.unwrap_or_else(|_| Err(Status::internal("encoding stopped")))
 }
 
 #[tracing::instrument(level = "trace", skip_all, fields(games = shard.picks.len()))]
