@@ -1,4 +1,4 @@
-//! Hands out the pieces of a sampler's plans.
+//! Gives each worker its shards of a sampler's plans. A plan lists the games of one batch, shard by shard.
 
 use std::{
     collections::VecDeque,
@@ -13,54 +13,77 @@ use chessprint_telemetry::traces;
 
 use crate::sampler::Sampler;
 
-/// Plans that are kept, since every worker asks for a piece of each and they share its trace.
-const RECENT: usize = 128;
+/// Recent plans are kept, since every worker asks for a slice of each, and they share its trace.
+const CACHED_PLANS: usize = 128;
 
 pub struct Planner {
     sampler: Box<dyn Sampler>,
-    train: Train,
-    recent: Mutex<VecDeque<(u64, Plan)>>,
+    training_seed: Seed,
+    /// It is the same for every `train.seed`.
+    validation_seed: Seed,
+    /// The newest first.
+    cache: Mutex<VecDeque<CachedPlan>>,
 }
 
-/// Some shards of a plan, if it has them.
-fn piece(whole: &Plan, shards: Range<usize>) -> Option<Plan> {
-    let first_game = whole.shards.get(..shards.start)?.iter().map(|shard| shard.picks.len() as u32).sum();
-    Some(Plan { shards: whole.shards.get(shards)?.into(), first_game, trace: whole.trace.clone(), ..*whole })
+struct CachedPlan {
+    step: u64,
+    plan: Plan,
 }
 
 impl Planner {
     pub fn new(sampler: Box<dyn Sampler>, train: &Train) -> Self {
-        Self { sampler, train: train.clone(), recent: Mutex::default() }
+        Self {
+            sampler,
+            training_seed: Seed(train.seed).of("batch"),
+            validation_seed: Seed(train.split_seed).of("validation"),
+            cache: Mutex::default(),
+        }
     }
 
+    /// How many shards each batch has.
     pub fn shards(&self) -> usize {
         self.sampler.shards()
     }
 
     /// Some shards of a step, if it has them. The first call for a step starts its trace.
-    pub fn share(&self, step: u64, shards: Range<usize>) -> Option<Plan> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let at = recent.iter().position(|(planned, _)| *planned == step).unwrap_or_else(|| {
-            let _root = tracing::trace_span!(parent: None, "step", step).entered();
-            let seed = Seed(self.train.seed).of("batch");
-            let plan = tracing::trace_span!("plan").in_scope(|| self.sampler.step(step, seed));
-            recent.truncate(RECENT - 1);
-            recent.push_front((step, Plan { trace: traces::current(), ..plan }));
-            0
-        });
-        piece(&recent[at].1, shards)
+    pub fn training_plan(&self, step: u64, shards: Range<usize>) -> Option<Plan> {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = cache.iter().find(|cached| cached.step == step) {
+            return slice(&cached.plan, shards);
+        }
+        let plan = self.plan_step(step);
+        cache.truncate(CACHED_PLANS - 1);
+        cache.push_front(CachedPlan { step, plan });
+        slice(&cache[0].plan, shards)
     }
 
-    /// Some shards of a batch to validate on, which is the same for every training seed. No shards if there is none.
-    pub fn validation(&self, part: u32, shards: Range<usize>) -> Option<Plan> {
-        let plan = self.sampler.validation(part, Seed(self.train.split_seed).of("validation"));
-        plan.map_or(Some(Plan::default()), |plan| piece(&plan, shards))
+    /// Some shards of a validation batch, if it has them. An empty plan if there is nothing to validate on.
+    pub fn validation_plan(&self, part: u32, shards: Range<usize>) -> Option<Plan> {
+        match self.sampler.validation_plan(part, self.validation_seed) {
+            Some(plan) => slice(&plan, shards),
+            None => Some(Plan::default()),
+        }
     }
 
-    /// One part of the finish. It has no shards past the last.
-    pub fn finish(&self, part: usize) -> Plan {
-        self.sampler.finish(part).unwrap_or_default()
+    /// One part of the games for post-training fitting. An empty plan after the last part.
+    pub fn fitting_plan(&self, part: usize) -> Plan {
+        self.sampler.fitting_plan(part).unwrap_or_default()
     }
+
+    /// The whole plan of a step, which carries the root of the step's trace.
+    fn plan_step(&self, step: u64) -> Plan {
+        let _root = tracing::trace_span!(parent: None, "step", step).entered();
+        let plan =
+            tracing::trace_span!("plan").in_scope(|| self.sampler.training_plan(step, self.training_seed));
+        Plan { trace: traces::current(), ..plan }
+    }
+}
+
+/// Some shards of a plan, if it has them.
+fn slice(whole: &Plan, shards: Range<usize>) -> Option<Plan> {
+    let earlier_shards = whole.shards.get(..shards.start)?;
+    let first_game = earlier_shards.iter().map(|shard| shard.picks.len() as u32).sum();
+    Some(Plan { shards: whole.shards.get(shards)?.into(), first_game, trace: whole.trace.clone(), ..*whole })
 }
 
 #[cfg(test)]
@@ -70,34 +93,42 @@ mod tests {
     use super::*;
     use crate::sampler::{self, SamplingIndex};
 
-    fn planner(task: &str, seed: u64) -> (Planner, Vec<u32>) {
-        let settings = Settings::from_toml(&format!("task = '{task}'\ntrain.seed = {seed}")).unwrap();
-        let sampling_index = SamplingIndex {
-            counts: (0..50).collect(),
+    const PLAYERS: u32 = 50;
+
+    fn settings(task: &str, seed: u64) -> Settings {
+        Settings::from_toml(&format!("task = '{task}'\ntrain.seed = {seed}")).unwrap()
+    }
+
+    fn held_out(settings: &Settings) -> Vec<u32> {
+        sampler::held_out(PLAYERS as usize, settings.task, &settings.train)
+    }
+
+    fn planner(task: &str, seed: u64) -> Planner {
+        let settings = settings(task, seed);
+        let index = SamplingIndex {
+            counts: (0..PLAYERS).collect(),
             training: (0..900).collect(),
-            ..SamplingIndex::default()
+            validation: Vec::new(),
         };
-        let held_out = sampler::held_out(50, &settings);
-        (
-            Planner::new(sampler::of_task(sampling_index, &held_out, &settings).unwrap(), &settings.train),
-            held_out,
-        )
+        Planner::new(sampler::for_task(index, &held_out(&settings), &settings).unwrap(), &settings.train)
     }
 
     #[test]
     fn a_plan_depends_on_seed_and_step_alone() {
         for task in ["style", "moves", "outcome"] {
-            let [first, again, other] = [1, 1, 2].map(|seed| planner(task, seed).0);
-            first.share(3, 0..4);
-            assert_eq!(first.share(7, 0..4).unwrap(), again.share(7, 0..4).unwrap());
-            assert_ne!(first.share(7, 0..4), first.share(8, 0..4));
-            assert_ne!(first.share(7, 0..4), other.share(7, 0..4));
+            let first = planner(task, 1);
+            let same_seed = planner(task, 1);
+            let other_seed = planner(task, 2);
+            first.training_plan(3, 0..4);
+            assert_eq!(first.training_plan(7, 0..4).unwrap(), same_seed.training_plan(7, 0..4).unwrap());
+            assert_ne!(first.training_plan(7, 0..4), first.training_plan(8, 0..4));
+            assert_ne!(first.training_plan(7, 0..4), other_seed.training_plan(7, 0..4));
         }
     }
 
     #[test]
     fn a_fifth_is_held_out_whatever_the_training_seed() {
-        assert_eq!(planner("style", 1).1.len(), 10);
-        assert_eq!(planner("style", 1).1, planner("moves", 2).1);
+        assert_eq!(held_out(&settings("style", 1)).len(), 10);
+        assert_eq!(held_out(&settings("style", 1)), held_out(&settings("moves", 2)));
     }
 }

@@ -1,64 +1,79 @@
-//! Positions from a set number of players. Each player's latest games are kept to validate on.
+//! Batches for move prediction: positions from a set number of players.
+//!
+//! Each player's latest games are reserved, to validate and evaluate on.
 
 use anyhow::Result;
-use chessprint_config::{Batch, Settings, misuse};
+use chessprint_config::{Batch, Train, misuse};
 use chessprint_games::Turn;
 use chessprint_proto::v1::{Clocks, Cut, Pick, Plan};
 use chessprint_store::Seed;
 use rand::Rng;
 
-use super::{Pool, Sampler, clocks, deal};
+use super::{
+    batch::{sample_clocks, split_into_shards, with_shards_limited_to_examples},
+    interface::Sampler,
+    pool::{PlayerGames, PlayerPool},
+    split::is_held_out,
+};
 
 /// A player with more games than this is drawn no more often.
-const WEIGHT_CAP: usize = 1000;
+const MAX_WEIGHT: usize = 1000;
 
-pub struct Moves {
-    trained: Pool,
-    reserved: Option<Pool>,
+pub struct MovesSampler {
+    training: PlayerPool,
+    /// `None` if too few games are reserved.
+    validation: Option<PlayerPool>,
     batch: Batch,
 }
 
-impl Moves {
-    pub fn new(counts: &[u32], held_out: &[u32], settings: &Settings) -> Result<Self> {
-        let players = || {
-            let trained = (0..).zip(counts).filter(|(player, _)| held_out.binary_search(player).is_err());
-            trained.map(|(player, &games)| (player, settings.train.unreserved(games), games))
-        };
-        let Some(trained) = Pool::new(players().map(|(player, first, _)| (player, 0..first)), WEIGHT_CAP)
-        else {
+impl MovesSampler {
+    pub fn new(counts: &[u32], held_out: &[u32], train: &Train, batch: &Batch) -> Result<Self> {
+        let mut training = Vec::new();
+        let mut validation = Vec::new();
+        for (player, &games) in (0..).zip(counts) {
+            if is_held_out(player, held_out) {
+                continue;
+            }
+            let first_reserved = train.unreserved(games);
+            training.push(PlayerGames { player, ordinals: 0..first_reserved });
+            // Only the earlier half: the best of many validations would inflate an evaluation on the same games.
+            let validation_end = first_reserved + (games - first_reserved) / 2;
+            validation.push(PlayerGames { player, ordinals: first_reserved..validation_end });
+        }
+        let Some(training) = PlayerPool::new(training, MAX_WEIGHT) else {
             misuse!("no player is left to train on: ingest more games, or lower train.holdout");
         };
-        // The earlier half of them, since the best of many validations would flatter an evaluation on the same games.
-        let reserved = players().map(|(player, first, games)| (player, first..first + (games - first) / 2));
-        let batch = Batch { shards: settings.batch.shards.min(settings.batch.examples), ..settings.batch };
-        Ok(Self { trained, reserved: Pool::new(reserved, WEIGHT_CAP), batch })
+        let validation = PlayerPool::new(validation, MAX_WEIGHT);
+        Ok(Self { training, validation, batch: with_shards_limited_to_examples(batch) })
     }
 
-    fn draw(&self, pool: &Pool, rng: &mut impl Rng, clocks: Clocks) -> Plan {
-        let players = pool.choose(self.batch.players, rng);
-        let picks = players.iter().cycle().take(self.batch.examples).map(|(player, games)| Pick {
-            player: *player,
-            ordinal: rng.random_range(games.clone()),
-            place: rng.random(),
-            game: 0,
-        });
-        deal(&picks.collect::<Vec<_>>(), self.batch.shards, Cut::UpToMove, Turn::HISTORY as u32, clocks)
+    /// Draws the players, and then a random move of a random game for each of them in turn.
+    fn sample_batch(&self, pool: &PlayerPool, rng: &mut impl Rng, clocks: Clocks) -> Plan {
+        let players = pool.sample(self.batch.players, rng);
+        let mut picks = Vec::with_capacity(self.batch.examples);
+        for games in players.iter().cycle().take(self.batch.examples) {
+            let ordinal = rng.random_range(games.ordinals.clone());
+            let place = rng.random();
+            picks.push(Pick { player: games.player, ordinal, place, game: 0 });
+        }
+        split_into_shards(&picks, self.batch.shards, Cut::UpToMove, Turn::HISTORY as u32, clocks)
     }
 }
 
-impl Sampler for Moves {
+impl Sampler for MovesSampler {
     fn shards(&self) -> usize {
         self.batch.shards
     }
 
-    fn step(&self, step: u64, seed: Seed) -> Plan {
+    fn training_plan(&self, step: u64, seed: Seed) -> Plan {
         let mut rng = seed.at(step).rng();
-        let clocks = clocks(&self.batch, &mut rng);
-        self.draw(&self.trained, &mut rng, clocks)
+        let clocks = sample_clocks(&self.batch, &mut rng);
+        self.sample_batch(&self.training, &mut rng, clocks)
     }
 
-    fn validation(&self, part: u32, seed: Seed) -> Option<Plan> {
-        Some(self.draw(self.reserved.as_ref()?, &mut seed.at(part.into()).rng(), Clocks::AsRecorded))
+    fn validation_plan(&self, part: u32, seed: Seed) -> Option<Plan> {
+        let pool = self.validation.as_ref()?;
+        Some(self.sample_batch(pool, &mut seed.at(part.into()).rng(), Clocks::AsRecorded))
     }
 }
 
@@ -66,21 +81,31 @@ impl Sampler for Moves {
 mod tests {
     use std::collections::HashSet;
 
+    use chessprint_config::Settings;
+
     use super::*;
+
+    fn picks(plan: Plan) -> Vec<Pick> {
+        plan.shards.into_iter().flat_map(|shard| shard.picks).collect()
+    }
 
     #[test]
     fn held_out_players_and_reserved_games_are_never_trained_on() {
         let settings = Settings::from_toml("task = 'moves'\ntrain.reserve = 0.2\nbatch.players = 3").unwrap();
-        let sampler = Moves::new(&[20; 6], &[1, 4], &settings).unwrap();
-        let picks = |plan: Plan| plan.shards.into_iter().flat_map(|shard| shard.picks).collect::<Vec<_>>();
-        for batch in (1..20).map(|step| picks(sampler.step(step, Seed(1)))) {
+        let held_out = [1, 4];
+        let sampler = MovesSampler::new(&[20; 6], &held_out, &settings.train, &settings.batch).unwrap();
+        for step in 1..20 {
+            let batch = picks(sampler.training_plan(step, Seed(1)));
             assert_eq!(batch.iter().map(|pick| pick.player).collect::<HashSet<_>>().len(), 3);
-            assert!(batch.len() == 256 && batch.iter().all(|pick| pick.ordinal < 16 && pick.player % 3 != 1));
+            assert_eq!(batch.len(), 256);
+            for pick in batch {
+                assert!(pick.ordinal < 16);
+                assert!(!held_out.contains(&pick.player));
+            }
         }
-        assert!(
-            picks(sampler.validation(0, Seed(0)).unwrap())
-                .iter()
-                .all(|pick| (16..18).contains(&pick.ordinal) && pick.player % 3 != 1)
-        );
+        for pick in picks(sampler.validation_plan(0, Seed(0)).unwrap()) {
+            assert!((16..18).contains(&pick.ordinal));
+            assert!(!held_out.contains(&pick.player));
+        }
     }
 }
