@@ -1,0 +1,120 @@
+//! The state machine in particular situations.
+
+use std::time::Duration;
+
+use chessprint_proto::{
+    PayloadKind,
+    v1::{Activity, Introduction, Label, Phase, State, StepReport, WorkerStatus},
+};
+
+use super::world::config;
+use crate::machine::{Effect, StateMachine};
+
+/// A machine whose one worker has taken three steps, that worker's id, and its last status.
+fn after_three_steps() -> (StateMachine, u64, WorkerStatus) {
+    let mut machine = StateMachine::new(config(1), 0, 0, 0);
+    let id = machine.join(Introduction::default());
+    machine.heartbeat(id, halted(0, &WorkerStatus::default()));
+    let records = (1..=3).map(|step| StepReport { step, ..StepReport::default() }).collect();
+    let status =
+        WorkerStatus { state: Some(State { step: 3, generation: 0 }), records, ..WorkerStatus::default() };
+    machine.heartbeat(id, status.clone());
+    assert_eq!(machine.view.phase(), Phase::Training);
+    assert_eq!(machine.logged_step, 3);
+    (machine, id, status)
+}
+
+/// The status of a worker that has halted for `generation`, and is otherwise as in `status`.
+fn halted(generation: u64, status: &WorkerStatus) -> WorkerStatus {
+    WorkerStatus { generation, activity: Activity::Halted.into(), ..status.clone() }
+}
+
+/// Each of these workers halts for the current generation, with no state.
+fn halt_all(machine: &mut StateMachine, ids: &[u64]) {
+    let status = halted(machine.view.generation, &WorkerStatus::default());
+    for &id in ids {
+        machine.heartbeat(id, status.clone());
+    }
+}
+
+fn save_checkpoint(machine: &mut StateMachine, generation: u64, step: u64) {
+    machine.begin_saving(&Label { generation, step, ..Label::default() }).unwrap();
+    machine.finish_saving(PayloadKind::Checkpoint, step);
+}
+
+#[test]
+fn a_worker_is_dismissed_for_silence_and_not_for_a_slow_step() {
+    let (mut machine, id, status) = after_three_steps();
+    for second in 1..=100 {
+        machine.tick(Duration::from_secs(second));
+        machine.heartbeat(id, status.clone());
+    }
+    // Nor for the time during which the coordinator itself was frozen.
+    for second in 1000..=1010 {
+        machine.tick(Duration::from_secs(second));
+    }
+    assert_eq!(machine.view.phase(), Phase::Training);
+    assert_eq!(machine.view.generation, 0);
+
+    machine.tick(Duration::from_secs(1011));
+    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { was_silent: true, .. })));
+    assert!(machine.check_generation(0).is_err());
+}
+
+#[test]
+fn a_newcomer_continues_from_its_peer_and_not_from_the_checkpoint() {
+    let (mut machine, id, status) = after_three_steps();
+    let newcomer = machine.join(Introduction::default());
+    machine.heartbeat(newcomer, halted(1, &WorkerStatus::default()));
+    machine.heartbeat(id, halted(1, &WorkerStatus { state: status.state, ..WorkerStatus::default() }));
+    let team: Vec<_> = machine.view.team.iter().map(|member| (member.id, member.has_state)).collect();
+    assert_eq!(machine.view.step, 3);
+    assert_eq!(team, [(id, true), (newcomer, false)]);
+}
+
+#[test]
+fn a_team_that_stays_stuck_is_saved_before_the_run_fails() {
+    let (mut machine, id, status) = after_three_steps();
+    while machine.view.phase() == Phase::Training {
+        for activity in [Activity::Stuck, Activity::Halted] {
+            let generation = machine.view.generation;
+            machine.heartbeat(id, WorkerStatus { generation, activity: activity.into(), ..status.clone() });
+        }
+    }
+    let generation = machine.view.generation;
+    save_checkpoint(&mut machine, generation, 3);
+    machine.disconnect(id);
+    assert_eq!(machine.view.phase(), Phase::Failed);
+    assert_eq!(machine.view.saved, 3);
+}
+
+#[test]
+fn only_a_full_team_uses_nccl_and_newcomers_leave_it_alone() {
+    let mut machine = StateMachine::new(config(2), 0, 0, 0);
+    let with_nccl = Introduction { has_nccl: true, ..Introduction::default() };
+    let team = [machine.join(with_nccl.clone()), machine.join(with_nccl.clone())];
+    halt_all(&mut machine, &team);
+    assert_eq!(machine.view.team.len(), 2);
+    assert!(machine.view.uses_nccl);
+
+    let spare = machine.join(with_nccl);
+    assert_eq!(machine.view.phase(), Phase::Training);
+
+    for id in team {
+        machine.disconnect(id);
+    }
+    halt_all(&mut machine, &[spare]);
+    assert_eq!(machine.view.team.len(), 1);
+    assert!(!machine.view.uses_nccl);
+}
+
+#[test]
+fn the_last_worker_saves_before_it_leaves() {
+    let (mut machine, id, status) = after_three_steps();
+    machine.heartbeat(id, WorkerStatus { is_leaving: true, ..status.clone() });
+    machine.heartbeat(id, halted(1, &status));
+    assert_eq!(machine.view.phase(), Phase::Saving);
+    save_checkpoint(&mut machine, 1, 3);
+    machine.heartbeat(id, halted(2, &status));
+    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { was_silent: false, .. })));
+}
