@@ -1,95 +1,138 @@
 // Draws /status every second. Whatever comes from the run is put in as text, never as markup.
 "use strict";
 
-const PHASES = {
+const PHASE_COLOURS = {
   wait: "#d1495b", validate: "#8d6cab", forward: "#2a6fb8", exchange: "#edae49", loss: "#3d9c8c",
   backward: "#6aa5dc", reduce: "#d9822b", update: "#1d4668", checkpoint: "#8b929c",
 };
-const CURVES = { training: "#2a6fb8", validation: "#d9822b" };
+const CURVES = [
+  { name: "training", label: "training", colour: "#2a6fb8" },
+  { name: "validation", label: "held-out players", colour: "#d9822b" },
+];
+// Where the curves go, within a chart's 500 by 200 view box.
+const PLOT = { left: 44, width: 430, bottom: 176, height: 168 };
+const SVG_TAGS = ["svg", "line", "text", "polyline"];
+// A worker that is silent for longer has missed a heartbeat or two.
+const SILENT_SECONDS = 5;
+const REFRESH_MS = 1000;
+const FETCH_TIMEOUT_MS = 5000;
+const TOKEN_PREFIX = "#token=";
 
 const byId = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en");
+const formatCount = (number) => number.toLocaleString("en");
 const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
-const percent = (share) => `${Math.round(100 * share)}%`;
-const total = (phases) => Object.values(phases).reduce((sum, seconds) => sum + seconds, 0);
-const brief = (seconds) => (seconds < 1 ? `${Number((1000 * seconds).toPrecision(3))} ms` : `${seconds.toFixed(1)} s`);
+const threeDigits = (number) => Number(number.toPrecision(3));
+const formatPhaseTime = (seconds) => (seconds < 1 ? `${threeDigits(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
 
-function duration(seconds) {
-  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+function formatDuration(seconds) {
+  const hours = Math.floor(seconds / 3600);
+  const minutes = Math.floor(seconds / 60) % 60;
+  const wholeSeconds = Math.floor(seconds) % 60;
   if (hours) return `${hours} h ${minutes} min`;
-  return `${minutes ? `${minutes} min ` : ""}${Math.floor(seconds) % 60} s`;
+  if (minutes) return `${minutes} min ${wholeSeconds} s`;
+  return `${wholeSeconds} s`;
 }
 
-function make(tag, attributes, ...children) {
-  const isDrawn = ["svg", "line", "text", "polyline"].includes(tag);
-  const element = isDrawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
+function element(tag, attributes, ...children) {
+  const node = SVG_TAGS.includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
 }
 
-function key(entries) {
-  const entry = ([text, colour]) => make("span", {}, make("i", { style: `background:${colour}` }), text);
-  return make("div", { class: "key" }, ...entries.map(entry));
+function legend(entries) {
+  const items = entries.map(({ label, colour }) => element("span", {}, element("i", { style: `background:${colour}` }), label));
+  return element("div", { class: "key" }, ...items);
 }
 
-function bar(phases) {
-  const part = ([name, colour]) =>
-    make("div", { title: `${name}: ${brief(phases[name])}`, style: `background:${colour};width:${(100 * phases[name]) / total(phases)}%` });
-  return make("div", { class: "bar" }, ...Object.entries(PHASES).filter(([name]) => phases[name] > 0).map(part));
+// The phases that took any time, in the order of a step.
+function timedPhases(times) {
+  const phases = Object.entries(PHASE_COLOURS).map(([name, colour]) => ({ name, colour, seconds: times[name] }));
+  return phases.filter((phase) => phase.seconds > 0);
+}
+
+// A stacked bar of a step's time.
+function phaseBar(times) {
+  const total = Object.values(times).reduce((sum, seconds) => sum + seconds, 0);
+  const bar = element("div", { class: "bar" });
+  for (const { name, colour, seconds } of timedPhases(times)) {
+    const style = `background:${colour};width:${(100 * seconds) / total}%`;
+    bar.append(element("div", { title: `${name}: ${formatPhaseTime(seconds)}`, style }));
+  }
+  return bar;
 }
 
 // About four round numbers from 0 that reach `top`.
 function ticks(top) {
   const power = 10 ** Math.floor(Math.log10(top / 4));
   const gap = [1, 2, 2.5, 5, 10].map((factor) => factor * power).find((gap) => 4 * gap >= top);
-  return Array.from({ length: Math.ceil(top / gap) + 1 }, (_, index) => Number((index * gap).toPrecision(3)));
+  return Array.from({ length: Math.ceil(top / gap) + 1 }, (_, index) => threeDigits(index * gap));
 }
 
-function chart(status, field, label) {
-  const curves = Object.entries(CURVES).map(([name, colour]) => [name, colour, status[name].filter((point) => point[field] !== null)]);
-  const rows = ticks(Math.max(0.01, ...curves.flatMap(([, , points]) => points.map((point) => point[field]))));
-  const columns = ticks(Math.max(status.step, 10));
-  const [x, y] = [(step) => 44 + (430 * step) / columns.at(-1), (value) => 176 - (168 * value) / rows.at(-1)];
-  const picture = make("svg", { viewBox: "0 0 500 200", role: "img", "aria-label": `${field} by step` });
-  for (const row of rows) {
-    picture.append(make("line", { x1: 44, x2: 474, y1: y(row), y2: y(row) }), make("text", { x: 38, y: y(row) + 4, "text-anchor": "end" }, label(row)));
+// A chart of one field of the curves' points, and its legend.
+function chart(status, field, formatValue) {
+  const curves = CURVES.map((curve) => ({ ...curve, points: status[curve.name].filter((point) => point[field] !== null) }));
+  const values = curves.flatMap((curve) => curve.points.map((point) => point[field]));
+  const valueTicks = ticks(Math.max(0.01, ...values));
+  const stepTicks = ticks(Math.max(status.step, 10));
+  const x = (step) => PLOT.left + (PLOT.width * step) / stepTicks.at(-1);
+  const y = (value) => PLOT.bottom - (PLOT.height * value) / valueTicks.at(-1);
+
+  const svg = element("svg", { viewBox: "0 0 500 200", role: "img", "aria-label": `${field} by step` });
+  for (const value of valueTicks) {
+    svg.append(element("line", { x1: PLOT.left, x2: PLOT.left + PLOT.width, y1: y(value), y2: y(value) }));
+    svg.append(element("text", { x: PLOT.left - 6, y: y(value) + 4, "text-anchor": "end" }, formatValue(value)));
   }
-  picture.append(...columns.map((step) => make("text", { x: x(step), y: 195, "text-anchor": "middle" }, count(step))));
-  const drawn = curves.filter(([, , points]) => points.length);
-  for (const [, stroke, points] of drawn) {
-    picture.append(make("polyline", { stroke, points: points.map((point) => `${x(point.step)},${y(point[field])}`).join(" ") }));
+  for (const step of stepTicks) {
+    svg.append(element("text", { x: x(step), y: PLOT.bottom + 19, "text-anchor": "middle" }, formatCount(step)));
   }
-  return [picture, key(drawn.map(([name, colour]) => [name === "training" ? "training" : "held-out players", colour]))];
+  const drawn = curves.filter((curve) => curve.points.length > 0);
+  for (const curve of drawn) {
+    const points = curve.points.map((point) => `${x(point.step)},${y(point[field])}`).join(" ");
+    svg.append(element("polyline", { stroke: curve.colour, points }));
+  }
+  return [svg, legend(drawn)];
+}
+
+function tile(figure, caption) {
+  return element("div", {}, element("b", {}, figure), element("small", {}, caption));
+}
+
+function tiles(status) {
+  const training = status.training.at(-1);
+  const validation = status.validation.at(-1);
+  return [
+    tile(formatCount(status.step), `of ${formatCount(status.steps)} steps`),
+    tile(status.seconds_left === null ? "–" : formatDuration(status.seconds_left), "left"),
+    tile(status.steps_per_second.toPrecision(3), "steps a second"),
+    tile(training?.loss?.toFixed(3) ?? "–", validation ? `loss; ${validation.loss?.toFixed(3)} held out` : "loss"),
+    status.saved
+      ? tile(formatDuration(status.checkpoint_age_seconds), `since saving ${formatCount(status.saved)}`)
+      : tile("–", "no checkpoint yet"),
+    tile(formatCount(status.steps_redone), "steps redone"),
+  ];
+}
+
+function workerRow(worker) {
+  const state = worker.silent_seconds > SILENT_SECONDS ? `silent for ${formatDuration(worker.silent_seconds)}` : worker.state;
+  const memory = `${formatCount(Math.round(worker.memory_bytes / 2 ** 20))} MiB`;
+  const cells = [worker.name, state, worker.device, formatCount(worker.shards), formatCount(worker.step), memory, phaseBar(worker.phases)];
+  return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 }
 
 function draw(status) {
-  document.title = `${percent(status.step / status.steps)} ${status.state} · chessprint`;
+  document.title = `${Math.round(100 * (status.step / status.steps))}% ${status.state} · chessprint`;
   byId("run").textContent = `${status.run} · ${status.preset}`;
   byId("done").style.width = `${(100 * status.step) / status.steps}%`;
-  const [last, held] = [status.training.at(-1), status.validation.at(-1)];
-  const tiles = [
-    [count(status.step), `of ${count(status.steps)} steps`],
-    [status.seconds_left === null ? "–" : duration(status.seconds_left), "left"],
-    [status.steps_per_second.toPrecision(3), "steps a second"],
-    [last?.loss?.toFixed(3) ?? "–", held ? `loss; ${held.loss?.toFixed(3)} held out` : "loss"],
-    status.saved ? [duration(status.checkpoint_age_seconds), `since saving ${count(status.saved)}`] : ["–", "no checkpoint yet"],
-    [count(status.steps_redone), "steps redone"],
-  ];
-  byId("tiles").replaceChildren(...tiles.map(([figure, words]) => make("div", {}, make("b", {}, figure), make("small", {}, words))));
+  byId("tiles").replaceChildren(...tiles(status));
   byId("loss").replaceChildren(...chart(status, "loss", String));
-  byId("accuracy").replaceChildren(...chart(status, "accuracy", (share) => `${Number((100 * share).toPrecision(3))}%`));
+  byId("accuracy").replaceChildren(...chart(status, "accuracy", (fraction) => `${threeDigits(100 * fraction)}%`));
 
   byId("bottleneck").textContent = status.bottleneck;
-  const timed = Object.entries(PHASES).filter(([name]) => status.phases[name] > 0);
-  byId("phases").replaceChildren(bar(status.phases), key(timed.map(([name, colour]) => [`${name} ${brief(status.phases[name])}`, colour])));
+  const phases = timedPhases(status.phases).map(({ name, colour, seconds }) => ({ label: `${name} ${formatPhaseTime(seconds)}`, colour }));
+  byId("phases").replaceChildren(phaseBar(status.phases), legend(phases));
   byId("members").textContent = `${plural(status.workers.length, "worker")}, ${plural(status.ingest.length, "ingest service")}`;
-  const row = (worker) => {
-    const state = worker.silent_seconds > 5 ? `silent for ${duration(worker.silent_seconds)}` : worker.state;
-    const cells = [worker.name, state, worker.device, count(worker.shards), count(worker.step), `${count(Math.round(worker.memory_bytes / 2 ** 20))} MiB`];
-    return make("tr", {}, ...[...cells, bar(worker.phases)].map((cell) => make("td", {}, cell)));
-  };
-  byId("workers").replaceChildren(...status.workers.map(row));
+  byId("workers").replaceChildren(...status.workers.map(workerRow));
 }
 
 // What is drawn stays when the coordinator goes away.
@@ -97,9 +140,10 @@ async function refresh() {
   let state = "unreachable";
   try {
     const headers = { authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
-    const answer = await fetch("status", { headers, signal: AbortSignal.timeout(5000) });
-    [byId("login").hidden, byId("main").hidden] = [answer.status !== 401, !answer.ok];
-    const status = answer.ok ? await answer.json() : null;
+    const response = await fetch("status", { headers, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
+    byId("login").hidden = response.status !== 401;
+    byId("main").hidden = !response.ok;
+    const status = response.ok ? await response.json() : null;
     state = status?.state ?? "needs the token";
     if (status) draw(status);
   } catch (error) {
@@ -111,14 +155,15 @@ async function refresh() {
 }
 
 // A token after `#token=` never reaches a server, and is taken out of the address at once.
-if (location.hash.startsWith("#token=")) {
-  sessionStorage.setItem("token", decodeURIComponent(location.hash.slice(7)));
+if (location.hash.startsWith(TOKEN_PREFIX)) {
+  sessionStorage.setItem("token", decodeURIComponent(location.hash.slice(TOKEN_PREFIX.length)));
   history.replaceState(null, "", location.pathname);
 }
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
+  // A header can hold only printable ASCII.
   sessionStorage.setItem("token", byId("token").value.replace(/[^!-~]/g, ""));
   refresh();
 });
 refresh();
-setInterval(refresh, 1000);
+setInterval(refresh, REFRESH_MS);
