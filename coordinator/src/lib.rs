@@ -1,21 +1,28 @@
 //! The owner of a run: decides who works, plans the batches, records the steps, and keeps the checkpoints.
+//!
+//! Workers call the gRPC `service`. It asks the `planner` for batches, and passes all else through the `dispatcher`
+//! to the state `machine`, whose effects go to the `run_writer` and the `status_tracker`.
 
 mod assets;
-mod board;
 mod bottleneck;
-mod hub;
-mod ledger;
+mod coordinator;
+mod curve;
+mod dispatcher;
+mod downloads;
 mod machine;
 mod page;
 mod planner;
 mod resume;
-mod run;
+mod run_folder;
+mod run_writer;
 mod sampler;
 mod service;
 #[cfg(test)]
 mod simulation;
+mod status_tracker;
+mod write_request;
 
-pub use hub::RunObserver;
-pub use resume::{AssetMaker, RunSpec};
-pub use run::{Coordinator, Ending};
+pub use assets::AssetMaker;
+pub use coordinator::{Coordinator, Ending, RunSpec};
+pub use dispatcher::RunObserver;
 pub use sampler::{SamplingIndex, fitting_plans};

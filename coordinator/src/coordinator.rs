@@ -1,0 +1,300 @@
+//! A coordinator's life: opening a run, serving it, and how it ended.
+
+use std::{
+    future::pending,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Result, anyhow};
+use chessprint_config::Settings;
+use chessprint_proto::{
+    MAX_MESSAGE, PayloadKind, Transport,
+    v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
+};
+use chessprint_store::{Asset, Location, MetricsLog, Run, RunInfo, file};
+use chessprint_telemetry::Monitor;
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, oneshot},
+    task::JoinHandle,
+};
+
+use crate::{
+    assets::AssetMaker,
+    dispatcher::{Dispatcher, RunObserver},
+    downloads::Downloads,
+    machine::{MachineConfig, StateMachine},
+    page,
+    planner::Planner,
+    resume,
+    run_folder::RunFolder,
+    run_writer::RunWriter,
+    sampler::{self, SamplingIndex},
+    service::CoordinatorService,
+    status_tracker::StatusTracker,
+    write_request::WriteRequest,
+};
+
+/// How long the other services have to hear that the run has ended.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+const HEARTBEATS_PER_TIMEOUT: u32 = 5;
+const TICKS_PER_TIMEOUT: u32 = 20;
+const MAX_TICK_PERIOD: Duration = Duration::from_millis(250);
+
+/// A run to begin or to resume.
+pub struct RunSpec<'a> {
+    /// The run's folder.
+    pub out: PathBuf,
+    /// As resolved.
+    pub settings: Settings,
+    /// The dataset's folder.
+    pub data: Location,
+    /// The dataset's fingerprint.
+    pub fingerprint: String,
+    /// All that planning needs to know of the dataset.
+    pub sampling_index: SamplingIndex,
+    /// They are made only if the run lacks them.
+    pub assets: Vec<(Asset, AssetMaker<'a>)>,
+    /// A model file whose weights to start from.
+    pub init: Option<Location>,
+}
+
+/// How a run ended, if it did not fail.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// The model is written.
+    Finished,
+    /// It was asked to stop, and the same command resumes it after this step.
+    Stopped(u64),
+}
+
+/// One run, ready to be served.
+pub struct Coordinator {
+    service: CoordinatorService,
+    writer: RunWriter,
+    write_requests: mpsc::Receiver<WriteRequest>,
+    /// How long it goes on serving after the run has ended.
+    linger: Duration,
+    is_finished: bool,
+}
+
+impl Coordinator {
+    /// Begins or resumes the run, unless the folder holds a different one.
+    pub fn open(spec: RunSpec<'_>) -> Result<Self> {
+        let settings = spec.settings;
+        let held_out = sampler::held_out(spec.sampling_index.counts.len(), settings.task, &settings.train);
+        let planner =
+            Planner::new(sampler::for_task(spec.sampling_index, &held_out, &settings)?, &settings.train);
+        let info = RunInfo {
+            task: settings.task,
+            init: checksum_of(spec.init.as_ref())?,
+            data: spec.data.absolute()?,
+            fingerprint: spec.fingerprint,
+            held_out,
+            assets: Default::default(),
+        };
+        let folder = RunFolder::open(&spec.out, info, &settings, spec.assets)?;
+
+        let welcome = welcome(&folder, &settings)?;
+        let machine = state_machine(&folder, &settings, planner.shards());
+        let tracker = status_tracker(&folder.run, &settings)?;
+        let (write_sender, write_requests) = mpsc::channel();
+        let service = CoordinatorService {
+            dispatcher: Arc::new(Dispatcher::new(machine, tracker, write_sender)),
+            planner,
+            steps: settings.train.steps,
+            welcome,
+            checkpoints: folder.run.checkpoints(),
+            init: spec.init,
+            assets: folder.assets,
+            downloads: Downloads::default(),
+        };
+        Ok(Self {
+            service,
+            writer: RunWriter::new(
+                folder.run,
+                folder.lease,
+                folder.metrics,
+                &settings.train,
+                &settings.runtime,
+            ),
+            write_requests,
+            linger: Duration::from_secs_f64(settings.services.linger_seconds),
+            is_finished: folder.finished_step.is_some(),
+        })
+    }
+
+    /// Whether there is nothing left to do.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// For following the run.
+    pub fn observer(&self) -> RunObserver {
+        self.service.dispatcher.observer()
+    }
+
+    /// Serves until the run ends. If `stop` resolves it ends after a checkpoint, and if `failure` does, at once.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        transport: Transport,
+        stop: impl Future<Output = ()>,
+        failure: impl Future<Output = anyhow::Error>,
+    ) -> Result<Ending> {
+        let dispatcher = self.service.dispatcher.clone();
+        let writer = spawn_writer(self.writer, self.write_requests, dispatcher.clone());
+        let timeout = transport.timeout;
+        let skip_linger = Notify::new();
+        let (shutdown_sender, shutdown) = oneshot::channel();
+        let mut failure_cause = None;
+        tokio::select! {
+            () = run_server(self.service, transport, listener, shutdown) => {}
+            () = shut_down_after_end(&dispatcher, self.linger, &skip_linger, shutdown_sender) => {}
+            () = tick_forever(&dispatcher, timeout) => {}
+            () = forward_signals(stop, failure, &dispatcher, &skip_linger, &mut failure_cause) => {}
+        }
+        dispatcher.apply(|state| state.write_requests.push(WriteRequest::Close));
+        writer.await??;
+        ending(&dispatcher.view(), failure_cause)
+    }
+}
+
+fn checksum_of(model: Option<&Location>) -> Result<Option<String>> {
+    let Some(model) = model else { return Ok(None) };
+    Ok(Some(file::checksum(&model.read()?)))
+}
+
+fn worker_timeout(settings: &Settings) -> Duration {
+    Duration::from_secs_f64(settings.services.timeout_seconds)
+}
+
+/// The first message to each worker, without the worker's id.
+fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
+    Ok(Welcome {
+        you: 0,
+        settings: settings.to_toml()?,
+        run: resume::identity(&folder.info, settings)?,
+        fingerprint: folder.info.fingerprint.clone(),
+        assets: folder.assets.iter().map(|asset| asset.id.clone()).collect(),
+        heartbeat_seconds: (worker_timeout(settings) / HEARTBEATS_PER_TIMEOUT).as_secs_f32(),
+    })
+}
+
+/// A state machine that starts where the folder's run has got to.
+fn state_machine(folder: &RunFolder, settings: &Settings, shards: usize) -> StateMachine {
+    let config = MachineConfig {
+        steps: settings.train.steps,
+        may_stop_early: settings.validate.patience > 0,
+        shards,
+        workers: settings.runtime.workers.min(shards),
+        timeout: worker_timeout(settings),
+        checkpoint_interval: Duration::from_secs(settings.runtime.checkpoint_seconds),
+    };
+    // No coordinator starts a generation every microsecond, so this is above those of the earlier ones.
+    let first_generation = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+    let mut machine = StateMachine::new(config, first_generation, folder.saved_step, folder.metrics.step);
+    if let Some(step) = folder.finished_step {
+        machine.finish_saving(PayloadKind::Model, step);
+    }
+    machine
+}
+
+/// A tracker that knows the steps in the run's metrics log.
+fn status_tracker(run: &Run, settings: &Settings) -> Result<StatusTracker> {
+    let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);
+    Ok(StatusTracker::new(run.folder().to_string(), settings.preset.clone(), settings.train.steps, logged))
+}
+
+/// Runs the writer on a thread of its own, where it reports progress to the caller's [`Monitor`].
+fn spawn_writer(
+    writer: RunWriter,
+    requests: mpsc::Receiver<WriteRequest>,
+    dispatcher: Arc<Dispatcher>,
+) -> JoinHandle<Result<()>> {
+    let monitor = Monitor::current();
+    tokio::task::spawn_blocking(move || monitor.scope(|| writer.run(requests, &dispatcher)))
+}
+
+/// Serves gRPC and the pages until `shutdown`. If the server fails, so does the run.
+async fn run_server(
+    service: CoordinatorService,
+    transport: Transport,
+    listener: TcpListener,
+    shutdown: oneshot::Receiver<()>,
+) {
+    let dispatcher = service.dispatcher.clone();
+    let pages = page::routes(&dispatcher, &transport);
+    let grpc = CoordinatorServer::new(service).max_decoding_message_size(MAX_MESSAGE);
+    let shutdown = async {
+        let _ = shutdown.await;
+    };
+    if let Err(error) = transport.serve(grpc, pages, listener, shutdown).await {
+        dispatcher.fail(&error);
+    }
+}
+
+/// Waits for the run to end, lingers, and asks the server to shut down. It returns when the server's time is up.
+async fn shut_down_after_end(
+    dispatcher: &Dispatcher,
+    linger: Duration,
+    skip_linger: &Notify,
+    shutdown: oneshot::Sender<()>,
+) {
+    let _ = dispatcher.subscribe().wait_for(View::has_ended).await;
+    let _ = tokio::time::timeout(linger, skip_linger.notified()).await;
+    let _ = shutdown.send(());
+    tokio::time::sleep(SHUTDOWN_GRACE).await;
+}
+
+/// The clock of the state machine and the metrics.
+async fn tick_forever(dispatcher: &Dispatcher, timeout: Duration) {
+    let period = (timeout / TICKS_PER_TIMEOUT).min(MAX_TICK_PERIOD);
+    let began = Instant::now();
+    loop {
+        tokio::time::sleep(period).await;
+        dispatcher.apply(|state| {
+            state.machine.tick(began.elapsed());
+            state.tracker.tick(&state.machine.view);
+        });
+    }
+}
+
+/// Stops the run when `stop` resolves. Fails it when `failure` does, and keeps that error in `failure_cause`.
+///
+/// It never returns, since serving must go on until the checkpoint is saved and the other services have heard.
+async fn forward_signals(
+    stop: impl Future<Output = ()>,
+    failure: impl Future<Output = anyhow::Error>,
+    dispatcher: &Dispatcher,
+    skip_linger: &Notify,
+    failure_cause: &mut Option<anyhow::Error>,
+) {
+    let on_stop = async {
+        stop.await;
+        dispatcher.apply(|state| state.machine.stop());
+        skip_linger.notify_one();
+    };
+    let on_failure = async {
+        let error = failure.await;
+        dispatcher.fail(&error);
+        *failure_cause = Some(error);
+    };
+    tokio::join!(on_stop, on_failure);
+    pending().await
+}
+
+/// How the run with this last view ended.
+fn ending(view: &View, failure_cause: Option<anyhow::Error>) -> Result<Ending> {
+    match view.phase() {
+        Phase::Finished => Ok(Ending::Finished),
+        Phase::Stopped => Ok(Ending::Stopped(view.saved)),
+        _ => match failure_cause {
+            // If the caller's error is what ended the run, it is returned itself, so that it keeps its type.
+            Some(cause) if format!("{cause:#}") == view.reason => Err(cause),
+            _ => Err(anyhow!("{}", view.reason)),
+        },
+    }
+}
