@@ -1,7 +1,10 @@
-//! Simulated players who differ in openings, move preferences and tempo, written as Lichess dumps.
+//! Simulated players who differ in openings, move preferences and pace, written as Lichess dumps.
+//!
+//! The output depends on the order of the random draws and of the floating-point sums.
 
 use std::{
     fmt::Write,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -11,15 +14,27 @@ use chessprint_store::{Seed, file::AtomicFile};
 use rand::Rng;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
-use shakmaty::{Chess, Color, Move, Position, san::SanPlus};
+use shakmaty::{ByColor, Chess, Color, File, Move, Position, san::SanPlus};
 
-use crate::pack_frames;
+use crate::read::pack_frames;
 
 const MONTHS: [&str; 3] = ["2022-01", "2022-02", "2022-03"];
-const BASE: f64 = 180.0;
-const INCREMENT: f64 = 2.0;
-/// For this many plies a player has favourite moves.
-const OPENING: usize = 8;
+/// Games are spread evenly over this many days, which every month has.
+const DAYS_PER_MONTH: usize = 28;
+const SECONDS_PER_DAY: usize = 86_400;
+const FRAME_BYTES: usize = 1 << 20;
+const ZSTD_LEVEL: i32 = 3;
+
+const BASE_SECONDS: f64 = 180.0;
+const INCREMENT_SECONDS: f64 = 2.0;
+/// The length of a game that does not end sooner by the rules.
+const GAME_PLIES: Range<usize> = 40..90;
+/// For this many plies a player has favourite moves, and for twice as many they play faster.
+const OPENING_PLIES: usize = 8;
+/// The most that being a favourite adds to a move's logit.
+const MAX_REPERTOIRE_BONUS: f64 = 4.0;
+/// The average player's bias for moving a pawn, knight, bishop, rook, queen and king.
+const MEAN_PIECE_BIASES: [f64; 6] = [0.0, 0.5, 0.3, -0.3, -0.5, -1.5];
 
 /// The size of a simulation.
 #[derive(Clone, Copy)]
@@ -32,21 +47,6 @@ pub struct Population {
     pub seed: Seed,
 }
 
-struct Style {
-    name: String,
-    rating: u16,
-    repertoire: Seed,
-    /// Added to a move's appeal: for each kind of piece, a capture, a step forward, and the kingside.
-    pieces: [f64; 6],
-    captures: f64,
-    advances: f64,
-    kingside: f64,
-    /// The logarithm of the seconds spent on a move: its mean, its spread, and the change in the opening.
-    tempo: f64,
-    tempo_spread: f64,
-    opening_tempo: f64,
-}
-
 impl Population {
     /// Writes the dumps that `folder` lacks, and returns all their paths.
     pub fn write_dumps(self, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -55,7 +55,7 @@ impl Population {
             let path = folder.join(format!("simulated_{month}.pgn.zst"));
             if !path.exists() {
                 let mut file = AtomicFile::create(&path)?;
-                pack_frames(self.month(month)?.as_bytes(), 1 << 20, 3, &mut file)?;
+                pack_frames(self.month(month)?.as_bytes(), FRAME_BYTES, ZSTD_LEVEL, &mut file)?;
                 file.commit()?;
             }
             paths.push(path);
@@ -65,94 +65,151 @@ impl Population {
 
     /// The games of a month, given as `yyyy-mm`, in PGN.
     pub fn month(self, month: &str) -> Result<String> {
-        let styles: Vec<_> = (0..self.players).map(|index| Style::new(index, self.seed)).collect();
-        (0..self.games_a_month).into_par_iter().map(|index| self.game(&styles, month, index)).collect()
+        let players: Vec<_> = (0..self.players).map(|index| SimulatedPlayer::new(index, self.seed)).collect();
+        (0..self.games_a_month).into_par_iter().map(|index| self.game(&players, month, index)).collect()
     }
 
-    fn game(self, styles: &[Style], month: &str, index: usize) -> Result<String> {
+    /// Game number `index` of the month, between two random players, in PGN.
+    fn game(self, players: &[SimulatedPlayer], month: &str, index: usize) -> Result<String> {
         let mut rng = self.seed.of(month).at(index as u64).rng();
-        let pair = rand::seq::index::sample(&mut rng, styles.len(), 2);
-        let players = [&styles[pair.index(0)], &styles[pair.index(1)]];
-        let (mut position, mut clocks, mut moves) = (Chess::default(), [BASE; 2], String::new());
-        for ply in 0..rng.random_range(40..90) {
-            let Some(played) = players[ply % 2].choose(&position, ply, &mut rng) else { break };
-            let clock = &mut clocks[ply % 2];
-            if ply >= 2 {
-                *clock += INCREMENT - players[ply % 2].think(ply, &mut rng).min(*clock / 4.0);
-            }
-            let (san, seconds) =
-                (SanPlus::from_move_and_play_unchecked(&mut position, played), clock.round() as u32);
-            let dots = [".", "..."][ply % 2];
-            write!(
-                moves,
-                "{}{dots} {san} {{ [%clk 0:{:02}:{:02}] }} ",
-                ply / 2 + 1,
-                seconds / 60,
-                seconds % 60
-            )?;
-        }
-        let material = |colour| position.board().by_color(colour).count();
-        let white_won = if position.is_checkmate() {
-            position.turn().is_black()
-        } else {
-            material(Color::White) > material(Color::Black)
-        };
-        let result = if white_won { Outcome::WhiteWon } else { Outcome::BlackWon }.as_str();
+        let pair = rand::seq::index::sample(&mut rng, players.len(), 2);
+        let white = &players[pair.index(0)];
+        let black = &players[pair.index(1)];
+        let (moves, outcome) = play_game(ByColor { white, black }, &mut rng)?;
+        let result = outcome.as_str();
 
-        let second = index * 28 * 86_400 / self.games_a_month;
-        let date = format!("{}.{:02}", month.replace('-', "."), second / 86_400 + 1);
+        let second = index * DAYS_PER_MONTH * SECONDS_PER_DAY / self.games_a_month;
+        let date = format!("{}.{:02}", month.replace('-', "."), second / SECONDS_PER_DAY + 1);
         let time = format!("{:02}:{:02}:{:02}", second / 3600 % 24, second / 60 % 60, second % 60);
-        let [white, black] = players;
         Ok(format!(
-            "[Event \"Rated Blitz game\"]\n[Site \"simulated\"]\n[Date \"{date}\"]\n[Round \"-\"]\n\
-             [White \"{}\"]\n[Black \"{}\"]\n[Result \"{result}\"]\n[UTCDate \"{date}\"]\n[UTCTime \"{time}\"]\n\
-             [WhiteElo \"{}\"]\n[BlackElo \"{}\"]\n[TimeControl \"{BASE}+{INCREMENT}\"]\n[Termination \"Normal\"]\n\n\
+            "[Event \"Rated Blitz game\"]\n\
+             [Site \"simulated\"]\n\
+             [Date \"{date}\"]\n\
+             [Round \"-\"]\n\
+             [White \"{}\"]\n\
+             [Black \"{}\"]\n\
+             [Result \"{result}\"]\n\
+             [UTCDate \"{date}\"]\n\
+             [UTCTime \"{time}\"]\n\
+             [WhiteElo \"{}\"]\n\
+             [BlackElo \"{}\"]\n\
+             [TimeControl \"{BASE_SECONDS}+{INCREMENT_SECONDS}\"]\n\
+             [Termination \"Normal\"]\n\n\
              {moves}{result}\n\n",
             white.name, black.name, white.rating, black.rating
         ))
     }
 }
 
-impl Style {
+/// Plays a game, and returns its movetext and its result.
+fn play_game(players: ByColor<&SimulatedPlayer>, rng: &mut impl Rng) -> Result<(String, Outcome)> {
+    let mut position = Chess::default();
+    let mut clocks = ByColor { white: BASE_SECONDS, black: BASE_SECONDS };
+    let mut movetext = String::new();
+    for ply in 0..rng.random_range(GAME_PLIES) {
+        let turn = position.turn();
+        let player = players.get(turn);
+        let Some(played) = player.choose_move(&position, ply, rng) else { break };
+        let clock = clocks.get_mut(turn);
+        // As on Lichess, each side's first move takes no time. No move takes over a quarter of what is left.
+        if ply >= 2 {
+            *clock += INCREMENT_SECONDS - player.thinking_seconds(ply, rng).min(*clock / 4.0);
+        }
+        let number = ply / 2 + 1;
+        let dots = if turn.is_white() { "." } else { "..." };
+        let san = SanPlus::from_move_and_play_unchecked(&mut position, played);
+        let seconds = clock.round() as u32;
+        write!(movetext, "{number}{dots} {san} {{ [%clk 0:{:02}:{:02}] }} ", seconds / 60, seconds % 60)?;
+    }
+    Ok((movetext, adjudicate(&position)))
+}
+
+/// Short of checkmate, the side with more pieces wins, and Black wins a tie.
+fn adjudicate(position: &Chess) -> Outcome {
+    let board = position.board();
+    let white_won = if position.is_checkmate() {
+        position.turn().is_black()
+    } else {
+        board.by_color(Color::White).count() > board.by_color(Color::Black).count()
+    };
+    if white_won { Outcome::WhiteWon } else { Outcome::BlackWon }
+}
+
+/// A player who draws each move from a softmax, and each thinking time from a log-normal distribution.
+struct SimulatedPlayer {
+    name: String,
+    rating: u16,
+    /// Hashed with a move to give the player's liking for it in the opening.
+    repertoire_seed: Seed,
+    /// The biases are added to a move's logit. These are by the kind of piece, from pawn to king.
+    piece_biases: [f64; 6],
+    /// For a capture, and for castling.
+    capture_bias: f64,
+    /// For each rank that the piece moves forward.
+    advance_bias: f64,
+    /// For a move to the files e to h.
+    kingside_bias: f64,
+    /// The logarithm of the seconds spent on a move: its mean, its standard deviation, and the change
+    /// of the mean in the opening.
+    log_time_mean: f64,
+    log_time_std: f64,
+    log_time_opening_shift: f64,
+}
+
+impl SimulatedPlayer {
     fn new(index: usize, seed: Seed) -> Self {
         let seed = seed.of("style").at(index as u64);
         let mut rng = seed.rng();
         Self {
             name: format!("simulated{index:03}"),
             rating: rng.random_range(1100..1900),
-            repertoire: seed,
-            pieces: [0.0, 0.5, 0.3, -0.3, -0.5, -1.5].map(|usual| usual + rng.random_range(-0.6..0.6)),
-            captures: rng.random_range(1.5..3.5),
-            advances: rng.random_range(0.0..0.5),
-            kingside: rng.random_range(-0.4..0.4),
-            tempo: rng.random_range(0.6..1.5),
-            tempo_spread: rng.random_range(0.5..1.0),
-            opening_tempo: rng.random_range(-1.2..0.0),
+            repertoire_seed: seed,
+            piece_biases: MEAN_PIECE_BIASES.map(|mean| mean + rng.random_range(-0.6..0.6)),
+            capture_bias: rng.random_range(1.5..3.5),
+            advance_bias: rng.random_range(0.0..0.5),
+            kingside_bias: rng.random_range(-0.4..0.4),
+            log_time_mean: rng.random_range(0.6..1.5),
+            log_time_std: rng.random_range(0.5..1.0),
+            log_time_opening_shift: rng.random_range(-1.2..0.0),
         }
     }
 
-    /// Draws a legal move with a chance that grows exponentially with its appeal.
-    fn choose(&self, position: &Chess, ply: usize, rng: &mut impl Rng) -> Option<Move> {
-        let mut appeal = |candidate: Move| {
-            let packed = PackedMove::new(candidate);
-            let forward =
-                f64::from(packed.to().rank() - packed.from().rank()) * position.turn().fold_wb(1.0, -1.0);
-            let favour =
-                self.repertoire.at(bytemuck::cast::<_, u16>(packed).into()).0 as f64 / u64::MAX as f64;
+    /// Samples the softmax of the legal moves' logits, by the Gumbel-max trick. `None` if there is no move.
+    fn choose_move(&self, position: &Chess, ply: usize, rng: &mut impl Rng) -> Option<Move> {
+        let mut best_move = None;
+        let mut best_score = f64::NEG_INFINITY;
+        for candidate in position.legal_moves() {
             let gumbel = -(-rng.random::<f64>().ln()).ln();
-            self.pieces[candidate.role() as usize - 1]
-                + self.captures * f64::from(candidate.is_capture() || candidate.is_castle())
-                + self.advances * forward
-                + self.kingside * f64::from(packed.to().file() as u8 >= 4)
-                + if ply < OPENING { 4.0 * favour } else { 0.0 }
-                + gumbel
-        };
-        let scored = position.legal_moves().into_iter().map(|candidate| (appeal(candidate), candidate));
-        scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best)
+            let score = self.logit(candidate, position.turn(), ply) + gumbel;
+            if score.total_cmp(&best_score).is_ge() {
+                best_move = Some(candidate);
+                best_score = score;
+            }
+        }
+        best_move
     }
 
-    fn think(&self, ply: usize, rng: &mut impl Rng) -> f64 {
-        let mean = self.tempo + if ply < 2 * OPENING { self.opening_tempo } else { 0.0 };
-        (mean + self.tempo_spread * rng.sample::<f64, _>(StandardNormal)).exp()
+    fn logit(&self, candidate: Move, turn: Color, ply: usize) -> f64 {
+        let packed = PackedMove::new(candidate);
+        let ranks_forward = f64::from(packed.to().rank() - packed.from().rank()) * turn.fold_wb(1.0, -1.0);
+        let repertoire_bonus =
+            if ply < OPENING_PLIES { MAX_REPERTOIRE_BONUS * self.liking(packed) } else { 0.0 };
+        self.piece_biases[candidate.role() as usize - 1]
+            + self.capture_bias * f64::from(candidate.is_capture() || candidate.is_castle())
+            + self.advance_bias * ranks_forward
+            + self.kingside_bias * f64::from(packed.to().file() >= File::E)
+            + repertoire_bonus
+    }
+
+    /// From 0 to 1, and always the same for one player and move.
+    fn liking(&self, packed: PackedMove) -> f64 {
+        let Seed(hash) = self.repertoire_seed.at(bytemuck::cast::<_, u16>(packed).into());
+        hash as f64 / u64::MAX as f64
+    }
+
+    fn thinking_seconds(&self, ply: usize, rng: &mut impl Rng) -> f64 {
+        let shift = if ply < 2 * OPENING_PLIES { self.log_time_opening_shift } else { 0.0 };
+        let mean = self.log_time_mean + shift;
+        (mean + self.log_time_std * rng.sample::<f64, _>(StandardNormal)).exp()
     }
 }
