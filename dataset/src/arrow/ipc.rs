@@ -5,7 +5,12 @@ use std::{fs::File, io::Write, path::Path, sync::Arc};
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::{Array, RecordBatch};
 use arrow_buffer::Buffer;
-use arrow_ipc::{convert::try_fb_to_schema, reader::FileDecoder, writer::FileWriter};
+use arrow_ipc::{
+    Footer,
+    convert::try_fb_to_schema,
+    reader::{FileDecoder, read_footer_length},
+    writer::FileWriter,
+};
 use bytes::Bytes;
 use chessprint_store::file;
 
@@ -33,20 +38,20 @@ pub fn map(path: &Path) -> Result<Bytes> {
 pub fn decode(bytes: Bytes, checksum: &str) -> Result<RecordBatch> {
     ensure!(file::checksum(&bytes) == checksum, "its checksum does not match");
     let buffer = Buffer::from(bytes);
-    let (body, trailer) = buffer.split_last_chunk().context("it has no footer")?;
-    let footer = body
-        .len()
-        .checked_sub(arrow_ipc::reader::read_footer_length(*trailer)?)
-        .context("it has no footer")?;
-    let footer = arrow_ipc::root_as_footer(&body[footer..]).map_err(|error| anyhow!("{error}"))?;
+    let footer = read_footer(&buffer)?;
     let schema = Arc::new(try_fb_to_schema(footer.schema().context("it has no schema")?)?);
     let block = footer.recordBatches().and_then(|blocks| blocks.iter().next()).context("it has no rows")?;
-    let (offset, length) = (
-        block.offset() as usize,
-        (block.bodyLength() as usize).wrapping_add(block.metaDataLength() as usize),
-    );
+    let offset = block.offset() as usize;
+    let length = (block.bodyLength() as usize).wrapping_add(block.metaDataLength() as usize);
     ensure!(offset.checked_add(length).is_some_and(|end| end <= buffer.len()), "its rows lie outside it");
     FileDecoder::new(schema, footer.version())
         .read_record_batch(block, &buffer.slice_with_length(offset, length))?
         .context("it has no rows")
+}
+
+/// A file ends with its footer, and then a trailer that gives the footer's length.
+fn read_footer(file: &[u8]) -> Result<Footer<'_>> {
+    let (body, trailer) = file.split_last_chunk().context("it has no footer")?;
+    let start = body.len().checked_sub(read_footer_length(*trailer)?).context("it has no footer")?;
+    arrow_ipc::root_as_footer(&body[start..]).map_err(|error| anyhow!("{error}"))
 }

@@ -1,16 +1,18 @@
 //! The dataset: three tables of Arrow IPC files, and a manifest. docs/formats.md lists the columns.
 
-mod dataset;
+mod game_rows;
 mod games;
 pub mod ipc;
+mod manifest;
 mod players;
+mod reader;
 mod seats;
 mod table;
 mod writer;
 
-pub use dataset::{Dataset, MANIFEST, Manifest};
-pub use games::{GameFacts, GameRows};
+pub use game_rows::{GameFacts, GameRows};
+pub use manifest::{MANIFEST, Manifest};
 pub use players::Player;
+pub use reader::Dataset;
 pub use seats::Seat;
-pub use table::Part;
 pub use writer::DatasetWriter;

@@ -1,3 +1,5 @@
+//! The players table.
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -20,8 +22,8 @@ pub(super) struct PlayerColumns {
 }
 
 impl Columns for PlayerColumns {
-    const TABLE: &str = "players";
-    const ROWS: usize = 1 << 18;
+    const TABLE_NAME: &str = "players";
+    const ROWS_PER_FILE: usize = 1 << 18;
 
     fn from_batch(batch: &RecordBatch) -> Option<Self> {
         Some(Self { name: column(batch, "name")?, games: column(batch, "games")? })
@@ -30,13 +32,10 @@ impl Columns for PlayerColumns {
 
 impl PlayerColumns {
     pub fn batch(players: &[Player<'_>]) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_from_iter([
-            (
-                "name",
-                Arc::new(StringArray::from_iter_values(players.iter().map(|player| player.name))) as ArrayRef,
-            ),
-            ("games", Arc::new(UInt32Array::from_iter_values(players.iter().map(|player| player.games)))),
-        ])?)
+        let name = StringArray::from_iter_values(players.iter().map(|player| player.name));
+        let games = UInt32Array::from_iter_values(players.iter().map(|player| player.games));
+        let columns: [(&str, ArrayRef); 2] = [("name", Arc::new(name)), ("games", Arc::new(games))];
+        Ok(RecordBatch::try_from_iter(columns)?)
     }
 
     pub fn player(&self, row: usize) -> Player<'_> {

@@ -1,3 +1,5 @@
+//! The seats table, which is the index from each player to their games.
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -6,7 +8,7 @@ use chessprint_games::Side;
 
 use super::{ipc::column, table::Columns};
 
-/// One player's place in one game. The table is sorted by player, then time.
+/// One player's side of one game. The table is sorted by player, then time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Seat {
     /// A row of the players table.
@@ -24,8 +26,8 @@ pub(super) struct SeatColumns {
 }
 
 impl Columns for SeatColumns {
-    const TABLE: &str = "seats";
-    const ROWS: usize = 1 << 20;
+    const TABLE_NAME: &str = "seats";
+    const ROWS_PER_FILE: usize = 1 << 20;
 
     fn from_batch(batch: &RecordBatch) -> Option<Self> {
         Some(Self {
@@ -39,18 +41,18 @@ impl Columns for SeatColumns {
 impl SeatColumns {
     pub fn batch(seats: &[Seat]) -> Result<RecordBatch> {
         let black: Vec<_> = seats.iter().map(|seat| seat.side == Side::Black).collect();
-        Ok(RecordBatch::try_from_iter([
-            (
-                "player",
-                Arc::new(UInt32Array::from_iter_values(seats.iter().map(|seat| seat.player))) as ArrayRef,
-            ),
-            ("game", Arc::new(UInt32Array::from_iter_values(seats.iter().map(|seat| seat.game)))),
+        let player = UInt32Array::from_iter_values(seats.iter().map(|seat| seat.player));
+        let game = UInt32Array::from_iter_values(seats.iter().map(|seat| seat.game));
+        let columns: [(&str, ArrayRef); 3] = [
+            ("player", Arc::new(player)),
+            ("game", Arc::new(game)),
             ("black", Arc::new(BooleanArray::from(black))),
-        ])?)
+        ];
+        Ok(RecordBatch::try_from_iter(columns)?)
     }
 
     pub fn seat(&self, row: usize) -> Seat {
-        let side = Side::BOTH[usize::from(self.black.value(row))];
+        let side = if self.black.value(row) { Side::Black } else { Side::White };
         Seat { player: self.player.value(row), game: self.game.value(row), side }
     }
 }

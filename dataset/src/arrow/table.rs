@@ -1,3 +1,5 @@
+//! A table that is split into files of a fixed number of rows.
+
 use std::{
     path::{Path, PathBuf},
     sync::OnceLock,
@@ -12,74 +14,92 @@ use super::ipc;
 
 /// The typed columns of one file of a table.
 pub(super) trait Columns: Sized {
-    const TABLE: &str;
-    /// Rows in each file but the last.
-    const ROWS: usize;
+    const TABLE_NAME: &str;
+    /// The last file may have fewer.
+    const ROWS_PER_FILE: usize;
 
     /// `None` if a column is missing or of another type.
     fn from_batch(batch: &RecordBatch) -> Option<Self>;
 
     fn file_name(index: usize) -> String {
-        format!("{}-{index:05}.arrow", Self::TABLE)
+        format!("{}-{index:05}.arrow", Self::TABLE_NAME)
     }
 }
 
 /// The manifest's entry for one file, which holds one record batch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    pub(super) rows: usize,
+pub(super) struct FileEntry {
+    pub rows: usize,
     bytes: u64,
-    pub(super) checksum: String,
+    pub checksum: String,
 }
 
-impl Part {
-    pub(super) fn write<C: Columns>(folder: &Path, index: usize, batch: &RecordBatch) -> Result<Self> {
-        let path = folder.join(C::file_name(index));
-        let (file, checksum) = ipc::encode(batch, Checksummed::new(AtomicFile::create(&path)?))?.finish();
-        file.commit_unsynced()?;
-        Ok(Self { rows: batch.num_rows(), bytes: path.metadata()?.len(), checksum })
-    }
+/// Writes file number `index` of a table.
+pub(super) fn write_file<C: Columns>(folder: &Path, index: usize, batch: &RecordBatch) -> Result<FileEntry> {
+    let path = folder.join(C::file_name(index));
+    let output = Checksummed::new(AtomicFile::create(&path)?);
+    let (file, checksum) = ipc::encode(batch, output)?.finish();
+    file.commit_unsynced()?;
+    Ok(FileEntry { rows: batch.num_rows(), bytes: path.metadata()?.len(), checksum })
 }
 
 /// A table whose files are mapped and checked when first read, so that it may be larger than memory.
 pub(super) struct Table<C> {
-    files: Vec<(PathBuf, Part, Lazy<C>)>,
+    files: Vec<TableFile<C>>,
 }
 
-/// A file's columns once they are mapped, or why they cannot be.
-type Lazy<C> = OnceLock<Result<C, String>>;
+struct TableFile<C> {
+    path: PathBuf,
+    entry: FileEntry,
+    /// Once the file has been mapped: its columns, or what is wrong with it.
+    columns: OnceLock<Result<C, String>>,
+}
 
 impl<C: Columns> Table<C> {
-    pub fn open(folder: &Path, parts: &[Part]) -> Result<Self> {
+    /// Checks only that the files exist and have the right sizes.
+    pub fn open(folder: &Path, entries: &[FileEntry]) -> Result<Self> {
         let mut files = Vec::new();
-        for (index, part) in parts.iter().enumerate() {
+        for (index, entry) in entries.iter().enumerate() {
             let path = folder.join(C::file_name(index));
             let size = path.metadata().with_context(|| damaged(&path))?.len();
-            ensure!(size == part.bytes, "{}: it has {size} bytes in place of {}", damaged(&path), part.bytes);
-            files.push((path, part.clone(), OnceLock::new()));
+            ensure!(
+                size == entry.bytes,
+                "{}: it has {size} bytes in place of {}",
+                damaged(&path),
+                entry.bytes
+            );
+            files.push(TableFile { path, entry: entry.clone(), columns: OnceLock::new() });
         }
         Ok(Self { files })
     }
 
-    /// The columns that hold `row`, and its place in them.
-    pub fn row(&self, row: usize) -> Result<(&C, usize)> {
-        let file = self.files.get(row / C::ROWS).filter(|(_, part, _)| row % C::ROWS < part.rows);
-        let (path, part, columns) =
-            file.with_context(|| format!("the dataset's {} have no row {row}", C::TABLE))?;
-        let columns =
-            columns.get_or_init(|| map(path, part).map_err(|error| format!("{}: {error:#}", damaged(path))));
-        Ok((columns.as_ref().map_err(|message| anyhow!("{message}"))?, row % C::ROWS))
+    pub fn row_count(&self) -> usize {
+        self.files.iter().map(|file| file.entry.rows).fold(0, usize::saturating_add)
+    }
+
+    /// The columns of the file that holds `row`, and the row's index in that file.
+    pub fn locate(&self, row: usize) -> Result<(&C, usize)> {
+        let row_in_file = row % C::ROWS_PER_FILE;
+        let file = self.files.get(row / C::ROWS_PER_FILE).filter(|file| row_in_file < file.entry.rows);
+        let file = file.with_context(|| format!("the dataset's {} have no row {row}", C::TABLE_NAME))?;
+        Ok((file.columns()?, row_in_file))
+    }
+}
+
+impl<C: Columns> TableFile<C> {
+    fn columns(&self) -> Result<&C> {
+        let load = || self.load().map_err(|error| format!("{}: {error:#}", damaged(&self.path)));
+        self.columns.get_or_init(load).as_ref().map_err(|message| anyhow!("{message}"))
+    }
+
+    fn load(&self) -> Result<C> {
+        const MISMATCH: &str = "its columns are not a dataset's";
+        let batch = ipc::decode(ipc::map(&self.path)?, &self.entry.checksum)?;
+        ensure!(batch.num_rows() == self.entry.rows, MISMATCH);
+        C::from_batch(&batch).context(MISMATCH)
     }
 }
 
 fn damaged(path: &Path) -> String {
     format!("{} is damaged, so ingest the games again", path.display())
-}
-
-fn map<C: Columns>(path: &Path, part: &Part) -> Result<C> {
-    Some(ipc::decode(ipc::map(path)?, &part.checksum)?)
-        .filter(|batch| batch.num_rows() == part.rows)
-        .as_ref()
-        .and_then(C::from_batch)
-        .context("its columns are not a dataset's")
 }

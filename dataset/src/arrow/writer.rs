@@ -1,8 +1,10 @@
+//! Writing a dataset.
+
 use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result};
@@ -10,109 +12,136 @@ use arrow_array::RecordBatch;
 use chessprint_store::file;
 
 use super::{
-    GameRows, Manifest, Part, Player, Seat, dataset::MANIFEST, games::GameColumns, players::PlayerColumns,
-    seats::SeatColumns, table::Columns,
+    game_rows::GameRows,
+    games::GameColumns,
+    manifest::{MANIFEST, Manifest},
+    players::{Player, PlayerColumns},
+    seats::{Seat, SeatColumns},
+    table::{self, Columns, FileEntry},
 };
 
-/// Writes a dataset's files aside, from any thread. What is in the folder stays until [`publish`](Self::publish).
+/// Writes a dataset's files to a staging folder, from any thread. The dataset that is already in the
+/// folder stays until [`publish`](Self::publish).
 pub struct DatasetWriter {
     folder: PathBuf,
-    aside: PathBuf,
-    parts: Mutex<BTreeMap<(&'static str, usize), Part>>,
+    staging: PathBuf,
+    written: Mutex<BTreeMap<FileId, FileEntry>>,
+}
+
+/// The fingerprint hashes the files in the order of these.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FileId {
+    table: &'static str,
+    index: usize,
 }
 
 impl DatasetWriter {
     /// `folder` must have been claimed for a dataset.
     pub fn create(folder: &Path) -> Result<Self> {
-        let aside = folder.join(file::UNFINISHED);
-        // What a killed writer left.
-        let _ = fs::remove_dir_all(&aside);
-        fs::create_dir(&aside).with_context(|| format!("cannot write to {}", aside.display()))?;
-        Ok(Self { folder: folder.into(), aside, parts: Mutex::default() })
+        let staging = folder.join(file::UNFINISHED);
+        // A writer that was killed may have left one.
+        let _ = fs::remove_dir_all(&staging);
+        fs::create_dir(&staging).with_context(|| format!("cannot write to {}", staging.display()))?;
+        Ok(Self { folder: folder.into(), staging, written: Mutex::default() })
     }
 
-    /// A folder for temporary files on the dataset's disk, which goes when the writer does.
+    /// A folder for temporary files on the dataset's disk, which is removed when the writer is dropped.
     pub fn scratch(&self) -> &Path {
-        &self.aside
-    }
-
-    fn write<C: Columns>(&self, index: usize, batch: &RecordBatch) -> Result<()> {
-        let part = Part::write::<C>(&self.aside, index, batch)?;
-        self.parts.lock().unwrap_or_else(PoisonError::into_inner).insert((C::TABLE, index), part);
-        Ok(())
-    }
-
-    fn write_all<C: Columns, Row>(
-        &self,
-        mut rows: impl Iterator<Item = Result<Row>>,
-        batch: impl Fn(&[Row]) -> Result<RecordBatch>,
-    ) -> Result<()> {
-        for index in 0.. {
-            let chunk = rows.by_ref().take(C::ROWS).collect::<Result<Vec<_>>>()?;
-            if chunk.is_empty() {
-                break;
-            }
-            self.write::<C>(index, &batch(&chunk)?)?;
-        }
-        Ok(())
+        &self.staging
     }
 
     /// Writes file number `index` of the games. All but the last must be full.
     pub fn games(&self, index: usize, rows: GameRows) -> Result<()> {
-        self.write::<GameColumns>(index, &rows.into_batch()?)
+        self.write_file::<GameColumns>(index, &rows.into_batch()?)
     }
 
     /// Writes the players, in the order of their names.
     pub fn players<'a>(&self, players: impl Iterator<Item = Player<'a>>) -> Result<()> {
-        self.write_all::<PlayerColumns, _>(players.map(Ok), PlayerColumns::batch)
+        self.write_table::<PlayerColumns, _>(players.map(Ok), PlayerColumns::batch)
     }
 
     /// Writes the seats, sorted by player and time.
     pub fn seats(&self, seats: impl Iterator<Item = Result<Seat>>) -> Result<()> {
-        self.write_all::<SeatColumns, _>(seats, SeatColumns::batch)
+        self.write_table::<SeatColumns, _>(seats, SeatColumns::batch)
     }
 
-    /// Of all that has been written.
+    /// A hash of all that has been written.
     pub fn fingerprint(&self) -> String {
-        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
-        file::checksum(parts.values().map(|part| &*part.checksum).collect::<String>().as_bytes())
+        let checksums: String = self.written().values().map(|entry| entry.checksum.as_str()).collect();
+        file::checksum(checksums.as_bytes())
     }
 
     /// Replaces the folder's dataset with the one written. While files move, the folder has no manifest.
     pub fn publish(self, sources: Vec<String>, criteria: String, counts: serde_json::Value) -> Result<()> {
-        let fingerprint = self.fingerprint();
-        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
-        let of =
-            |table| parts.range((table, 0)..=(table, usize::MAX)).map(|(_, part)| part.clone()).collect();
         let manifest = Manifest {
-            fingerprint,
+            fingerprint: self.fingerprint(),
             sources,
             criteria,
             counts,
-            games: of(GameColumns::TABLE),
-            players: of(PlayerColumns::TABLE),
-            seats: of(SeatColumns::TABLE),
+            games: self.entries::<GameColumns>(),
+            players: self.entries::<PlayerColumns>(),
+            seats: self.entries::<SeatColumns>(),
         };
         file::remove(&self.folder.join(MANIFEST))?;
-        self.move_in::<GameColumns>(manifest.games.len())?;
-        self.move_in::<PlayerColumns>(manifest.players.len())?;
-        self.move_in::<SeatColumns>(manifest.seats.len())?;
+        self.replace_table::<GameColumns>(manifest.games.len())?;
+        self.replace_table::<PlayerColumns>(manifest.players.len())?;
+        self.replace_table::<SeatColumns>(manifest.seats.len())?;
         file::write_json(&self.folder.join(MANIFEST), &manifest)
     }
 
-    fn move_in<C: Columns>(&self, count: usize) -> Result<()> {
-        for name in (0..count).map(C::file_name) {
+    fn written(&self) -> MutexGuard<'_, BTreeMap<FileId, FileEntry>> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The entries of one table's files, in order.
+    fn entries<C: Columns>(&self) -> Vec<FileEntry> {
+        let written = self.written();
+        written.iter().filter(|(id, _)| id.table == C::TABLE_NAME).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    fn write_file<C: Columns>(&self, index: usize, batch: &RecordBatch) -> Result<()> {
+        let entry = table::write_file::<C>(&self.staging, index, batch)?;
+        self.written().insert(FileId { table: C::TABLE_NAME, index }, entry);
+        Ok(())
+    }
+
+    /// Writes `rows` in as many files as they need.
+    fn write_table<C: Columns, Row>(
+        &self,
+        mut rows: impl Iterator<Item = Result<Row>>,
+        to_batch: impl Fn(&[Row]) -> Result<RecordBatch>,
+    ) -> Result<()> {
+        for index in 0.. {
+            let file_rows = rows.by_ref().take(C::ROWS_PER_FILE).collect::<Result<Vec<_>>>()?;
+            if file_rows.is_empty() {
+                break;
+            }
+            self.write_file::<C>(index, &to_batch(&file_rows)?)?;
+        }
+        Ok(())
+    }
+
+    /// Moves a table's files out of staging, and removes any further ones that the old table had.
+    fn replace_table<C: Columns>(&self, file_count: usize) -> Result<()> {
+        for index in 0..file_count {
+            let name = C::file_name(index);
             let path = self.folder.join(&name);
-            fs::rename(self.aside.join(name), &path)
+            fs::rename(self.staging.join(name), &path)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let surplus = (count..).map(|index| self.folder.join(C::file_name(index)));
-        surplus.take_while(|path| path.exists()).try_for_each(|path| file::remove(&path))
+        for index in file_count.. {
+            let stale = self.folder.join(C::file_name(index));
+            if !stale.exists() {
+                break;
+            }
+            file::remove(&stale)?;
+        }
+        Ok(())
     }
 }
 
 impl Drop for DatasetWriter {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.aside);
+        let _ = fs::remove_dir_all(&self.staging);
     }
 }

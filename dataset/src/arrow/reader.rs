@@ -1,0 +1,176 @@
+//! Reading a dataset.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use chessprint_games::{Game, Header, Moment, Side};
+use chessprint_store::{
+    Location, file,
+    folder::{self, Kind},
+};
+use chessprint_telemetry::{Progress, Unit};
+use rayon::prelude::*;
+use tempfile::TempDir;
+
+use super::{
+    games::GameColumns,
+    manifest::{MANIFEST, Manifest},
+    players::{Player, PlayerColumns},
+    seats::{Seat, SeatColumns},
+    table::Table,
+};
+
+/// Selected players and their games, memory-mapped.
+pub struct Dataset {
+    folder: Location,
+    fingerprint: String,
+    sources: Vec<String>,
+    games: Table<GameColumns>,
+    game_count: u32,
+    players: Table<PlayerColumns>,
+    seats: Table<SeatColumns>,
+    /// Each player's number of games.
+    counts: Vec<u32>,
+    /// Each player's first row in the seats table.
+    first_seats: Vec<usize>,
+    /// The local copy of a dataset on S3.
+    _local_copy: Option<TempDir>,
+}
+
+impl Dataset {
+    /// Opens a dataset, or the one inside a project folder. One on S3 is first copied to a temporary folder.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (folder, manifest) = find_manifest(path)?;
+        Self::open_tables(path, folder, manifest)
+    }
+
+    /// The same without the games, which are nearly all of it.
+    pub fn open_players(path: &Path) -> Result<Self> {
+        let (folder, mut manifest) = find_manifest(path)?;
+        manifest.games.clear();
+        manifest.seats.clear();
+        Self::open_tables(path, folder, manifest)
+    }
+
+    fn open_tables(path: &Path, folder: Location, manifest: Manifest) -> Result<Self> {
+        let mut local_copy = None;
+        if folder.path().is_none() {
+            local_copy = Some(download_files(&folder, &manifest)?);
+        }
+        let local = local_copy.as_ref().map(TempDir::path).or(folder.path()).unwrap_or(path);
+
+        let players = Table::<PlayerColumns>::open(local, &manifest.players)?;
+        let mut counts = Vec::new();
+        let mut first_seats = Vec::new();
+        let mut next_seat = 0;
+        for player in 0..players.row_count() {
+            let (columns, row) = players.locate(player)?;
+            let games = columns.player(row).games;
+            counts.push(games);
+            first_seats.push(next_seat);
+            next_seat += games as usize;
+        }
+        Ok(Self {
+            games: Table::open(local, &manifest.games)?,
+            game_count: manifest.games.iter().map(|entry| entry.rows as u32).fold(0, u32::saturating_add),
+            seats: Table::open(local, &manifest.seats)?,
+            fingerprint: manifest.fingerprint,
+            sources: manifest.sources,
+            folder,
+            players,
+            counts,
+            first_seats,
+            _local_copy: local_copy,
+        })
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Location {
+        &self.folder
+    }
+
+    /// Equal for datasets that hold the same games and players.
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
+    /// The names of the sources that it was made from.
+    pub fn sources(&self) -> &[String] {
+        &self.sources
+    }
+
+    /// How many games each player has. Players are in the order of their names, ignoring case.
+    pub fn counts(&self) -> &[u32] {
+        &self.counts
+    }
+
+    /// A player by index.
+    pub fn player(&self, player: usize) -> Result<Player<'_>> {
+        let (columns, row) = self.players.locate(player)?;
+        Ok(columns.player(row))
+    }
+
+    /// A player's game and the side that they had. `ordinal` counts their games in order of time, from 0.
+    pub fn game(&self, player: usize, ordinal: u32) -> Result<(Game<'_>, Side)> {
+        let seat = self.seat(player, ordinal)?;
+        Ok((self.game_at(seat.game)?, seat.side))
+    }
+
+    /// The player's rating in that game, if it is known.
+    pub fn rating(&self, player: usize, ordinal: u32) -> Result<Option<u16>> {
+        let seat = self.seat(player, ordinal)?;
+        let rating = self.header(seat.game)?.ratings[seat.side as usize];
+        Ok((rating > 0).then_some(rating))
+    }
+
+    /// That game's row in the games table, and the player's side.
+    pub fn seat(&self, player: usize, ordinal: u32) -> Result<Seat> {
+        let exists = self.counts.get(player).is_some_and(|&count| ordinal < count);
+        ensure!(exists, "the dataset has no game {ordinal} of player {player}");
+        let (columns, row) = self.seats.locate(self.first_seats[player] + ordinal as usize)?;
+        Ok(columns.seat(row))
+    }
+
+    /// How many games it has.
+    pub fn games(&self) -> u32 {
+        self.game_count
+    }
+
+    /// A game by its row.
+    pub fn game_at(&self, game: u32) -> Result<Game<'_>> {
+        let (columns, row) = self.games.locate(game as usize)?;
+        Ok(columns.game(row))
+    }
+
+    /// A game's players, ratings and result.
+    pub fn header(&self, game: u32) -> Result<Header> {
+        let (columns, row) = self.games.locate(game as usize)?;
+        Ok(columns.header(row, game))
+    }
+
+    /// A game's key, which is a hash that it has in every dataset, and when it began.
+    pub fn stamp(&self, game: u32) -> Result<(u64, Moment)> {
+        let (columns, row) = self.games.locate(game as usize)?;
+        Ok((columns.key(row), columns.began(row)))
+    }
+}
+
+/// The folder of the dataset at or inside `path`, and its manifest.
+fn find_manifest(path: &Path) -> Result<(Location, Manifest)> {
+    let folder = folder::find(&Location::parse(path)?, Kind::Data, MANIFEST)?;
+    let manifest = file::read_json(&folder.join(MANIFEST))?;
+    Ok((folder, manifest))
+}
+
+/// Copies the files that `manifest` lists to a temporary folder.
+fn download_files(folder: &Location, manifest: &Manifest) -> Result<TempDir> {
+    let copy = TempDir::with_prefix("chessprint-").context("cannot make a temporary folder: set TMPDIR")?;
+    let names = manifest.file_names();
+    let progress = Progress::new("copy", Unit::Items("files"), 0, names.len() as u64);
+    names.par_iter().try_for_each(|name| -> Result<()> {
+        folder.join(name).download(&copy.path().join(name))?;
+        progress.advance(1)?;
+        Ok(())
+    })?;
+    Ok(copy)
+}
