@@ -2,29 +2,35 @@
 
 use std::borrow::Cow;
 
-/// UTF-8 where it is valid, else Windows-1252. Files that were joined can hold both.
+use encoding_rs::WINDOWS_1252;
+
+/// UTF-8 where it is valid, else Windows-1252. Files that were concatenated can hold both.
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes)
-        .map_or_else(|_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+    if let Ok(text) = str::from_utf8(bytes) {
+        return Cow::Borrowed(text);
+    }
+    let (text, _had_errors) = WINDOWS_1252.decode_without_bom_handling(bytes);
+    text
 }
 
-/// `text` with each typographic sign replaced by what PGN writes for it.
-pub(super) fn plain(text: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(text.len());
+/// `text` with each typographic character replaced by the ASCII that PGN writes for it.
+pub(super) fn transliterate(text: &[u8]) -> Vec<u8> {
+    let mut ascii = Vec::with_capacity(text.len());
     // Word by word, so that a comment in another encoding does not spoil the moves.
     for word in text.split_inclusive(u8::is_ascii_whitespace) {
-        for sign in decode(word).chars() {
-            match sign {
-                '\0'..='\x7f' => plain.push(sign as u8),
-                _ => plain.extend(replacement(sign).bytes()),
+        for character in decode(word).chars() {
+            if character.is_ascii() {
+                ascii.push(character as u8);
+            } else {
+                ascii.extend(replacement(character).bytes());
             }
         }
     }
-    plain
+    ascii
 }
 
-fn replacement(sign: char) -> &'static str {
-    match sign {
+fn replacement(character: char) -> &'static str {
+    match character {
         '½' => "1/2",
         '‐'..='―' | '−' => "-",
         '…' => "...",
@@ -34,9 +40,11 @@ fn replacement(sign: char) -> &'static str {
         '♖' | '♜' => "R",
         '♗' | '♝' => "B",
         '♘' | '♞' => "N",
+        // Pawns have no letter. The rest are variation selectors and the zero-width space.
         '♙' | '♟' | '\u{fe0e}' | '\u{fe0f}' | '\u{200b}' => "",
-        _ if sign.is_alphanumeric() && !matches!(sign, '²' | '³') => "~",
-        // Spaces of every width, byte order marks, daggers and evaluation signs.
+        // Any other letter must keep its word from being read as a move.
+        _ if character.is_alphanumeric() && !matches!(character, '²' | '³') => "~",
+        // Spaces of every width, byte order marks, daggers and evaluation symbols.
         _ => " ",
     }
 }

@@ -1,13 +1,16 @@
-use memchr::memchr2;
+//! Splitting text into games, and reading each game's tags.
 
 use super::{
-    LOOKAHEAD, MAX_GAME, MAX_TAG, Reason, Record, Tags,
-    boundary::{ends_in_result, next_game, opens_moves, skip_space},
+    boundary,
+    limits::{LOOKAHEAD, MAX_GAME, MAX_TAG},
+    record::{Defect, Record},
+    skip::Reason,
     tag_pair,
-    tags::Tag,
+    tags::{Tag, Tags},
+    tokens::{is_line_comment, line_length, skip_space},
 };
 
-/// The games in a piece of text that starts and ends between games.
+/// The games in a text that starts and ends between games.
 ///
 /// ```
 /// use chessprint_dataset::pgn::{Games, Replayer};
@@ -20,51 +23,53 @@ use super::{
 #[derive(Clone)]
 pub struct Games<'a> {
     text: &'a [u8],
-    at: usize,
+    /// Where the next game starts.
+    cursor: usize,
     /// Whether the input ends where `text` does, so that its last game may be cut off.
     ends_input: bool,
-    given: u64,
+    yielded: u64,
     limit: u64,
 }
 
 impl<'a> Games<'a> {
     /// The games of a whole file.
     pub fn new(text: &'a [u8]) -> Self {
-        Self::piece(text, true, u64::MAX)
+        Self::in_chunk(text, true, u64::MAX)
     }
 
     /// At most `limit` games of a part of a file.
-    pub(crate) fn piece(text: &'a [u8], ends_input: bool, limit: u64) -> Self {
-        let mut at = skip_space(text, 0);
+    pub(crate) fn in_chunk(text: &'a [u8], ends_input: bool, limit: u64) -> Self {
+        let mut cursor = skip_space(text, 0);
         // A title or a note may stand above the first game.
-        if !tag_pair::starts(&text[at..]) && !opens_moves(&text[at..]) {
-            at = next_game(text, at, true);
+        if !tag_pair::starts(&text[cursor..]) && !boundary::starts_with_first_move(&text[cursor..]) {
+            cursor = boundary::first_game_after_prose(text, cursor);
         }
-        Self { text, at, ends_input, given: 0, limit }
-    }
-
-    /// How many games have been handed out.
-    pub fn given(&self) -> u64 {
-        self.given
+        Self { text, cursor, ends_input, yielded: 0, limit }
     }
 
     /// The bytes of text that are still to be read.
     pub fn remaining(&self) -> usize {
-        self.text.len() - self.at
+        self.text.len() - self.cursor
+    }
+
+    /// The number of games, both those already yielded and those still to come.
+    pub(crate) fn total(self) -> u64 {
+        let yielded = self.yielded;
+        yielded + self.count() as u64
     }
 
     pub(crate) fn ends_in_result(&self) -> bool {
-        ends_in_result(self.text)
+        boundary::ends_in_result(self.text)
     }
 
-    /// The last start of a game that no text still to come could move, or 0.
-    pub(crate) fn last_settled_start(mut self) -> usize {
-        let mut settled = 0;
-        while self.at + LOOKAHEAD <= self.text.len() {
-            settled = self.at;
+    /// The last start of a game that no text appended later could move, or 0.
+    pub(crate) fn last_certain_start(mut self) -> usize {
+        let mut start = 0;
+        while self.cursor + LOOKAHEAD <= self.text.len() {
+            start = self.cursor;
             self.next();
         }
-        settled
+        start
     }
 }
 
@@ -72,55 +77,90 @@ impl<'a> Iterator for Games<'a> {
     type Item = Record<'a>;
 
     fn next(&mut self) -> Option<Record<'a>> {
-        let (text, start) = (self.text, self.at);
-        if start == text.len() || self.given == self.limit {
+        let text = self.text;
+        let start = self.cursor;
+        if start == text.len() || self.yielded == self.limit {
             return None;
         }
         let mut tags = Tags::default();
-        let (mut at, mut longest_tag, mut is_closed) = (start, 0, true);
-        // Where tags went on after a blank line, and the tags before that place.
-        let mut resumption = None;
-        loop {
-            let mut end = at;
-            if let Some(pair) = tag_pair::read(&text[at..]) {
-                if let Some(tag) = Tag::named(pair.name) {
-                    // A repeated tag shows that the game so far had tags and no moves.
-                    if tags.get(tag).is_some()
-                        && (resumption.is_some() || matches!(tag, Tag::Event | Tag::White))
-                    {
-                        (at, tags) = resumption.unwrap_or((at, tags));
-                        break;
-                    }
-                    tags.set(tag, pair.value);
-                }
-                (longest_tag, is_closed) = (longest_tag.max(pair.value.len()), pair.is_closed);
-                end += pair.length;
-            } else if matches!(text.get(at), Some(b'%' | b';')) {
-                end += memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
-            } else {
-                break;
-            }
-            at = skip_space(text, end);
-            if at > end + 1
-                && text.get(at) == Some(&b'[')
-                && text[end..at].iter().filter(|&&byte| byte == b'\n').count() > 1
-            {
-                resumption = Some((at, tags.clone()));
-            }
-        }
-        self.at = if tag_pair::read(&text[at..]).is_some() { at } else { next_game(text, at, false) };
-        self.given += 1;
+        let section = read_tags(text, start, &mut tags);
+        let has_no_movetext = tag_pair::read(&text[section.end..]).is_some();
+        let end = if has_no_movetext { section.end } else { boundary::next_game(text, section.end) };
+        self.cursor = end;
+        self.yielded += 1;
 
-        let is_last = self.ends_input && self.at == text.len();
-        let flaw = if self.at - start > MAX_GAME {
-            Some((Reason::TooLarge, "the game is longer than 1 MiB"))
-        } else if longest_tag > MAX_TAG {
-            Some((Reason::TooLarge, "a tag is longer than 4 KiB"))
-        } else if is_last && at == text.len() && !is_closed {
-            Some((Reason::Truncated, "the input ends inside a tag"))
+        let is_last = self.ends_input && end == text.len();
+        let defect = if end - start > MAX_GAME {
+            Some(Defect { reason: Reason::TooLarge, detail: "the game is longer than 1 MiB" })
+        } else if section.longest_value > MAX_TAG {
+            Some(Defect { reason: Reason::TooLarge, detail: "a tag is longer than 4 KiB" })
+        } else if is_last && section.end == text.len() && !section.is_last_tag_closed {
+            Some(Defect { reason: Reason::Truncated, detail: "the input ends inside a tag" })
         } else {
             None
         };
-        Some(Record { tags, movetext: &text[at..self.at], flaw, is_last })
+        Some(Record { tags, movetext: &text[section.end..end], defect, is_last })
     }
+}
+
+/// The extent of one game's tag section.
+struct TagSection {
+    /// Where the movetext starts, or the next game if there is none.
+    end: usize,
+    /// In bytes.
+    longest_value: usize,
+    is_last_tag_closed: bool,
+}
+
+/// A place where tags went on after a blank line. It may turn out to be the start of the next game.
+struct BlankLine<'a> {
+    next_tag: usize,
+    tags_before: Tags<'a>,
+}
+
+/// Reads the tag section at `start` into `tags`.
+#[inline]
+fn read_tags<'a>(text: &'a [u8], start: usize, tags: &mut Tags<'a>) -> TagSection {
+    let mut section = TagSection { end: start, longest_value: 0, is_last_tag_closed: true };
+    let mut blank_line: Option<BlankLine<'a>> = None;
+    loop {
+        let rest = &text[section.end..];
+        let length = if let Some(pair) = tag_pair::read(rest) {
+            if let Some(tag) = Tag::named(pair.name) {
+                // A repeated tag shows that the game so far had tags and no moves.
+                if tags.get(tag).is_some() {
+                    if let Some(blank_line) = blank_line {
+                        *tags = blank_line.tags_before;
+                        section.end = blank_line.next_tag;
+                        return section;
+                    }
+                    if matches!(tag, Tag::Event | Tag::White) {
+                        return section;
+                    }
+                }
+                tags.set(tag, pair.value);
+            }
+            section.longest_value = section.longest_value.max(pair.value.len());
+            section.is_last_tag_closed = pair.is_closed;
+            pair.length
+        } else if is_line_comment(rest) {
+            line_length(rest)
+        } else {
+            return section;
+        };
+        let space_start = section.end + length;
+        section.end = skip_space(text, space_start);
+        if is_blank_line_before_tag(text, space_start, section.end) {
+            blank_line = Some(BlankLine { next_tag: section.end, tags_before: tags.clone() });
+        }
+    }
+}
+
+/// Whether the white space at `start..end` holds a blank line, and a bracket follows it.
+#[inline]
+fn is_blank_line_before_tag(text: &[u8], start: usize, end: usize) -> bool {
+    // The first test is implied by the last, but it alone settles nearly every call.
+    end > start + 1
+        && text.get(end) == Some(&b'[')
+        && text[start..end].iter().filter(|&&byte| byte == b'\n').count() > 1
 }

@@ -6,22 +6,20 @@
 mod ascii;
 mod boundary;
 mod games;
+mod limits;
+mod main_line;
 mod movetext;
 mod record;
 mod skip;
 mod tag_pair;
 mod tags;
+mod tokens;
 
-pub(crate) use boundary::last_seam;
+pub(crate) use boundary::last_split_point;
 pub use games::Games;
+pub(crate) use limits::LOOKAHEAD;
+pub use limits::{MAX_GAME, MAX_TAG};
 pub use movetext::Replayer;
 pub use record::{Record, ReplayedGame};
 pub use skip::{Reason, Skip, SkipTally};
 pub use tags::Tags;
-
-/// The longest tag value, in bytes. A game with a longer one is skipped.
-pub const MAX_TAG: usize = 4 << 10;
-/// The longest game, in bytes of text. A longer one is skipped.
-pub const MAX_GAME: usize = 1 << 20;
-/// How far past something that looks like a new game a comment's closing brace is looked for.
-pub(crate) const LOOKAHEAD: usize = 64 << 10;

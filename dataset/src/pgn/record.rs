@@ -1,15 +1,30 @@
-use chessprint_games::{Game, Outcome, PlayerId, Side};
+//! One game, before and after its moves are read.
+
+use chessprint_games::{Clock, Game, Outcome, PlayerId, Side, TimeControl};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::{Reason, Replayer, Skip, Tags, ascii, boundary, tags::Tag};
+use super::{
+    ascii, boundary, main_line,
+    movetext::Replayer,
+    skip::{Reason, Skip},
+    tags::{Tag, Tags},
+};
 
 /// One game as text: its tags found, its moves not yet read.
 pub struct Record<'a> {
     /// The tags.
     pub tags: Tags<'a>,
     pub(super) movetext: &'a [u8],
-    pub(super) flaw: Option<(Reason, &'static str)>,
+    pub(super) defect: Option<Defect>,
+    /// Whether the input ends with this game, which may therefore be cut off.
     pub(super) is_last: bool,
+}
+
+/// A reason to skip a game, found while looking for its end. Unlike a [`Skip`], it does not allocate.
+#[derive(Clone, Copy)]
+pub(super) struct Defect {
+    pub reason: Reason,
+    pub detail: &'static str,
 }
 
 /// A game whose moves are all legal.
@@ -23,46 +38,57 @@ pub struct ReplayedGame<'a> {
 impl Record<'_> {
     /// Other kinds of file can hold something shaped like a tag, such as `table["key"]`.
     pub(crate) fn looks_like_a_game(&self) -> bool {
-        !self.tags.is_empty() || boundary::opens_moves(self.movetext)
+        !self.tags.is_empty() || boundary::starts_with_first_move(self.movetext)
     }
 
     /// Finds the faults that show without replaying the moves.
     pub fn check(&self) -> Result<(), Skip> {
-        if let Some((reason, detail)) = self.flaw {
-            return Err(reason.because(detail));
+        if let Some(Defect { reason, detail }) = self.defect {
+            return Err(reason.with_detail(detail));
         }
-        if self.is_last
-            && self.tags.outcome().and_then(Outcome::half_points).is_some()
-            && !boundary::has_result(self.movetext)
-        {
-            return Err(Reason::Truncated.because("the input ends before the game's result"));
+        if self.is_last && self.lacks_promised_result() {
+            return Err(Reason::Truncated.with_detail("the input ends before the game's result"));
         }
-        self.tags.variant().map_or(Ok(()), |variant| Err(Reason::Variant.because(ascii::decode(variant))))
+        if let Some(variant) = self.tags.variant() {
+            return Err(Reason::Variant.with_detail(ascii::decode(variant)));
+        }
+        Ok(())
+    }
+
+    /// Whether the tags give a win or a draw, and the movetext has no result.
+    fn lacks_promised_result(&self) -> bool {
+        let is_decided = self.tags.outcome().and_then(Outcome::half_points).is_some();
+        is_decided && !main_line::has_result(self.movetext)
     }
 
     /// Plays through the main line, into the buffers of `replayer`.
     pub fn replay<'b>(&self, replayer: &'b mut Replayer) -> Result<ReplayedGame<'b>, Skip> {
         self.check()?;
-        let is_double_forfeit = self.tags.get(Tag::Result) == Some(b"0-0");
-        let movetext = self.movetext.trim_ascii_end();
-        // Anywhere else this spelling is castling.
-        let movetext = movetext.strip_suffix(b"0-0").filter(|_| is_double_forfeit).unwrap_or(movetext);
-        let ending = replayer.read(movetext)?;
-        let (moves, clocks) = replayer.line();
+        let mut movetext = self.movetext.trim_ascii_end();
+        // `0-0` is the result of a double forfeit. Anywhere else this spelling is castling.
+        if self.tags.get(Tag::Result) == Some(b"0-0") {
+            movetext = movetext.strip_suffix(b"0-0").unwrap_or(movetext);
+        }
+        let movetext_outcome = replayer.read(movetext)?;
+        let clocks = replayer.clocks();
         let time_control = self.tags.time_control();
-        let berserk = Side::BOTH.map(|side| {
-            let first = time_control.zip(clocks.get(side as usize));
-            first.is_some_and(|(control, &first)| control.is_halved(first)) && self.tags.allows_berserk()
-        });
+        let berserk = Side::BOTH.map(|side| self.is_berserk(side, time_control, clocks));
         Ok(ReplayedGame {
-            game: Game { moves, clocks, time_control, berserk },
-            outcome: self.tags.outcome().or(ending),
+            game: Game { moves: replayer.moves(), clocks, time_control, berserk },
+            outcome: self.tags.outcome().or(movetext_outcome),
         })
+    }
+
+    /// Whether `side` gave up half its time, as Lichess's arenas allow. Its first clock shows it.
+    fn is_berserk(&self, side: Side, time_control: Option<TimeControl>, clocks: &[Clock]) -> bool {
+        let Some(time_control) = time_control else { return false };
+        let Some(&first_clock) = clocks.get(side as usize) else { return false };
+        time_control.is_halved(first_clock) && self.tags.allows_berserk()
     }
 
     /// Equal for duplicates: a hash of the game's id, or else of its players, date, time, round and moves.
     pub fn identity(&self, game: &Game<'_>) -> u128 {
-        if let Some(id) = self.tags.id() {
+        if let Some(id) = self.tags.game_id() {
             return xxh3_128(id);
         }
         let mut hasher = Xxh3::new();
@@ -72,9 +98,8 @@ impl Record<'_> {
             hasher.update(b"\n");
         }
         hasher.update(bytemuck::bytes_of(&self.tags.moment()));
-        hasher.update(
-            self.tags.get(Tag::Round).filter(|round| !matches!(*round, b"?" | b"-")).unwrap_or_default(),
-        );
+        let round = self.tags.get(Tag::Round).filter(|round| !matches!(*round, b"?" | b"-"));
+        hasher.update(round.unwrap_or_default());
         hasher.update(b"\n");
         hasher.update(bytemuck::cast_slice(game.moves));
         hasher.digest128()

@@ -1,10 +1,12 @@
+//! Games that are left out, and the tally of them that the user is shown.
+
 use std::collections::BTreeMap;
 
 use chessprint_telemetry::{counted, metrics};
 use serde::{Deserialize, Serialize};
 
 /// How many skipped games are named in warnings.
-const EXAMPLES: usize = 5;
+const MAX_EXAMPLES: usize = 5;
 
 /// Why a game is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,7 +18,7 @@ pub enum Reason {
     Variant,
     /// The input, a comment or a variation ends before the game does.
     Truncated,
-    /// Past [`MAX_GAME`](super::MAX_GAME) or [`MAX_TAG`](super::MAX_TAG).
+    /// Longer than [`MAX_GAME`](crate::pgn::MAX_GAME) or [`MAX_TAG`](crate::pgn::MAX_TAG).
     TooLarge,
     /// The same game was read before.
     Duplicate,
@@ -31,7 +33,7 @@ pub struct Skip {
     pub detail: String,
 }
 
-/// Counts of skipped games, and the first few in words.
+/// Counts of skipped games, and descriptions of the first few.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SkipTally {
     /// By reason.
@@ -40,7 +42,7 @@ pub struct SkipTally {
 }
 
 impl Reason {
-    /// In words.
+    /// As messages name it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::IllegalMove => "illegal move",
@@ -62,7 +64,7 @@ impl Reason {
         }
     }
 
-    pub(super) fn because(self, detail: impl Into<String>) -> Skip {
+    pub(super) fn with_detail(self, detail: impl Into<String>) -> Skip {
         Skip { reason: self, detail: detail.into() }
     }
 }
@@ -76,32 +78,41 @@ impl SkipTally {
         }
     }
 
-    /// Counts game number `game` of `source`.
+    /// Counts game number `game` of `source`, and keeps it as an example if there is room.
     pub fn note(&mut self, source: &str, game: u64, skip: &Skip) {
         self.count(skip.reason, 1);
-        if self.examples.len() < EXAMPLES {
+        if self.examples.len() < MAX_EXAMPLES {
             self.examples.push(format!("{source}, game {game}: {}: {}", skip.reason.as_str(), skip.detail));
         }
     }
 
     /// Adds another tally to this one.
     pub fn absorb(&mut self, other: &Self) {
-        other.counts.iter().for_each(|(&reason, &games)| *self.counts.entry(reason).or_default() += games);
-        self.examples
-            .extend(other.examples.iter().take(EXAMPLES.saturating_sub(self.examples.len())).cloned());
+        for (&reason, &games) in &other.counts {
+            *self.counts.entry(reason).or_default() += games;
+        }
+        let room = MAX_EXAMPLES.saturating_sub(self.examples.len());
+        self.examples.extend(other.examples.iter().take(room).cloned());
     }
 
     /// The counts in a phrase, if any game was skipped.
     pub fn summary(&self) -> Option<String> {
+        let total: u64 = self.counts.values().sum();
+        if total == 0 {
+            return None;
+        }
         let reasons: Vec<_> =
             self.counts.iter().map(|(reason, games)| format!("{games} {}", reason.as_str())).collect();
-        let total: u64 = self.counts.values().sum();
-        (total > 0).then(|| format!("skipped {} ({})", counted(total, "game"), reasons.join(", ")))
+        Some(format!("skipped {} ({})", counted(total, "game"), reasons.join(", ")))
     }
 
     /// Logs the examples and the counts.
     pub fn warn(&self) {
-        self.examples.iter().for_each(|example| tracing::warn!("skipped {example}"));
-        self.summary().inspect(|summary| tracing::warn!("{summary}"));
+        for example in &self.examples {
+            tracing::warn!("skipped {example}");
+        }
+        if let Some(summary) = self.summary() {
+            tracing::warn!("{summary}");
+        }
     }
 }

@@ -1,70 +1,86 @@
 //! The syntax of one `[Name "value"]`.
 
-use memchr::{memchr2, memchr3};
+use memchr::memchr3;
 
-use super::tags::Tag;
+use super::{tags::Tag, tokens::line_length};
 
-/// Quotes that word processors and people put in place of `"`.
-const OTHER_QUOTES: [&[u8]; 7] =
-    ["“".as_bytes(), "”".as_bytes(), "„".as_bytes(), b"\x93", b"\x94", b"'", b"\""];
+/// `"`, and what word processors and people put in its place, in UTF-8 and in Windows-1252.
+const QUOTES: [&[u8]; 7] = ["“".as_bytes(), "”".as_bytes(), "„".as_bytes(), b"\x93", b"\x94", b"'", b"\""];
 
 pub(super) struct TagPair<'a> {
     pub name: &'a [u8],
     /// With its escapes.
     pub value: &'a [u8],
-    /// The bytes that the pair takes.
+    /// The bytes that the whole pair takes.
     pub length: usize,
+    /// Whether it ends in `]`.
     pub is_closed: bool,
-}
-
-/// The name of the pair that `text` starts with, and what follows the name and its spaces.
-#[inline]
-fn name(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let inner = skip_blanks(text.strip_prefix(b"[")?);
-    let length = inner.iter().position(|byte| !(byte.is_ascii_alphanumeric() || b"_-".contains(byte)));
-    let (name, rest) = inner.split_at(length.unwrap_or(inner.len()));
-    name.first()?.is_ascii_alphabetic().then(|| (name, skip_blanks(rest)))
 }
 
 /// Whether `text` starts with a pair whose value is in quotes of some kind, or whose name is well known.
 pub(super) fn starts(text: &[u8]) -> bool {
-    name(text).is_some_and(|(name, rest)| {
-        OTHER_QUOTES.iter().any(|quote| rest.starts_with(quote)) || Tag::named(name).is_some()
+    let Some((name, rest)) = split_name(text) else { return false };
+    QUOTES.iter().any(|quote| rest.starts_with(quote)) || Tag::named(name).is_some()
+}
+
+/// Reads the pair that `text` starts with.
+#[inline]
+pub(super) fn read(text: &[u8]) -> Option<TagPair<'_>> {
+    let (name, rest) = split_name(text)?;
+    if let Some((value, after)) = split_quoted_value(rest) {
+        return Some(TagPair { name, value, length: text.len() - after.len(), is_closed: true });
+    }
+    // A malformed pair takes the rest of its line.
+    let (line, after) = rest.split_at(line_length(rest));
+    let inside_brackets = line.trim_ascii_end().strip_suffix(b"]");
+    Some(TagPair {
+        name,
+        value: strip_quotes(inside_brackets.unwrap_or(line).trim_ascii()),
+        length: text.len() - after.len(),
+        is_closed: inside_brackets.is_some(),
     })
 }
 
-/// Reads the pair that `text` starts with. Quotes inside the value need not be escaped.
+/// The name of the pair that `text` starts with, and what follows the name and its spaces.
 #[inline]
-pub(super) fn read(text: &[u8]) -> Option<TagPair<'_>> {
-    let (name, rest) = name(text)?;
-    let offset = text.len() - rest.len();
-    if let Some(quoted) = rest.strip_prefix(b"\"") {
-        let mut from = 0;
-        while let Some(at) = memchr3(b'"', b'\n', b'\r', &quoted[from..]).map(|found| from + found) {
-            if quoted[at] != b'"' {
-                break;
-            }
-            if let Some(after) = skip_blanks(&quoted[at + 1..]).strip_prefix(b"]")
-                && (!quoted[..at].ends_with(b"\\") || matches!(after.first(), None | Some(b'\n' | b'\r')))
-            {
-                return Some(TagPair {
-                    name,
-                    value: &quoted[..at],
-                    length: text.len() - after.len(),
-                    is_closed: true,
-                });
-            }
-            from = at + 1;
-        }
+fn split_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let inner = skip_blanks(text.strip_prefix(b"[")?);
+    let length = inner.iter().position(|byte| !(byte.is_ascii_alphanumeric() || b"_-".contains(byte)));
+    let (name, rest) = inner.split_at(length.unwrap_or(inner.len()));
+    if !name.first()?.is_ascii_alphabetic() {
+        return None;
     }
-    let line = &rest[..memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())];
-    let inside = line.trim_ascii_end().strip_suffix(b"]");
-    let value = inside.unwrap_or(line).trim_ascii();
-    let value = OTHER_QUOTES.iter().find_map(|quote| value.strip_prefix(*quote)).unwrap_or(value);
-    let value = OTHER_QUOTES.iter().find_map(|quote| value.strip_suffix(*quote)).unwrap_or(value);
-    Some(TagPair { name, value, length: offset + line.len(), is_closed: inside.is_some() })
+    Some((name, skip_blanks(rest)))
 }
 
+/// The value of a `"value"]` on one line, and what follows. Quotes inside the value need not be escaped.
+#[inline]
+fn split_quoted_value(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let quoted = text.strip_prefix(b"\"")?;
+    let mut from = 0;
+    loop {
+        let end = from + memchr3(b'"', b'\n', b'\r', &quoted[from..])?;
+        if quoted[end] != b'"' {
+            return None;
+        }
+        let value = &quoted[..end];
+        // At the end of a line, `\"]` is a value that ends in a backslash, and not an escaped quote.
+        if let Some(after) = skip_blanks(&quoted[end + 1..]).strip_prefix(b"]")
+            && (!value.ends_with(b"\\") || matches!(after.first(), None | Some(b'\n' | b'\r')))
+        {
+            return Some((value, after));
+        }
+        from = end + 1;
+    }
+}
+
+/// Removes at most one quote of any kind from each end.
+fn strip_quotes(value: &[u8]) -> &[u8] {
+    let value = QUOTES.iter().find_map(|quote| value.strip_prefix(*quote)).unwrap_or(value);
+    QUOTES.iter().find_map(|quote| value.strip_suffix(*quote)).unwrap_or(value)
+}
+
+/// Skips spaces, tabs, and no-break spaces in Windows-1252 or UTF-8.
 #[inline]
 fn skip_blanks(mut text: &[u8]) -> &[u8] {
     while let [b' ' | b'\t' | 0xa0, rest @ ..] | [0xc2, 0xa0, rest @ ..] = text {

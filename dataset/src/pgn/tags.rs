@@ -1,3 +1,5 @@
+//! The tags that the program uses, and what their values mean.
+
 use std::borrow::Cow;
 
 use chessprint_games::{Date, Moment, Outcome, PlayerId, Side, TimeControl};
@@ -6,22 +8,33 @@ use memchr::memmem;
 use super::ascii;
 
 const STARTING_POSITION: &[u8] = b"rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq";
+/// The values of the `Variant` tag that mean ordinary chess.
+const STANDARD_VARIANTS: [&[u8]; 5] = [b"", b"standard", b"chess", b"normal", b"from position"];
+/// The characters in a Lichess game's id, and in the longer one of a player's own link, which starts with it.
+const LICHESS_ID_LENGTH: usize = 8;
+const LICHESS_PLAYER_LINK_LENGTH: usize = 12;
 
+/// Defines [`Tag`] and its lookup by name from one list.
 macro_rules! known_tags {
     ($($tag:ident = $name:literal),* $(,)?) => {
-        /// The tags that mean something here.
+        /// The tags that are kept. All others are ignored.
         #[derive(Clone, Copy, PartialEq)]
         pub(super) enum Tag { $($tag),* }
 
-        const KNOWN: &[(Tag, &[u8])] = &[$((Tag::$tag, $name)),*];
+        const KNOWN_TAGS: &[(Tag, &[u8])] = &[$((Tag::$tag, $name)),*];
 
         impl Tag {
+            /// The tag with this name, in any case.
             #[inline]
             pub(super) fn named(name: &[u8]) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$tag),)*
+                    // Every game of a dump has these, so they are spared the search below.
                     b"WhiteRatingDiff" | b"BlackRatingDiff" | b"ECO" | b"Opening" | b"Termination" => None,
-                    _ => KNOWN.iter().find(|(_, known)| known.eq_ignore_ascii_case(name)).map(|&(tag, _)| tag),
+                    _ => KNOWN_TAGS
+                        .iter()
+                        .find(|(_, known)| known.eq_ignore_ascii_case(name))
+                        .map(|&(tag, _)| tag),
                 }
             }
         }
@@ -41,7 +54,7 @@ known_tags! {
 /// A game's tags, each interpreted only when asked for.
 #[derive(Clone, Default)]
 pub struct Tags<'a> {
-    values: [Option<&'a [u8]>; KNOWN.len()],
+    values: [Option<&'a [u8]>; KNOWN_TAGS.len()],
 }
 
 impl<'a> Tags<'a> {
@@ -57,42 +70,53 @@ impl<'a> Tags<'a> {
         self.values.iter().all(Option::is_none)
     }
 
-    /// The player's name as the file spells it, unless it is nobody's.
-    pub fn name(&self, side: Side) -> Option<Cow<'a, str>> {
-        match ascii::decode(self.get([Tag::White, Tag::Black][side as usize])?) {
-            Cow::Borrowed(name) if !name.contains('\\') => PlayerId::spelling(name).map(Cow::from),
-            name => PlayerId::spelling(&name.replace("\\\"", "\"").replace("\\\\", "\\"))
-                .map(|name| name.to_owned().into()),
+    /// The value of whichever of two tags belongs to `side`.
+    fn get_for(&self, side: Side, white: Tag, black: Tag) -> Option<&'a [u8]> {
+        match side {
+            Side::White => self.get(white),
+            Side::Black => self.get(black),
         }
+    }
+
+    /// The player's name as the file spells it, unless it is missing or a placeholder.
+    pub fn name(&self, side: Side) -> Option<Cow<'a, str>> {
+        let name = ascii::decode(self.get_for(side, Tag::White, Tag::Black)?);
+        if let Cow::Borrowed(name) = name
+            && !name.contains('\\')
+        {
+            return PlayerId::spelling(name).map(Cow::Borrowed);
+        }
+        let unescaped = name.replace("\\\"", "\"").replace("\\\\", "\\");
+        PlayerId::spelling(&unescaped).map(|name| Cow::Owned(name.to_owned()))
     }
 
     /// The player's rating, unless it is missing or 0.
     pub fn rating(&self, side: Side) -> Option<u16> {
-        let digit =
-            |sum: u16, byte: &u8| sum.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)? as u16);
-        self.get([Tag::WhiteElo, Tag::BlackElo][side as usize])?
-            .iter()
-            .try_fold(0, digit)
-            .filter(|&rating| rating > 0)
+        let mut rating: u16 = 0;
+        for &byte in self.get_for(side, Tag::WhiteElo, Tag::BlackElo)? {
+            let digit = char::from(byte).to_digit(10)? as u16;
+            rating = rating.checked_mul(10)?.checked_add(digit)?;
+        }
+        (rating > 0).then_some(rating)
     }
 
     /// Whether the player is an engine.
     pub fn is_bot(&self, side: Side) -> bool {
-        self.get([Tag::WhiteTitle, Tag::BlackTitle][side as usize])
-            .is_some_and(|title| title.eq_ignore_ascii_case(b"BOT"))
+        let title = self.get_for(side, Tag::WhiteTitle, Tag::BlackTitle);
+        title.is_some_and(|title| title.eq_ignore_ascii_case(b"BOT"))
     }
 
     /// Whether Lichess calls the game casual. Swiss events are rated without saying so.
     pub fn is_casual(&self) -> bool {
-        self.get(Tag::Event)
-            .and_then(|event| event.get(..7))
-            .is_some_and(|word| word.eq_ignore_ascii_case(b"casual "))
+        const PREFIX: &[u8] = b"casual ";
+        let start = self.get(Tag::Event).and_then(|event| event.get(..PREFIX.len()));
+        start.is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
     }
 
     /// What the `Result` tag says.
     pub fn outcome(&self) -> Option<Outcome> {
         let result = self.get(Tag::Result)?;
-        Outcome::parse(result).or_else(|| Outcome::parse(&ascii::plain(result)))
+        Outcome::parse(result).or_else(|| Outcome::parse(&ascii::transliterate(result)))
     }
 
     /// What the `TimeControl` tag says.
@@ -108,45 +132,59 @@ impl<'a> Tags<'a> {
             .unwrap_or(Date::UNKNOWN)
     }
 
-    /// The date with the best time of day on offer.
+    /// The date, with the time of day from the most reliable tag that is present.
     pub fn moment(&self) -> Moment {
-        let times = [Tag::UtcTime, Tag::StartTime, Tag::Time, Tag::EndTime];
-        self.date().at(times.into_iter().find_map(|tag| self.get(tag)).unwrap_or_default())
+        let best_first = [Tag::UtcTime, Tag::StartTime, Tag::Time, Tag::EndTime];
+        let time = best_first.into_iter().find_map(|tag| self.get(tag));
+        self.date().at(time.unwrap_or_default())
     }
 
-    /// The id that the server gave the game.
-    pub(super) fn id(&self) -> Option<&'a [u8]> {
-        let stated = || {
-            [Tag::LichessId, Tag::GameId].into_iter().find_map(|tag| self.get(tag).filter(|id| id.len() > 1))
-        };
-        let linked = || self.get(Tag::Link).filter(|link| memmem::find(link, b"/game/").is_some());
-        self.lichess_id().or_else(stated).or_else(linked)
+    /// The id that the server gave the game, or its link.
+    pub(super) fn game_id(&self) -> Option<&'a [u8]> {
+        if let Some(id) = self.lichess_id() {
+            return Some(id);
+        }
+        for tag in [Tag::LichessId, Tag::GameId] {
+            // One character is a placeholder, such as `?`.
+            if let Some(id) = self.get(tag)
+                && id.len() > 1
+            {
+                return Some(id);
+            }
+        }
+        self.get(Tag::Link).filter(|link| memmem::find(link, b"/game/").is_some())
     }
 
-    /// A game's address holds its eight-letter id, and four more letters in a player's own link.
+    /// The id in the game's URL, which Lichess gives as the `Site`.
     fn lichess_id(&self) -> Option<&'a [u8]> {
         let site = self.get(Tag::Site)?;
-        let path = [&b"https://lichess.org/"[..], b"http://lichess.org/"]
-            .iter()
-            .find_map(|start| site.strip_prefix(*start))?;
+        let path = site
+            .strip_prefix(b"https://lichess.org/")
+            .or_else(|| site.strip_prefix(b"http://lichess.org/"))?;
         let length = path.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        matches!(length, 8 | 12).then(|| &path[..8])
+        matches!(length, LICHESS_ID_LENGTH | LICHESS_PLAYER_LINK_LENGTH).then(|| &path[..LICHESS_ID_LENGTH])
     }
 
     /// Whether a halved clock would mean berserk: arenas have any name, but only Lichess has them.
     pub(super) fn allows_berserk(&self) -> bool {
-        let has = |tag, word: &[u8]| {
-            self.get(tag)
-                .is_some_and(|text| text.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word)))
-        };
-        has(Tag::Site, b"lichess") || has(Tag::Event, b"lichess") || has(Tag::Event, b"arena")
+        self.contains(Tag::Site, b"lichess")
+            || self.contains(Tag::Event, b"lichess")
+            || self.contains(Tag::Event, b"arena")
+    }
+
+    /// Whether the value of `tag` contains `word`, in any case.
+    fn contains(&self, tag: Tag, word: &[u8]) -> bool {
+        let Some(value) = self.get(tag) else { return false };
+        value.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word))
     }
 
     /// The variant or starting position, if the game is not ordinary chess.
     pub(super) fn variant(&self) -> Option<&'a [u8]> {
-        let usual = [&b""[..], b"standard", b"chess", b"normal", b"from position"];
-        let variant =
-            self.get(Tag::Variant).filter(|name| !usual.iter().any(|known| known.eq_ignore_ascii_case(name)));
-        variant.or(self.get(Tag::Fen).filter(|fen| !fen.is_empty() && !fen.starts_with(STARTING_POSITION)))
+        if let Some(variant) = self.get(Tag::Variant)
+            && !STANDARD_VARIANTS.iter().any(|standard| standard.eq_ignore_ascii_case(variant))
+        {
+            return Some(variant);
+        }
+        self.get(Tag::Fen).filter(|fen| !fen.is_empty() && !fen.starts_with(STARTING_POSITION))
     }
 }

@@ -1,4 +1,4 @@
-//! One thread cuts sources into pieces, a pool turns pieces into results, and the caller takes the
+//! One thread cuts sources into chunks, a pool turns chunks into results, and the caller takes the
 //! results in order. Every queue between them is bounded.
 
 use std::{
@@ -6,18 +6,17 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use chessprint_config as config;
 use chessprint_telemetry::{Progress, Unit, counted, metrics};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::{
     container,
-    frames::FrameDecoder,
-    piece::{Piece, Text},
-    stitch::{Links, Next},
+    stitch::Stitcher,
+    worker::{self, ChunkFault, ChunkJob, ChunkResult},
 };
-use crate::{Source, pgn::Games};
+use crate::{pgn::Games, source::Source};
 
 /// What a scan reports, in the order of the input.
 pub enum ScanEvent<T> {
@@ -35,34 +34,12 @@ pub enum ScanEvent<T> {
     },
 }
 
-struct Job<T> {
-    source: usize,
-    piece: Piece,
-    links: Links,
-    done: Sender<Done<T>>,
-}
-
-struct Done<T> {
-    output: T,
-    games: u64,
-    edge: Edge,
-    /// pzstd's frames are a round size, all but a file's last.
-    is_full_frame: bool,
-}
-
-/// What is wrong at the end of a piece.
-enum Edge {
-    Sound,
-    /// Input is missing, for this reason.
-    Gap(String),
-    /// The file ends at this offset, and not after a result.
-    EndInsideGame(u64),
-}
-
-/// The caller's queue: a result to wait for, or how the reading of a source ended.
-enum Ticket<T> {
-    Piece(Receiver<Done<T>>),
-    End(Result<()>),
+/// An entry in the calling thread's queue, which is in the order of the input.
+enum Pending<T> {
+    /// A result to wait for.
+    Chunk(Receiver<ChunkResult<T>>),
+    /// How the reading of a source ended.
+    SourceEnd(Result<()>),
 }
 
 /// Runs `map` on every core over all the games of `sources`, and gives `consume` the results in order.
@@ -73,137 +50,167 @@ pub fn scan<T: Send>(
     sources: &[Source],
     settings: &config::Sources,
     map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
-    mut consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
+    consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
 ) -> Result<()> {
     let threads = rayon::current_num_threads();
-    let cap = Some(settings.max_games).filter(|&cap| cap > 0);
-    let progress = Progress::new(
-        title,
-        Unit::Bytes,
-        0,
-        sources.iter().map(Source::size).sum::<Option<u64>>().unwrap_or(0),
-    );
-    // Sources before this one have given all the games that are wanted.
-    let wanted_from = AtomicUsize::new(0);
+    let total_bytes: Option<u64> = sources.iter().map(Source::size).sum();
+    let scan = Scan {
+        sources,
+        max_games: (settings.max_games > 0).then_some(settings.max_games),
+        allow_partial: settings.allow_partial,
+        progress: Progress::new(title, Unit::Bytes, 0, total_bytes.unwrap_or(0)),
+        first_wanted_source: AtomicUsize::new(0),
+    };
     let span = tracing::debug_span!("scan", title);
     thread::scope(|scope| {
-        let (jobs, queue) = bounded(threads.div_ceil(2));
-        let (tickets, in_order) = bounded(2 * threads + 2);
-        scope.spawn(|| span.in_scope(|| cut(sources, &progress, &wanted_from, jobs, tickets)));
-        for queue in vec![queue; threads] {
-            scope.spawn(|| span.in_scope(|| work(queue, cap, &map)));
+        let (job_sender, job_receiver) = bounded(threads.div_ceil(2));
+        let (pending_sender, pending_receiver) = bounded(2 * threads + 2);
+        scope.spawn(|| span.in_scope(|| scan.read_sources(job_sender, pending_sender)));
+        // The workers own every receiver, so the reader cannot block on a queue that nobody empties.
+        for jobs in vec![job_receiver; threads] {
+            scope.spawn(|| span.in_scope(|| worker::run(jobs, scan.max_games, &map)));
         }
+        scan.collect(pending_receiver, consume)
+    })
+}
 
-        let (mut source, mut games, mut total) = (0, 0, 0);
-        let mut follows_full_frame = false;
-        for ticket in in_order {
-            progress.check()?;
-            let is_capped = cap == Some(games);
-            match ticket {
-                Ticket::Piece(_) if is_capped => wanted_from.store(source + 1, Ordering::Relaxed),
-                Ticket::Piece(result) => {
-                    let done = result.recv().context("a reading thread stopped")?;
-                    let first = games;
-                    (games, total) = (games + done.games, total + done.games);
-                    let gap = match done.edge {
-                        Edge::Gap(cause) => Some(cause),
-                        Edge::EndInsideGame(offset) if follows_full_frame => {
-                            Some(format!("at byte {offset}: it is cut off between two frames"))
-                        }
-                        _ => None,
-                    };
-                    follows_full_frame = done.is_full_frame;
-                    if let Some(cause) = gap.filter(|_| cap != Some(games)) {
-                        report_gap(&sources[source], &cause, settings)?;
-                    }
-                    metrics::GAMES_READ_TOTAL.inc_by(done.games as f64);
-                    progress.note(counted(total, "game"));
-                    consume(source, ScanEvent::Games { first, output: done.output })?;
+/// What the threads of one scan share.
+struct Scan<'a> {
+    sources: &'a [Source],
+    /// For each source.
+    max_games: Option<u64>,
+    allow_partial: bool,
+    progress: Progress,
+    /// Sources before this one have given all the games that are wanted.
+    first_wanted_source: AtomicUsize,
+}
+
+/// How far the calling thread has got in one source.
+#[derive(Default)]
+struct SourcePosition {
+    index: usize,
+    games: u64,
+    follows_full_frame: bool,
+}
+
+impl Scan<'_> {
+    /// The reading thread: cuts each source in turn into jobs.
+    fn read_sources<T>(&self, jobs: Sender<ChunkJob<T>>, pending: Sender<Pending<T>>) {
+        for index in 0..self.sources.len() {
+            let _span = tracing::debug_span!("read", source = self.sources[index].name()).entered();
+            let outcome = self.read_source(index, &jobs, &pending);
+            if pending.send(Pending::SourceEnd(outcome)).is_err() {
+                return;
+            }
+        }
+    }
+
+    fn read_source<T>(
+        &self,
+        index: usize,
+        jobs: &Sender<ChunkJob<T>>,
+        pending: &Sender<Pending<T>>,
+    ) -> Result<()> {
+        let on_read = |bytes| {
+            self.progress.add(bytes);
+            metrics::BYTES_READ_TOTAL.inc_by(bytes as f64);
+        };
+        let mut from_previous = None;
+        container::read_chunks(&self.sources[index], &on_read, &mut |chunk| {
+            let (to_next, from_this) = bounded(1);
+            let stitcher = Stitcher { from_previous: from_previous.replace(from_this), to_next };
+            let (reply, result) = bounded(1);
+            let job = ChunkJob { source: index, chunk, stitcher, reply };
+            let is_wanted = self.first_wanted_source.load(Ordering::Relaxed) <= index;
+            if !is_wanted || pending.send(Pending::Chunk(result)).is_err() || jobs.send(job).is_err() {
+                bail!("no more games are wanted");
+            }
+            Ok(())
+        })
+    }
+
+    /// The calling thread: waits for each result in turn, checks it for damage, and passes it to `consume`.
+    fn collect<T>(
+        &self,
+        pending: Receiver<Pending<T>>,
+        mut consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut position = SourcePosition::default();
+        let mut total_games = 0;
+        for entry in pending {
+            self.progress.check()?;
+            match entry {
+                Pending::Chunk(_) if self.has_enough_games(&position) => {
+                    self.first_wanted_source.store(position.index + 1, Ordering::Relaxed);
                 }
-                Ticket::End(outcome) => {
-                    if !is_capped {
-                        outcome?;
-                        if let Some(listed) = sources[source].listed_games().filter(|&listed| listed != games)
-                        {
-                            let cause =
-                                format!("at its end: it has {games} games, and counts.txt lists {listed}");
-                            report_gap(&sources[source], &cause, settings)?;
-                        }
+                Pending::Chunk(result) => {
+                    let result = result.recv().context("a reading thread stopped")?;
+                    let first = position.games;
+                    position.games += result.games;
+                    total_games += result.games;
+                    if let Some(fault) = result.fault {
+                        self.check_fault(fault, &position)?;
                     }
-                    consume(source, ScanEvent::End { games })?;
-                    (source, games, follows_full_frame) = (source + 1, 0, false);
+                    position.follows_full_frame = result.is_full_frame;
+                    metrics::GAMES_READ_TOTAL.inc_by(result.games as f64);
+                    self.progress.note(counted(total_games, "game"));
+                    consume(position.index, ScanEvent::Games { first, output: result.output })?;
+                }
+                Pending::SourceEnd(outcome) => {
+                    if !self.has_enough_games(&position) {
+                        outcome?;
+                        self.check_game_count(&position)?;
+                    }
+                    consume(position.index, ScanEvent::End { games: position.games })?;
+                    position = SourcePosition { index: position.index + 1, ..SourcePosition::default() };
                 }
             }
         }
         Ok(())
-    })
-}
-
-fn report_gap(source: &Source, cause: &str, settings: &config::Sources) -> Result<()> {
-    if !settings.allow_partial {
-        bail!(
-            "{} is incomplete or damaged {cause}; get it again, or pass --allow-partial to keep what is whole",
-            source.name()
-        );
     }
-    tracing::warn!("{} is incomplete or damaged {cause}; keeping what is whole", source.name());
-    Ok(())
-}
 
-fn cut<T>(
-    sources: &[Source],
-    progress: &Progress,
-    wanted_from: &AtomicUsize,
-    jobs: Sender<Job<T>>,
-    tickets: Sender<Ticket<T>>,
-) {
-    for (index, source) in sources.iter().enumerate() {
-        let _span = tracing::debug_span!("read", source = source.name()).entered();
-        let mut before = None;
-        let advance = |bytes| {
-            progress.add(bytes);
-            metrics::BYTES_READ_TOTAL.inc_by(bytes as f64);
-        };
-        let outcome = container::feed(source, &advance, &mut |piece| {
-            let ((after, next), (done, result)) = (bounded(1), bounded(1));
-            let job =
-                Job { source: index, piece, links: Links { before: before.replace(next), after }, done };
-            let is_wanted = wanted_from.load(Ordering::Relaxed) <= index;
-            let is_sent = is_wanted && tickets.send(Ticket::Piece(result)).is_ok() && jobs.send(job).is_ok();
-            is_sent.then_some(()).ok_or_else(|| anyhow!("no more games are wanted"))
-        });
-        if tickets.send(Ticket::End(outcome)).is_err() {
-            return;
-        }
+    /// Whether the source has reached `max_games`, so that nothing later in it matters.
+    fn has_enough_games(&self, position: &SourcePosition) -> bool {
+        self.max_games == Some(position.games)
     }
-}
 
-fn work<T>(queue: Receiver<Job<T>>, cap: Option<u64>, map: &impl Fn(usize, &mut Games<'_>) -> T) {
-    let (mut decoder, mut decoded) = (FrameDecoder::default(), Text::with_capacity(0));
-    for Job { source, mut piece, links, done } in queue {
-        let _span = tracing::trace_span!("piece", source).entered();
-        decoded.clear();
-        let mut is_full_frame = false;
-        let (text, next, edge) = match &mut piece {
-            Piece::Text(text) => (text, Next::More, Edge::Sound),
-            Piece::Frame { bytes, offset } => match decoder.decode(bytes, &mut decoded) {
-                Ok(()) => {
-                    is_full_frame = decoded.bytes().len().is_multiple_of(1 << 10);
-                    (&mut decoded, Next::More, Edge::Sound)
-                }
-                Err(cause) => {
-                    (&mut decoded, Next::Gap, Edge::Gap(format!("in the frame at byte {offset}: {cause}")))
-                }
-            },
-            Piece::End { offset } => (&mut decoded, Next::End, Edge::EndInsideGame(*offset)),
-            Piece::Gap(cause) => (&mut decoded, Next::Gap, Edge::Gap(cause.clone())),
-        };
-        if let Some(mut games) = links.stitch(text, next, cap) {
-            let edge = if next == Next::End && games.ends_in_result() { Edge::Sound } else { edge };
-            let output = map(source, &mut games);
-            // Whatever `map` did not look at still counts. The caller may have stopped listening.
-            let _ =
-                done.send(Done { output, games: games.given() + games.count() as u64, edge, is_full_frame });
+    fn check_fault(&self, fault: ChunkFault, position: &SourcePosition) -> Result<()> {
+        if self.has_enough_games(position) {
+            return Ok(());
         }
+        let cause = match fault {
+            ChunkFault::Gap { cause } => cause,
+            ChunkFault::EndInsideGame { offset } if position.follows_full_frame => {
+                format!("at byte {offset}: it is cut off between two frames")
+            }
+            // Any other file may simply have a last game without a result.
+            ChunkFault::EndInsideGame { .. } => return Ok(()),
+        };
+        self.report_damage(&self.sources[position.index], &cause)
+    }
+
+    /// Compares the games read from a whole source with the number in `counts.txt`.
+    fn check_game_count(&self, position: &SourcePosition) -> Result<()> {
+        let source = &self.sources[position.index];
+        let games = position.games;
+        if let Some(listed) = source.listed_games()
+            && listed != games
+        {
+            let cause = format!("at its end: it has {games} games, and counts.txt lists {listed}");
+            self.report_damage(source, &cause)?;
+        }
+        Ok(())
+    }
+
+    /// An error, or only a warning if the user accepts partial sources.
+    fn report_damage(&self, source: &Source, cause: &str) -> Result<()> {
+        let name = source.name();
+        if !self.allow_partial {
+            bail!(
+                "{name} is incomplete or damaged {cause}; get it again, or pass --allow-partial to keep what is whole"
+            );
+        }
+        tracing::warn!("{name} is incomplete or damaged {cause}; keeping what is whole");
+        Ok(())
     }
 }

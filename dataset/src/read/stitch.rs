@@ -1,77 +1,120 @@
-//! Making pieces that were cut anywhere start and end between games.
+//! Making chunks that were cut anywhere start and end between games.
 //!
-//! Each piece hands its unfinished end to the next. That end is nearly always found from the piece
-//! alone, so no core waits for more than its neighbour's decoding.
+//! Each chunk hands its tail, the game that it leaves unfinished, to the next. The tail is nearly always
+//! found from the chunk alone, so no core waits for more than its neighbour's decoding.
+
+use std::ops::Range;
 
 use crossbeam_channel::{Receiver, Sender};
 use memchr::memmem;
 
-use super::piece::Text;
-use crate::pgn::{Games, LOOKAHEAD, MAX_GAME, last_seam};
+use super::chunk::TextBuffer;
+use crate::pgn::{Games, LOOKAHEAD, MAX_GAME, last_split_point};
 
-/// What one piece leaves to the next.
+/// What one chunk leaves to the next.
 #[derive(Default)]
 pub(super) struct Carry {
-    text: Vec<u8>,
-    /// Input is missing, so the next piece starts in the middle of a lost game.
-    is_adrift: bool,
-    /// The games before `text`. Counted only under a cap, since counting makes the pieces take turns.
-    games: u64,
+    tail: Vec<u8>,
+    /// Input is missing, so the next chunk starts in the middle of a lost game and must find another.
+    needs_resync: bool,
+    /// The source's games before `tail`. Counted only under `max_games`, since counting makes the chunks
+    /// wait for each other.
+    games_before: u64,
 }
 
-/// What comes after a piece.
+/// What comes after a chunk.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Next {
-    More,
+pub(super) enum FollowedBy {
+    MoreText,
     End,
     Gap,
 }
 
-/// A piece's links to its neighbours. The first piece of a source has none before it.
-pub(super) struct Links {
-    pub before: Option<Receiver<Carry>>,
-    pub after: Sender<Carry>,
+/// A chunk's channels to its neighbours.
+pub(super) struct Stitcher {
+    /// `None` for the first chunk of a source.
+    pub from_previous: Option<Receiver<Carry>>,
+    pub to_next: Sender<Carry>,
 }
 
-impl Links {
-    /// The whole games that end in this piece, up to `cap` in the source; `None` if the scan has stopped.
-    pub fn stitch(self, text: &mut Text, next: Next, cap: Option<u64>) -> Option<Games<'_>> {
-        let own = text.bytes();
-        let tail = if next == Next::More { last_seam(own).map(|seam| own.len() - seam) } else { Some(0) };
-        // A longer tail may hold many games, and only the end of one game may be shortened.
-        let tail = tail.filter(|&tail| tail <= MAX_GAME);
-        let hand_on = |rest: &[u8], is_adrift, games| {
-            // Nobody listens after a source's last piece.
-            let _ = self.after.send(Carry { text: shortened(rest), is_adrift, games });
-        };
-        let early_tail = tail.filter(|_| cap.is_none());
-        if let Some(tail) = early_tail {
-            hand_on(&own[own.len() - tail..], next == Next::Gap, 0);
+impl Stitcher {
+    /// The whole games that end in this chunk, up to `max_games` in the source. `None` if the scan has stopped.
+    pub fn stitch(
+        self,
+        text: &mut TextBuffer,
+        followed_by: FollowedBy,
+        max_games: Option<u64>,
+    ) -> Option<Games<'_>> {
+        let tail_length = tail_length(text.bytes(), followed_by);
+        // If the carry does not depend on the previous chunk, it is sent before waiting for that one.
+        let mut is_carry_sent = false;
+        if max_games.is_none()
+            && let Some(length) = tail_length
+        {
+            let own = text.bytes();
+            self.send_carry(&own[own.len() - length..], followed_by == FollowedBy::Gap, 0);
+            is_carry_sent = true;
         }
 
-        let carry = self.before.as_ref().map_or(Ok(Carry::default()), Receiver::recv).ok()?;
-        text.prepend(&carry.text);
+        let carry = match &self.from_previous {
+            Some(previous) => previous.recv().ok()?,
+            None => Carry::default(),
+        };
+        text.prepend(&carry.tail);
         let joined = text.bytes();
-        let start = if carry.is_adrift { memmem::find(joined, b"[Event ") } else { Some(0) };
-        let end = tail.map(|tail| joined.len() - tail);
-        let is_adrift = next == Next::Gap || (next == Next::More && start.or(end).is_none());
-        let start = start.unwrap_or(joined.len()).min(end.unwrap_or(usize::MAX));
-        let end = end.unwrap_or_else(|| start + Games::new(&joined[start..]).last_settled_start());
+        let first_game = if carry.needs_resync { memmem::find(joined, b"[Event ") } else { Some(0) };
+        let whole = whole_games(joined, first_game, tail_length);
+        let tail = &joined[whole.end..];
+        let limit = max_games.map_or(u64::MAX, |max_games| max_games - carry.games_before);
+        let games = Games::in_chunk(&joined[whole], followed_by != FollowedBy::MoreText, limit);
 
-        let limit = cap.map_or(u64::MAX, |cap| cap - carry.games);
-        let games = Games::piece(&joined[start..end], next != Next::More, limit);
-        if early_tail.is_none() {
-            hand_on(&joined[end..], is_adrift, cap.map_or(0, |_| carry.games + games.clone().count() as u64));
+        if !is_carry_sent {
+            let needs_resync = match followed_by {
+                FollowedBy::MoreText => first_game.is_none() && tail_length.is_none(),
+                FollowedBy::End => false,
+                FollowedBy::Gap => true,
+            };
+            let games_before =
+                if max_games.is_some() { carry.games_before + games.clone().total() } else { 0 };
+            self.send_carry(tail, needs_resync, games_before);
         }
         Some(games)
+    }
+
+    fn send_carry(&self, tail: &[u8], needs_resync: bool, games_before: u64) {
+        // Nobody listens after a source's last chunk.
+        let _ = self.to_next.send(Carry { tail: shorten(tail), needs_resync, games_before });
+    }
+}
+
+/// The length of a chunk's tail, if the chunk alone shows it.
+fn tail_length(text: &[u8], followed_by: FollowedBy) -> Option<usize> {
+    if followed_by != FollowedBy::MoreText {
+        return Some(0);
+    }
+    let length = text.len() - last_split_point(text)?;
+    // A longer tail may hold many games, and `shorten` must only ever cut into one.
+    (length <= MAX_GAME).then_some(length)
+}
+
+/// The part of `text` that holds only whole games. It ends where the tail starts.
+fn whole_games(text: &[u8], first_game: Option<usize>, tail_length: Option<usize>) -> Range<usize> {
+    let start = first_game.unwrap_or(text.len());
+    match tail_length {
+        Some(length) => {
+            let end = text.len() - length;
+            start.min(end)..end
+        }
+        None => start..start + Games::new(&text[start..]).last_certain_start(),
     }
 }
 
 /// Drops the middle of a game that is already too large. It stays too large, and memory stays bounded.
-fn shortened(rest: &[u8]) -> Vec<u8> {
-    let (head, tail) = (MAX_GAME + 1, 2 * LOOKAHEAD);
-    if rest.len() <= head + tail {
-        return rest.to_vec();
+fn shorten(tail: &[u8]) -> Vec<u8> {
+    const KEPT_AT_START: usize = MAX_GAME + 1;
+    const KEPT_AT_END: usize = 2 * LOOKAHEAD;
+    if tail.len() <= KEPT_AT_START + KEPT_AT_END {
+        return tail.to_vec();
     }
-    [&rest[..head], &rest[rest.len() - tail..]].concat()
+    [&tail[..KEPT_AT_START], &tail[tail.len() - KEPT_AT_END..]].concat()
 }
