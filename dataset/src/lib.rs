@@ -1,9 +1,13 @@
 //! Reading games: sources, PGN, and the Arrow dataset.
+//!
+//! [`Source::resolve`] turns arguments into files of games, [`scan()`] reads them on every core, and
+//! [`pgn`] parses each game. [`DatasetWriter`] stores the games that were selected, for [`Dataset`] to read.
 
 mod arrow;
 mod encoding;
 pub mod pgn;
 mod read;
+mod resolve;
 pub mod simulate;
 mod source;
 

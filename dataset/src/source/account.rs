@@ -5,69 +5,111 @@ use std::io::{BufRead, BufReader, Read, Write};
 use anyhow::{Context, Result, bail};
 use chessprint_config as config;
 use chessprint_telemetry::{Progress, Unit};
-use reqwest::header;
 use serde::Deserialize;
 
-use super::{
-    http::Http,
-    retry::{Failure, Patience, passing},
-};
+use super::{http::HttpClient, retry::RetryBackoff, server::RequestError};
 use crate::pgn::MAX_GAME;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Stamp {
-    /// Milliseconds since 1970.
-    created_at: u64,
-}
 
 /// Writes the games as NDJSON, newest first. After a drop it asks for those older than the last it has.
 pub(super) fn export(
-    http: &Http,
-    name: &str,
+    http: &HttpClient,
+    account: &str,
     settings: &config::Sources,
     output: &mut dyn Write,
 ) -> Result<()> {
     let progress = Progress::new("download", Unit::Items("games"), 0, settings.max_games);
-    let (mut patience, mut games, mut oldest) = (Patience::new(settings), 0, None::<u64>);
-    let (mut stream, mut line) = (None, Vec::new());
-    while settings.max_games == 0 || games < settings.max_games {
-        let connect = || {
-            let mut url =
-                format!("{}/api/games/user/{name}?clocks=true", settings.lichess_api.trim_end_matches('/'));
-            url.extend(oldest.map(|oldest| format!("&until={}", oldest.saturating_sub(1))));
-            url.extend((settings.max_games > 0).then(|| format!("&max={}", settings.max_games - games)));
-            http.request(&url, Some((header::ACCEPT, "application/x-ndjson".into())))
-                .map(|reply| BufReader::new(reply.body))
-        };
-        line.clear();
-        let read = stream.take().map_or_else(connect, Ok).and_then(|mut body| {
-            let length = body.by_ref().take(MAX_GAME as u64).read_until(b'\n', &mut line).map_err(passing)?;
-            // Empty lines keep the connection alive.
-            let stamp =
-                (!line.trim_ascii().is_empty()).then(|| serde_json::from_slice::<Stamp>(&line)).transpose();
-            let stamp = stamp.map_err(|error| match error.is_eof() && length < MAX_GAME {
-                true => Failure::Passing("the connection closed early".into()),
-                false => Failure::Lasting("the answer is not Lichess's NDJSON".into()),
-            })?;
-            stream = (length > 0).then_some(body);
-            Ok(stamp)
-        });
-        match read {
-            Ok(Some(Stamp { created_at })) => {
+    let mut backoff = RetryBackoff::new(settings);
+    let mut stream = GameStream { http, account, settings, connection: None, games: 0, oldest: None };
+    let mut line = Vec::new();
+    while settings.max_games == 0 || stream.games < settings.max_games {
+        match stream.read_line(&mut line) {
+            Ok(Line::Game) => {
                 output.write_all(&[line.trim_ascii(), b"\n"].concat()).context("cannot save the games")?;
-                (games, oldest) = (games + 1, Some(created_at));
-                patience.restore();
+                backoff.reset();
                 progress.advance(1)?;
             }
-            Ok(None) if stream.is_some() => {}
-            Ok(None) => break,
-            Err(Failure::Missing) => bail!("Lichess has no account of that name"),
-            Err(failure) => patience.endure(&format!("lichess:@{name}"), failure)?,
+            Ok(Line::KeepAlive) => {}
+            Ok(Line::End) => break,
+            Err(RequestError::NotFound) => bail!("Lichess has no account of that name"),
+            Err(error) => backoff.wait_or_give_up(&format!("lichess:@{account}"), error)?,
         }
     }
-    if games == 0 {
+    if stream.games == 0 {
         bail!("the account has no games");
     }
     Ok(())
+}
+
+/// The lines of an export, over as many connections as it takes.
+struct GameStream<'a> {
+    http: &'a HttpClient,
+    account: &'a str,
+    settings: &'a config::Sources,
+    /// `None` before the first read, and after a failure.
+    connection: Option<BufReader<Box<dyn Read>>>,
+    /// How many have been read.
+    games: u64,
+    /// The `created_at` of the last game read.
+    oldest: Option<u64>,
+}
+
+enum Line {
+    Game,
+    /// An empty line, which keeps the connection alive.
+    KeepAlive,
+    End,
+}
+
+/// The one field of a game that resuming needs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GameTime {
+    /// Milliseconds since 1970.
+    created_at: u64,
+}
+
+impl GameStream<'_> {
+    /// Replaces `line` with the next one, connecting first if need be.
+    fn read_line(&mut self, line: &mut Vec<u8>) -> Result<Line, RequestError> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => BufReader::new(self.http.get_ndjson(&self.url())?.body),
+        };
+        line.clear();
+        connection.by_ref().take(MAX_GAME as u64).read_until(b'\n', line).map_err(RequestError::transient)?;
+        let kind = if line.is_empty() {
+            Line::End
+        } else if line.trim_ascii().is_empty() {
+            Line::KeepAlive
+        } else {
+            self.oldest = Some(created_at(line)?);
+            self.games += 1;
+            Line::Game
+        };
+        self.connection = Some(connection);
+        Ok(kind)
+    }
+
+    /// The request for the games that have not yet been read.
+    fn url(&self) -> String {
+        let api = self.settings.lichess_api.trim_end_matches('/');
+        let mut url = format!("{api}/api/games/user/{}?clocks=true", self.account);
+        if let Some(oldest) = self.oldest {
+            url.push_str(&format!("&until={}", oldest.saturating_sub(1)));
+        }
+        if self.settings.max_games > 0 {
+            url.push_str(&format!("&max={}", self.settings.max_games - self.games));
+        }
+        url
+    }
+}
+
+/// When the game on `line` began. JSON that stops early shows a dropped connection, unless our own
+/// limit on a line cut it.
+fn created_at(line: &[u8]) -> Result<u64, RequestError> {
+    match serde_json::from_slice::<GameTime>(line) {
+        Ok(game) => Ok(game.created_at),
+        Err(error) if error.is_eof() && line.len() < MAX_GAME => Err(RequestError::closed_early()),
+        Err(_) => Err(RequestError::Permanent("the answer is not Lichess's NDJSON".into())),
+    }
 }

@@ -9,122 +9,139 @@ use std::{
 use anyhow::{Context, Result};
 use chessprint_store::file;
 
-use super::{
-    lists::Listed,
-    remote::RemoteFile,
-    retry::{Failure, passing},
-};
+use super::{remote_file::RemoteFile, server::RequestError};
 
+/// A reader that reconnects where it left off.
 pub(super) struct Download {
     file: RemoteFile,
+    /// Of the next byte to read.
     offset: u64,
-    body: Option<Box<dyn Read>>,
-}
-
-impl RemoteFile {
-    pub fn download(&self, offset: u64) -> Download {
-        Download { file: self.clone(), offset, body: None }
-    }
-
-    /// Where a download to `path` lies until it is whole. Another version of the file never continues it.
-    pub fn unfinished(&self, path: &Path) -> PathBuf {
-        path.with_added_extension(file::checksum(self.version().as_bytes()))
-            .with_added_extension(file::UNFINISHED)
-    }
-
-    /// The file's bytes from its start, downloading only those that are not yet saved for `path`.
-    /// Once they have been read to the end and found right, they are at `path`.
-    pub fn saving_to(&self, path: &Path, listed: &Listed) -> Result<Box<dyn Read>> {
-        if path.exists() {
-            return Ok(Box::new(File::open(path)?));
-        }
-        let unfinished = self.unfinished(path);
-        let saved = File::options().read(true).write(true).create(true).truncate(false).open(&unfinished);
-        let saved = saved.with_context(|| format!("cannot write {}", unfinished.display()))?;
-        let length = saved.metadata()?.len();
-        // The handles share one position, so writing goes on where reading stops.
-        let input =
-            saved.try_clone()?.take(length).chain(Copying { input: self.download(length), copy: saved });
-        Ok(Box::new(Settling { input: listed.verifying(input), unfinished, path: path.into() }))
-    }
+    /// `None` before the first read, and after a failure.
+    connection: Option<Box<dyn Read>>,
 }
 
 impl Download {
-    fn attempt(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
-        let mut body = self.body.take().map_or_else(|| self.connect(), Ok)?;
-        let length = body.read(buffer).map_err(passing)?;
+    pub fn new(file: &RemoteFile, offset: u64) -> Self {
+        Self { file: file.clone(), offset, connection: None }
+    }
+
+    /// One attempt at a read.
+    fn try_read(&mut self, buffer: &mut [u8]) -> Result<usize, RequestError> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.connect()?,
+        };
+        let length = connection.read(buffer).map_err(RequestError::transient)?;
+        // A file of known size is never read at its end.
         if length == 0 && self.file.size.is_some() {
-            return Err(Failure::Passing("the connection closed early".into()));
+            return Err(RequestError::closed_early());
         }
-        self.body = Some(body);
+        self.connection = Some(connection);
         Ok(length)
     }
 
-    fn connect(&self) -> Result<Box<dyn Read>, Failure> {
-        let mut reply = self.file.server.get(&self.file.url, self.offset)?;
-        fn differ<T: PartialEq>(then: &Option<T>, now: &Option<T>) -> bool {
-            then.is_some() && now.is_some() && then != now
+    fn connect(&self) -> Result<Box<dyn Read>, RequestError> {
+        let mut response = self.file.server.get(&self.file.url, self.offset)?;
+        if has_changed(&self.file.size, &response.size) || has_changed(&self.file.etag, &response.etag) {
+            return Err(RequestError::Permanent("it changed on the server while it was being read".into()));
         }
-        if differ(&self.file.size, &reply.size) || differ(&self.file.tag, &reply.tag) {
-            return Err(Failure::Lasting("it changed on the server while it was being read".into()));
+        // A server that ignores ranges sends again what has already been read.
+        let Some(repeated) = self.offset.checked_sub(response.start) else {
+            return Err(RequestError::Permanent("the server sent the wrong range".into()));
+        };
+        let skipped = io::copy(&mut response.body.by_ref().take(repeated), &mut io::sink())
+            .map_err(RequestError::transient)?;
+        if skipped < repeated {
+            return Err(RequestError::closed_early());
         }
-        let seen = self
-            .offset
-            .checked_sub(reply.start)
-            .ok_or_else(|| Failure::Lasting("the server sent the wrong range".into()))?;
-        if io::copy(&mut reply.body.by_ref().take(seen), &mut io::sink()).map_err(passing)? < seen {
-            return Err(Failure::Passing("the connection closed early".into()));
-        }
-        Ok(reply.body)
+        Ok(response.body)
     }
+}
+
+/// Whether both are known, and differ.
+fn has_changed<T: PartialEq>(before: &Option<T>, now: &Option<T>) -> bool {
+    before.is_some() && now.is_some() && before != now
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !buffer.is_empty() && self.file.size.is_none_or(|size| self.offset < size) {
-            match self.attempt(buffer) {
+        let is_at_end = self.file.size.is_some_and(|size| self.offset >= size);
+        if is_at_end || buffer.is_empty() {
+            return Ok(0);
+        }
+        loop {
+            match self.try_read(buffer) {
                 Ok(length) => {
                     self.offset += length as u64;
-                    self.file.patience.restore();
+                    self.file.backoff.reset();
                     return Ok(length);
                 }
-                Err(failure) => {
+                Err(error) => {
                     let name = format!("{} at byte {}", self.file.name(), self.offset);
-                    self.file.patience.endure(&name, failure).map_err(io::Error::other)?;
+                    self.file.backoff.wait_or_give_up(&name, error).map_err(io::Error::other)?;
                 }
             }
         }
-        Ok(0)
     }
 }
 
-struct Copying {
+/// Where a download to `path` lies until it is complete. Another version of the file never continues it.
+pub(super) fn partial_path(remote: &RemoteFile, path: &Path) -> PathBuf {
+    let version = file::checksum(remote.version().as_bytes());
+    path.with_added_extension(version).with_added_extension(file::UNFINISHED)
+}
+
+/// The file's bytes from its start, downloading only those that are not yet saved for `path`.
+/// Once they have been read to the end and verified, they are at `path`.
+pub(super) fn read_and_save(remote: &RemoteFile, path: &Path) -> Result<Box<dyn Read>> {
+    if path.exists() {
+        return Ok(Box::new(File::open(path)?));
+    }
+    let partial_path = partial_path(remote, path);
+    let partial = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(&partial_path)
+        .with_context(|| format!("cannot write {}", partial_path.display()))?;
+    let saved_length = partial.metadata()?.len();
+    // The two handles share one position, so writing goes on where reading stops.
+    let saved = partial.try_clone()?.take(saved_length);
+    let rest = TeeReader { input: Download::new(remote, saved_length), copy: partial };
+    let input = remote.sidecar.verify(saved.chain(rest));
+    Ok(Box::new(CommittingReader { input, partial_path, path: path.into() }))
+}
+
+/// Writes what it reads to a file, which it syncs at the end.
+struct TeeReader {
     input: Download,
     copy: File,
 }
 
-impl Read for Copying {
+impl Read for TeeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(buffer)?;
         let saved = if length == 0 { self.copy.sync_data() } else { self.copy.write_all(&buffer[..length]) };
-        saved.map(|()| length).map_err(|error| io::Error::other(format!("cannot save a copy: {error}")))
+        saved.map_err(|error| io::Error::other(format!("cannot save a copy: {error}")))?;
+        Ok(length)
     }
 }
 
-/// Gives a download its name when it ends well, and removes one that proves wrong.
-struct Settling {
+/// Gives a download its final name when it has been read to the end, and removes one whose checksum is wrong.
+struct CommittingReader {
     input: Box<dyn Read>,
-    unfinished: PathBuf,
+    partial_path: PathBuf,
     path: PathBuf,
 }
 
-impl Read for Settling {
+impl Read for CommittingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.input.read(buffer);
         match &read {
-            Ok(0) if !buffer.is_empty() && !self.path.exists() => fs::rename(&self.unfinished, &self.path)?,
+            Ok(0) if !buffer.is_empty() && !self.path.exists() => fs::rename(&self.partial_path, &self.path)?,
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                file::remove(&self.unfinished).map_err(io::Error::other)?
+                file::remove(&self.partial_path).map_err(io::Error::other)?;
             }
             _ => {}
         }

@@ -17,21 +17,22 @@ use chessprint_store::{
 use chessprint_telemetry::{Progress, Unit, bytes};
 
 use super::{
-    lists::{COUNTS, Listed},
-    remote::{Network, RemoteFile, Wanted},
+    argument::RemoteArgument, client::RemoteClient, download, remote_file::RemoteFile, sidecar::COUNTS,
 };
 
-/// Downloads that have been sized up and are known to fit.
+const READ_BUFFER_BYTES: usize = 1 << 20;
+
+/// Downloads whose sizes have been checked against the free space.
 pub struct Fetch<'a> {
-    network: Network<'a>,
-    /// By the name that each gets.
-    files: BTreeMap<String, (RemoteFile, Listed)>,
+    client: RemoteClient<'a>,
+    /// By the name that each gets in the folder.
+    files: BTreeMap<String, RemoteFile>,
     accounts: Vec<String>,
     folder: PathBuf,
     _claim: Claim,
 }
 
-/// A file that is whole in the folder.
+/// A file that is complete in the folder.
 pub struct Fetched {
     /// Where it is.
     pub path: PathBuf,
@@ -41,10 +42,6 @@ pub struct Fetched {
     pub is_verified: bool,
 }
 
-fn size_of(path: &Path) -> Option<u64> {
-    path.metadata().ok().map(|metadata| metadata.len())
-}
-
 impl<'a> Fetch<'a> {
     /// Finds the files, logs their size, and checks that `folder` has room for them.
     pub fn plan(
@@ -52,126 +49,167 @@ impl<'a> Fetch<'a> {
         settings: &'a config::Sources,
         folder: &Path,
     ) -> Result<Self> {
-        let (mut network, mut files, mut accounts) = (Network::new(settings), BTreeMap::new(), Vec::new());
-        for argument in arguments.iter().map(AsRef::as_ref) {
-            match Wanted::parse(argument, settings)? {
+        let mut client = RemoteClient::new(settings);
+        let mut files = BTreeMap::new();
+        let mut accounts = Vec::new();
+        for argument in arguments {
+            let argument = argument.as_ref();
+            match RemoteArgument::parse(argument, settings)? {
+                Some(RemoteArgument::Account(name)) => accounts.push(name),
+                Some(RemoteArgument::Urls(urls)) => {
+                    for file in client.find_files(&urls)? {
+                        insert_by_name(&mut files, file)?;
+                    }
+                }
                 None => misuse!(
                     "{} is not a URL or a lichess: source, so there is nothing to fetch",
                     argument.display()
                 ),
-                Some(Wanted::Account(name)) => accounts.push(name),
-                Some(Wanted::Files(urls)) => {
-                    for (file, listed) in network.files(&urls)? {
-                        let (name, url) = (file.name(), file.url.clone());
-                        if let Some((other, _)) = files
-                            .insert(file.file_name(), (file, listed))
-                            .filter(|(other, _)| other.url != url)
-                        {
-                            misuse!(
-                                "{name} and {} would have the same name: fetch them into different folders",
-                                other.name()
-                            );
-                        }
-                    }
-                }
             }
         }
-        let fetch = Self {
-            network,
-            files,
-            accounts,
-            folder: folder.into(),
-            _claim: folder::claim(folder, Kind::Downloads)?,
-        };
-        let (total, needed) = (fetch.total(), fetch.needed());
-        let free = fs4::available_space(folder)
-            .with_context(|| format!("cannot find the free space in {}", folder.display()))?;
-        if needed > free {
-            bail!(
-                "{} more must be downloaded, and {} has {} free: choose another --out",
-                bytes(needed),
-                folder.display(),
-                bytes(free)
-            );
-        }
-        if !fetch.files.is_empty() {
-            tracing::info!(
-                "{} in all, {} still to download, {} free",
-                bytes(total),
-                bytes(needed),
-                bytes(free)
-            );
-        }
+        let claim = folder::claim(folder, Kind::Downloads)?;
+        let fetch = Self { client, files, accounts, folder: folder.into(), _claim: claim };
+        fetch.check_free_space()?;
         Ok(fetch)
     }
 
-    fn total(&self) -> u64 {
-        self.files.values().filter_map(|(file, _)| file.size).fold(0, u64::saturating_add)
-    }
-
-    fn needed(&self) -> u64 {
-        let missing = |(name, (file, _)): (&String, &(RemoteFile, Listed))| {
-            let path = self.folder.join(name);
-            Some(
-                file.size?
-                    .saturating_sub(size_of(&path).or_else(|| size_of(&file.unfinished(&path))).unwrap_or(0)),
-            )
-        };
-        self.files.iter().filter_map(missing).fold(0, u64::saturating_add)
-    }
-
-    /// Downloads what is missing, and calls `report` for each file as it is found whole.
+    /// Downloads what is missing, and calls `report` for each file once it is complete.
     pub fn run(mut self, mut report: impl FnMut(Fetched) -> Result<()>) -> Result<()> {
         self.write_counts()?;
-        let progress = Progress::new("fetch", Unit::Bytes, 0, self.total());
-        for (name, (file, listed)) in &self.files {
-            let path = self.folder.join(name);
-            let is_whole = file.size.is_some()
-                && size_of(&path) == file.size
-                && (listed.sha256.is_none() || drain(listed.verifying(File::open(&path)?), |_| ()).is_ok());
-            if is_whole {
-                progress.add(file.size.unwrap_or(0));
-            } else {
-                file::remove(&path)?;
-                let download = file.saving_to(&path, listed)?;
-                drain(download, |bytes| progress.add(bytes))
-                    .with_context(|| format!("cannot fetch {}", file.name()))?;
-            }
-            report(Fetched {
-                bytes: size_of(&path).unwrap_or(0),
-                path,
-                is_verified: listed.sha256.is_some(),
-            })?;
+        let progress = Progress::new("fetch", Unit::Bytes, 0, self.total_bytes());
+        for (name, remote) in &self.files {
+            report(fetch_file(remote, self.folder.join(name), &progress)?)?;
         }
         drop(progress);
         for name in &self.accounts {
             let path = self.folder.join(format!("lichess_{}.ndjson", name.to_ascii_lowercase()));
             let mut output = AtomicFile::create(&path)?;
-            self.network.account(name, &mut output)?;
+            self.client.export_account(name, &mut output)?;
             output.commit()?;
-            report(Fetched { bytes: size_of(&path).unwrap_or(0), path, is_verified: false })?;
+            report(Fetched { bytes: file_size(&path).unwrap_or(0), path, is_verified: false })?;
         }
         Ok(())
     }
 
-    /// The counts go along, since checking them costs a later reader nothing.
+    fn check_free_space(&self) -> Result<()> {
+        let folder = self.folder.display();
+        let missing = self.missing_bytes();
+        let free = fs4::available_space(&self.folder)
+            .with_context(|| format!("cannot find the free space in {folder}"))?;
+        if missing > free {
+            bail!(
+                "{} more must be downloaded, and {folder} has {} free: choose another --out",
+                bytes(missing),
+                bytes(free)
+            );
+        }
+        if !self.files.is_empty() {
+            let total = self.total_bytes();
+            tracing::info!(
+                "{} in all, {} still to download, {} free",
+                bytes(total),
+                bytes(missing),
+                bytes(free)
+            );
+        }
+        Ok(())
+    }
+
+    /// The size of the files whose sizes are known.
+    fn total_bytes(&self) -> u64 {
+        self.files.values().filter_map(|remote| remote.size).fold(0, u64::saturating_add)
+    }
+
+    /// How much of that is not yet in the folder.
+    fn missing_bytes(&self) -> u64 {
+        let mut missing: u64 = 0;
+        for (name, remote) in &self.files {
+            let Some(size) = remote.size else { continue };
+            let path = self.folder.join(name);
+            let saved = file_size(&path).or_else(|| file_size(&download::partial_path(remote, &path)));
+            missing = missing.saturating_add(size.saturating_sub(saved.unwrap_or(0)));
+        }
+        missing
+    }
+
+    /// Copies the files' game counts into the folder's `counts.txt`, since checking them costs a later
+    /// reader nothing. Lines about other files are kept.
     fn write_counts(&self) -> Result<()> {
         let path = self.folder.join(COUNTS);
-        let earlier = fs::read_to_string(&path).unwrap_or_default();
-        let kept = earlier
-            .lines()
-            .filter(|line| line.split(' ').next().is_some_and(|name| !self.files.contains_key(name)));
-        let listed =
-            self.files.iter().filter_map(|(name, (_, listed))| Some(format!("{name} {}\n", listed.games?)));
-        let text: String = kept.map(|line| format!("{line}\n")).chain(listed).collect();
-        if text == earlier { Ok(()) } else { file::write(&path, text.as_bytes()) }
+        let old_text = fs::read_to_string(&path).unwrap_or_default();
+        let mut text = String::new();
+        for line in old_text.lines() {
+            let name = line.split(' ').next().unwrap_or_default();
+            if !self.files.contains_key(name) {
+                text.push_str(line);
+                text.push('\n');
+            }
+        }
+        for (name, remote) in &self.files {
+            if let Some(games) = remote.sidecar.games {
+                text.push_str(&format!("{name} {games}\n"));
+            }
+        }
+        if text != old_text {
+            file::write(&path, text.as_bytes())?;
+        }
+        Ok(())
     }
 }
 
-fn drain(mut input: Box<dyn Read>, advance: impl Fn(u64)) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 20];
-    while let length @ 1.. = input.read(&mut buffer)? {
-        advance(length as u64);
+/// Adds `file` under its local name, unless another URL has that name.
+fn insert_by_name(files: &mut BTreeMap<String, RemoteFile>, file: RemoteFile) -> Result<()> {
+    let name = file.local_name();
+    if let Some(other) = files.get(&name)
+        && other.url != file.url
+    {
+        misuse!(
+            "{} and {} would have the same name: fetch them into different folders",
+            file.name(),
+            other.name()
+        );
     }
+    files.insert(name, file);
     Ok(())
+}
+
+/// Downloads `remote` to `path`, unless it is there already.
+fn fetch_file(remote: &RemoteFile, path: PathBuf, progress: &Progress) -> Result<Fetched> {
+    if is_complete(remote, &path)? {
+        progress.add(remote.size.unwrap_or(0));
+    } else {
+        file::remove(&path)?;
+        let input = download::read_and_save(remote, &path)?;
+        drain(input, |bytes| progress.add(bytes))
+            .with_context(|| format!("cannot fetch {}", remote.name()))?;
+    }
+    Ok(Fetched { bytes: file_size(&path).unwrap_or(0), path, is_verified: remote.sidecar.sha256.is_some() })
+}
+
+/// Whether the file at `path` has the size of `remote`, and its SHA-256 if one is listed.
+fn is_complete(remote: &RemoteFile, path: &Path) -> Result<bool> {
+    if remote.size.is_none() || file_size(path) != remote.size {
+        return Ok(false);
+    }
+    if remote.sidecar.sha256.is_none() {
+        return Ok(true);
+    }
+    let input = remote.sidecar.verify(File::open(path)?);
+    Ok(drain(input, |_| ()).is_ok())
+}
+
+fn file_size(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|metadata| metadata.len())
+}
+
+/// Reads `input` to its end, and tells `on_read` the number of bytes in each read.
+fn drain(mut input: Box<dyn Read>, on_read: impl Fn(u64)) -> io::Result<()> {
+    let mut buffer = vec![0; READ_BUFFER_BYTES];
+    loop {
+        let length = input.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(());
+        }
+        on_read(length as u64);
+    }
 }

@@ -15,20 +15,18 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use super::{
-    http::SILENCE,
-    retry::{Failure, Reply, Server, passing},
-};
+use super::server::{FileServer, READ_TIMEOUT, RequestError, Response};
 
-/// One bucket.
-pub(super) struct S3 {
+/// A blocking client of one bucket.
+pub(super) struct S3Bucket {
     /// `s3://BUCKET`.
     root: String,
     store: AmazonS3,
     runtime: Arc<Runtime>,
 }
 
-impl S3 {
+impl S3Bucket {
+    /// A client of the bucket that `url` is in.
     pub fn new(url: &str) -> Result<Self> {
         let bucket = url.split('/').nth(2).unwrap_or_default();
         let store = chessprint_store::s3::builder(bucket)
@@ -36,7 +34,7 @@ impl S3 {
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "30d")
             .with_config(
                 AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout),
-                format!("{}s", SILENCE.as_secs()),
+                format!("{}s", READ_TIMEOUT.as_secs()),
             )
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
             .build()
@@ -45,52 +43,56 @@ impl S3 {
         Ok(Self { root: format!("s3://{bucket}"), store, runtime: runtime.into() })
     }
 
-    fn key(&self, url: &str) -> Result<Path, Failure> {
+    fn key(&self, url: &str) -> Result<Path, RequestError> {
         Path::parse(url.strip_prefix(&self.root).unwrap_or(url))
-            .map_err(|error| Failure::Lasting(error.to_string()))
+            .map_err(|error| RequestError::Permanent(error.to_string()))
     }
 
     /// The URLs of the objects under a prefix, by name.
-    pub fn list(&self, url: &str) -> Result<Vec<String>, Failure> {
-        let urls = self
-            .store
-            .list(Some(&self.key(url)?))
-            .map_ok(|object| format!("{}/{}", self.root, object.location));
-        let mut urls: Vec<_> = self.runtime.block_on(urls.try_collect()).map_err(failure)?;
+    pub fn list(&self, url: &str) -> Result<Vec<String>, RequestError> {
+        let objects = self.store.list(Some(&self.key(url)?));
+        let urls = objects.map_ok(|object| format!("{}/{}", self.root, object.location));
+        let mut urls: Vec<_> = self.runtime.block_on(urls.try_collect()).map_err(classify_error)?;
         urls.sort();
         Ok(urls)
     }
 }
 
-impl Server for S3 {
-    fn get(&self, url: &str, offset: u64) -> Result<Reply, Failure> {
+impl FileServer for S3Bucket {
+    fn get(&self, url: &str, offset: u64) -> Result<Response, RequestError> {
         let options =
             GetOptions { range: (offset > 0).then_some(GetRange::Offset(offset)), ..GetOptions::default() };
-        let object = self.runtime.block_on(self.store.get_opts(&self.key(url)?, options)).map_err(failure)?;
-        let (start, size, tag) = (object.range.start, Some(object.meta.size), object.meta.e_tag.clone());
-        let body = Body { chunks: object.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
-        Ok(Reply { body: Box::new(body), start, size, tag })
+        let object =
+            self.runtime.block_on(self.store.get_opts(&self.key(url)?, options)).map_err(classify_error)?;
+        let start = object.range.start;
+        let size = Some(object.meta.size);
+        let etag = object.meta.e_tag.clone();
+        let body =
+            ObjectReader { chunks: object.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
+        Ok(Response { body: Box::new(body), start, size, etag })
     }
 }
 
-fn failure(error: object_store::Error) -> Failure {
+fn classify_error(error: object_store::Error) -> RequestError {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
     match error {
-        NotFound { .. } => Failure::Missing,
+        NotFound { .. } => RequestError::NotFound,
         PermissionDenied { .. } | Unauthenticated { .. } => {
-            Failure::Lasting("access is denied: check the AWS_* variables".into())
+            RequestError::Permanent("access is denied: check the AWS_* variables".into())
         }
-        _ => passing(error),
+        _ => RequestError::transient(error),
     }
 }
 
-struct Body {
+/// An object's stream of bytes, as a blocking reader.
+struct ObjectReader {
     chunks: BoxStream<'static, object_store::Result<Bytes>>,
+    /// What is still unread of the last chunk.
     chunk: Bytes,
     runtime: Arc<Runtime>,
 }
 
-impl Read for Body {
+impl Read for ObjectReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
             let Some(chunk) = self.runtime.block_on(self.chunks.next()) else { break };
