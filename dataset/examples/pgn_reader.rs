@@ -1,4 +1,4 @@
-//! The peer in `benches/ingest.py`: pgn-reader on one core, replaying every game and reading its clocks.
+//! The baseline in `benches/ingest.py`: pgn-reader on one core, replaying every game and reading its clocks.
 
 use std::{env, fs::File, ops::ControlFlow};
 
@@ -35,20 +35,27 @@ impl Visitor for Totals {
     }
 
     fn comment(&mut self, _: &mut Chess, comment: RawComment<'_>) -> ControlFlow<()> {
-        let time =
-            comment.as_bytes().split(|&byte| byte == b'[').find_map(|command| command.strip_prefix(b"%clk"));
-        let clock = time.and_then(|time| Clock::parse(time.split(|&byte| byte == b']').next()?.trim_ascii()));
-        self.centiseconds += clock.and_then(Clock::centiseconds).map_or(0, u64::from);
+        if let Some(centiseconds) = find_clock(comment.as_bytes()).and_then(Clock::centiseconds) {
+            self.centiseconds += u64::from(centiseconds);
+        }
         ControlFlow::Continue(())
     }
 
     fn end_game(&mut self, _: Chess) {}
 }
 
+/// The time in a comment's `[%clk 0:02:58]`.
+fn find_clock(comment: &[u8]) -> Option<Clock> {
+    let command = comment.split(|&byte| byte == b'[').find_map(|command| command.strip_prefix(b"%clk"))?;
+    let time = command.split(|&byte| byte == b']').next()?;
+    Clock::parse(time.trim_ascii())
+}
+
 fn main() -> std::io::Result<()> {
     let mut totals = Totals::default();
     for path in env::args_os().skip(1) {
-        Reader::new(zstd::Decoder::new(File::open(path)?)?).visit_all_games(&mut totals)?;
+        let text = zstd::Decoder::new(File::open(path)?)?;
+        Reader::new(text).visit_all_games(&mut totals)?;
     }
     println!("{} games, {} plies, {} centiseconds", totals.games, totals.plies, totals.centiseconds);
     Ok(())

@@ -2,40 +2,61 @@
 
 use chessprint_dataset::pgn::{MAX_GAME, MAX_TAG, Reason};
 
-use crate::support::{Container, Reading, Style, expected, pgn, read, read_with, samples};
+use crate::{
+    container::Container,
+    samples::{PgnStyle, expected, pgn, samples},
+    support::{ParseResult, read, read_with},
+};
 
-const FRAME: usize = 1 << 14;
+/// Bytes of text in a frame.
+const FRAME_BYTES: usize = 1 << 14;
+/// pzstd's header before each frame ends with the frame's compressed size, in four bytes.
+const HEADER_BYTES: usize = 12;
 
-/// Where each frame's 12-byte header starts.
+/// Where each frame's header starts.
 fn frame_starts(file: &[u8]) -> Vec<usize> {
-    let next = |&at: &usize| {
-        Some(at + 12 + u32::from_le_bytes(file.get(at + 8..at + 12)?.try_into().unwrap()) as usize)
-    };
-    std::iter::successors(Some(0), next).collect()
+    let mut starts = Vec::new();
+    let mut start = 0;
+    while let Some(header) = file.get(start..start + HEADER_BYTES) {
+        starts.push(start);
+        let size = u32::from_le_bytes(*header.last_chunk().unwrap());
+        start += HEADER_BYTES + size as usize;
+    }
+    starts
 }
 
-/// Checks the error, and returns the whole games that `--allow-partial` keeps.
+/// How many games start in the first `frames` frames of `text`.
+fn games_begun(text: &str, frames: usize) -> usize {
+    text[..frames * FRAME_BYTES].matches("[Event ").count()
+}
+
+/// Checks that the error names the `place`, the remedy and the file, and returns the whole games that
+/// `--allow-partial` keeps.
 #[track_caller]
-fn salvage(file: &[u8], place: &str) -> Vec<Reading> {
+fn salvage(file: &[u8], place: &str) -> Vec<ParseResult> {
     let error = format!("{:#}", read_with(file, "").unwrap_err());
-    assert!(error.contains(place) && error.contains("--allow-partial") && error.contains(".tmp"), "{error}");
+    assert!(error.contains(place), "{error}");
+    assert!(error.contains("--allow-partial"), "{error}");
+    assert!(error.contains(".tmp"), "{error}");
     read_with(file, "allow_partial = true").unwrap().into_iter().filter(Result::is_ok).collect()
 }
 
-fn decided_games() -> (String, Vec<Reading>) {
+/// The PGN of games that are won or drawn, so that one which is cut off shows, and what reading it gives.
+fn decided_games() -> (String, Vec<ParseResult>) {
     let games: Vec<_> =
         samples(3, 500).into_iter().filter(|game| game.outcome.half_points().is_some()).collect();
-    (pgn(&games, Style::default()), expected(&games))
+    (pgn(&games, PgnStyle::default()), expected(&games))
 }
 
 #[test]
 fn a_cut_off_file_is_an_error_whatever_its_compression() {
     let (text, games) = decided_games();
-    for container in [Container::Zstd, Container::Frames(FRAME), Container::Gzip, Container::Bzip2] {
+    for container in [Container::Zstd, Container::Frames(FRAME_BYTES), Container::Gzip, Container::Bzip2] {
         let file = container.pack(text.as_bytes());
         for length in [file.len() * 4 / 5, file.len() - 1] {
             let kept = salvage(&file[..length], &format!("byte {length}"));
-            assert!(kept.len() > games.len() / 3 && games.starts_with(&kept), "{container:?}");
+            assert!(kept.len() > games.len() / 3, "{container:?}");
+            assert!(games.starts_with(&kept), "{container:?}");
         }
     }
     let zip = Container::Zip.pack(text.as_bytes());
@@ -45,25 +66,23 @@ fn a_cut_off_file_is_an_error_whatever_its_compression() {
 #[test]
 fn a_dump_cut_between_frames_or_inside_a_header_is_an_error() {
     let (text, games) = decided_games();
-    let file = Container::Frames(FRAME).pack(text.as_bytes());
-    for beyond in [0, 5, 12] {
-        let length = frame_starts(&file)[7] + beyond;
+    let file = Container::Frames(FRAME_BYTES).pack(text.as_bytes());
+    for header_bytes_kept in [0, 5, HEADER_BYTES] {
+        let length = frame_starts(&file)[7] + header_bytes_kept;
         let kept = salvage(&file[..length], &format!("byte {length}"));
-        assert_eq!(kept, games[..text[..7 * FRAME].matches("[Event ").count() - 1]);
+        assert_eq!(kept, games[..games_begun(&text, 7) - 1]);
     }
 }
 
 #[test]
 fn a_damaged_frame_costs_only_the_games_that_it_touches() {
     let (text, games) = decided_games();
-    let mut file = Container::Frames(FRAME).pack(text.as_bytes());
+    let mut file = Container::Frames(FRAME_BYTES).pack(text.as_bytes());
     let start = frame_starts(&file)[20];
     file[start + 500] ^= 0x10;
-    let begun = |frames: usize| text[..frames * FRAME].matches("[Event ").count();
-    assert_eq!(
-        salvage(&file, &format!("frame at byte {start}")),
-        [&games[..begun(20) - 1], &games[begun(21)..]].concat()
-    );
+    let before = &games[..games_begun(&text, 20) - 1];
+    let after = &games[games_begun(&text, 21)..];
+    assert_eq!(salvage(&file, &format!("frame at byte {start}")), [before, after].concat());
 }
 
 #[test]
@@ -75,9 +94,9 @@ fn zeros_or_another_encoding_after_the_games_are_damage() {
 }
 
 #[test]
-fn a_cap_stops_before_the_damage() {
+fn max_games_stops_before_the_damage() {
     let (text, games) = decided_games();
-    let file = Container::Frames(FRAME).pack(text.as_bytes());
+    let file = Container::Frames(FRAME_BYTES).pack(text.as_bytes());
     assert_eq!(read_with(&file[..file.len() - 9], "max_games = 50").unwrap(), games[..50]);
 }
 
@@ -97,7 +116,7 @@ fn an_oversized_game_or_tag_costs_one_game() {
         format!("[Event \"a\"]\n\n1. e4 {{ {} }} *\n\n", "[\"\n".repeat(3 * MAX_GAME)),
         format!("[Event \"a\"]\n\n1. e4 {} *\n\n", "(\n1. e4 ".repeat(MAX_GAME)),
     ] {
-        let text = [games[0].pgn(Style::default()), giant, games[1].pgn(Style::default())].concat();
+        let text = [games[0].pgn(PgnStyle::default()), giant, games[1].pgn(PgnStyle::default())].concat();
         assert_eq!(read(text.as_bytes()), [games[0].expected(), Err(Reason::TooLarge), games[1].expected()]);
     }
 }

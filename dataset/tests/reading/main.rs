@@ -1,8 +1,10 @@
 //! Reading files from their bytes to their games.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic like the test itself")]
 
+mod container;
 mod damage;
-mod forms;
-mod peer;
+mod differential;
+mod hand_typed;
+mod round_trip;
+mod samples;
 mod support;
-mod typed;

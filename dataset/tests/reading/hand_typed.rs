@@ -1,26 +1,29 @@
-//! Games as people type them, and the faults that cost one game.
+//! Games as people type them, and the faults that lose one game.
 
-use chessprint_dataset::pgn::{Games, Reason};
+use chessprint_dataset::pgn::Games;
 use chessprint_games::Side;
 
-use crate::support::describe;
+use crate::support::{ParseResult, parse_all};
 
 /// Each game as its moves and result, or the reason for skipping it.
 fn read(text: &str) -> Vec<String> {
-    let words = describe(&mut Games::new(text.as_bytes())).into_iter().map(|game| match game {
-        Ok(game) => game
-            .moves
-            .iter()
-            .map(|played| format!("{played} "))
-            .chain(game.outcome.map(|outcome| outcome.as_str().into()))
-            .collect(),
-        Err(reason) => Reason::as_str(reason).into(),
-    });
-    words.collect()
+    parse_all(&mut Games::new(text.as_bytes())).iter().map(summarise).collect()
+}
+
+fn summarise(result: &ParseResult) -> String {
+    let game = match result {
+        Ok(game) => game,
+        Err(reason) => return reason.as_str().into(),
+    };
+    let mut summary: String = game.moves.iter().map(|played| format!("{played} ")).collect();
+    if let Some(outcome) = game.outcome {
+        summary.push_str(outcome.as_str());
+    }
+    summary
 }
 
 #[test]
-fn one_game_in_many_hands() {
+fn one_game_reads_the_same_in_many_notations() {
     for text in [
         "1.e4 Nf6 2.e5 d5 3.exd6 e.p. e6 4.dxc7 Be7 5.cxb8Q 0-0 ½-½",
         "e4( d4 d5 ) Nf6 (e5 Nf3 ) e5 d5 exd6 e6 dxc7 Be7 cxb8=Q O-O 1/2-1/2",
@@ -59,13 +62,18 @@ fn moves_after_a_result_are_the_next_game() {
 #[test]
 fn tags_stay_with_their_game_however_they_are_typed() {
     let text = "[Event a]\n[White alder]\n[Result 1-0]\n\n[Black \"x\"]\n[WHITE \"birch\"]\n[WhiteELO \"1510\"]\n\n1. e4 *";
-    let seats = Games::new(text.as_bytes()).map(|game| {
-        (game.tags.name(Side::White), game.tags.name(Side::Black), game.tags.rating(Side::White))
-    });
-    assert_eq!(
-        seats.collect::<Vec<_>>(),
-        [(Some("alder".into()), None, None), (Some("birch".into()), Some("x".into()), Some(1510))]
-    );
+    let games: Vec<_> = Games::new(text.as_bytes()).collect();
+    assert_eq!(games.len(), 2);
+
+    let first = &games[0].tags;
+    assert_eq!(first.name(Side::White).as_deref(), Some("alder"));
+    assert_eq!(first.name(Side::Black), None);
+    assert_eq!(first.rating(Side::White), None);
+
+    let second = &games[1].tags;
+    assert_eq!(second.name(Side::White).as_deref(), Some("birch"));
+    assert_eq!(second.name(Side::Black).as_deref(), Some("x"));
+    assert_eq!(second.rating(Side::White), Some(1510));
 }
 
 #[test]
@@ -91,10 +99,8 @@ fn a_fault_costs_one_game() {
 
 #[test]
 fn a_last_game_cut_anywhere_after_its_result_tag_is_truncated() {
-    let (head, rest) = (
-        "[Event \"a\"]\n[Result \"1/2-1/2\"]",
-        "\n[White \"alder\"]\n\n1. e4 { [%clk 0:03:00] } 1... Nf6 1/",
-    );
+    let head = "[Event \"a\"]\n[Result \"1/2-1/2\"]";
+    let rest = "\n[White \"alder\"]\n\n1. e4 { [%clk 0:03:00] } 1... Nf6 1/";
     for length in 0..=rest.len() {
         assert_eq!(read(&format!("{head}{}", &rest[..length])), ["truncated"], "{length}");
     }
