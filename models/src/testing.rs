@@ -5,7 +5,7 @@ use chessprint_store::Seed;
 use rand::{Rng, seq::IndexedRandom};
 use shakmaty::{Chess, Position};
 
-/// Each value within 2e-4 of the largest.
+/// The tolerance is 2e-4 of the largest expected value.
 #[track_caller]
 pub fn assert_close(found: &[f32], expected: &[f32], what: &str) {
     assert_eq!(found.len(), expected.len(), "{what}");
@@ -18,16 +18,20 @@ pub fn assert_close(found: &[f32], expected: &[f32], what: &str) {
 
 /// Random legal games of different lengths, with clocks.
 pub fn windows(games: usize) -> Windows {
-    let (mut windows, mut rng) = (Windows::default(), Seed(0).rng());
+    let mut windows = Windows::default();
+    let mut rng = Seed(0).rng();
     for index in 0..games {
-        let (mut position, mut moves, mut clocks) = (Chess::default(), Vec::new(), Vec::new());
-        while let Some(&played) =
-            position.legal_moves().choose(&mut rng).filter(|_| moves.len() < 6 + 4 * index)
+        let plies = 6 + 4 * index;
+        let mut position = Chess::default();
+        let mut moves = Vec::new();
+        let mut clocks = Vec::new();
+        while let Some(&played) = position.legal_moves().choose(&mut rng)
+            && moves.len() < plies
         {
             position.play_unchecked(played);
             moves.push(PackedMove::new(played));
-            clocks
-                .push(Clock::from_centiseconds(18_000 - 300 * moves.len() as u64 - rng.random_range(0..500)));
+            let centiseconds = 18_000 - 300 * moves.len() as u64 - rng.random_range(0..500);
+            clocks.push(Clock::from_centiseconds(centiseconds));
         }
         let time_control = Some(TimeControl::Timed { base: 180, increment: 0 });
         let game = Game { moves: &moves, clocks: &clocks, time_control, berserk: [false; 2] };

@@ -1,4 +1,4 @@
-//! The squeeze-excitation tower, which reads each move's planes. Values are (moves x 64, channels).
+//! The residual tower with squeeze-excitation, which reads each board's planes. Values are (boards x 64, channels).
 
 use anyhow::Result;
 use chessprint_games::planes::Plane;
@@ -7,28 +7,43 @@ use chessprint_nn::{
     layers::{BatchNorm, Convolution, Linear, NormGroups, SqueezeExcite},
 };
 
+/// The stem's input is padded with zero planes to a multiple of this many channels.
+pub const CHANNEL_ALIGNMENT: usize = 8;
+
+/// A stem convolution, residual blocks, and a head convolution.
 pub struct Tower {
     stem: ConvolutionBlock,
     blocks: Vec<ResidualBlock>,
     head: ConvolutionBlock,
 }
 
-/// A tower's sizes.
 #[derive(Clone, Copy)]
-pub struct Sizes {
+pub struct TowerShape {
+    /// Input planes for each board.
     pub planes: usize,
     pub blocks: usize,
     pub filters: usize,
+    /// `filters` divided by the width of squeeze-excitation's hidden layer.
     pub squeeze_ratio: usize,
+    /// The output's channels.
     pub head_filters: usize,
-    /// The width of a context that adds to every block's gates and shifts, if there is one.
+    /// The width of a context vector that adds to every block's gates and shifts, if there is one.
     pub context: Option<usize>,
 }
 
-/// What the tower is given.
-pub struct Boards {
+/// Some boards on the device.
+pub struct TowerInput {
     pub planes: BitPlanes,
-    pub groups: NormGroups,
+    pub norm_groups: NormGroups,
+}
+
+/// Which statistics batch norm uses.
+#[derive(Clone, Copy)]
+pub enum NormStatistics {
+    /// Each shard's own, as in training.
+    PerShard,
+    /// The stored running averages.
+    Running,
 }
 
 /// A convolution and its batch norm.
@@ -39,12 +54,14 @@ pub struct ConvolutionBlock {
 
 struct ResidualBlock {
     first: ConvolutionBlock,
+    /// Its batch norm is fused into `squeeze_excite`.
     second: Convolution,
     squeeze_excite: SqueezeExcite,
+    /// From the context vector to what is added to the gates and shifts.
     condition: Option<Linear>,
 }
 
-/// Uploads `per_board` planes for each board, which expand to so many `channels`.
+/// Uploads `per_board` planes for each board. The device expands them to so many `channels`.
 pub fn stage_planes(
     planes: impl Iterator<Item = Plane>,
     per_board: usize,
@@ -55,15 +72,18 @@ pub fn stage_planes(
     BitPlanes::new(planes, per_board, channels, backend)
 }
 
-impl Boards {
-    /// `shards` has each one's number of boards. With `own_statistics` each is a batch-norm group.
-    pub fn new(planes: BitPlanes, shards: Vec<u32>, own_statistics: bool, backend: Backend) -> Result<Self> {
-        let groups = if own_statistics {
-            NormGroups::per_shard(shards, backend)?
-        } else {
-            NormGroups::running(shards.iter().sum(), backend)?
+impl TowerInput {
+    pub fn new(
+        planes: BitPlanes,
+        boards_per_shard: Vec<u32>,
+        statistics: NormStatistics,
+        backend: Backend,
+    ) -> Result<Self> {
+        let norm_groups = match statistics {
+            NormStatistics::PerShard => NormGroups::per_shard(boards_per_shard, backend)?,
+            NormStatistics::Running => NormGroups::running(boards_per_shard.iter().sum(), backend)?,
         };
-        Ok(Self { planes, groups })
+        Ok(Self { planes, norm_groups })
     }
 }
 
@@ -85,13 +105,13 @@ impl ConvolutionBlock {
 }
 
 impl ResidualBlock {
-    fn new(parameters: &mut Parameters, name: &str, sizes: Sizes) -> Result<Self> {
-        let filters = sizes.filters;
-        let squeezed = (filters / sizes.squeeze_ratio).max(1);
+    fn new(parameters: &mut Parameters, name: &str, shape: TowerShape) -> Result<Self> {
+        let filters = shape.filters;
+        let squeezed = (filters / shape.squeeze_ratio).max(1);
         let first = ConvolutionBlock::new(parameters, &format!("{name}.first"), filters, filters)?;
         let second = ConvolutionBlock::new(parameters, &format!("{name}.second"), filters, filters)?;
         let squeeze_excite = SqueezeExcite::new(parameters, name, second.norm, filters, squeezed)?;
-        let condition = match sizes.context {
+        let condition = match shape.context {
             Some(width) => Some(Linear::zeros(parameters, &format!("{name}.condition"), width, 2 * filters)?),
             None => None,
         };
@@ -101,7 +121,7 @@ impl ResidualBlock {
     fn forward(&self, x: &Value, context: Option<&Value>, groups: &NormGroups) -> Result<Value> {
         let inner = self.second.forward(&self.first.forward_relu(x, groups)?)?;
         let condition = match (&self.condition, context) {
-            (Some(layer), Some(context)) => Some(layer.forward(context)?), // (moves, 2 x filters)
+            (Some(layer), Some(context)) => Some(layer.forward(context)?), // (boards, 2 x filters)
             _ => None,
         };
         self.squeeze_excite.forward(&inner, x, condition.as_ref(), groups)
@@ -109,23 +129,20 @@ impl ResidualBlock {
 }
 
 impl Tower {
-    pub fn new(parameters: &mut Parameters, sizes: Sizes) -> Result<Self> {
-        let stem = ConvolutionBlock::new(parameters, "tower.stem", sizes.planes, sizes.filters)?;
+    pub fn new(parameters: &mut Parameters, shape: TowerShape) -> Result<Self> {
+        let stem = ConvolutionBlock::new(parameters, "tower.stem", shape.planes, shape.filters)?;
         let mut blocks = Vec::new();
-        for index in 0..sizes.blocks {
-            blocks.push(ResidualBlock::new(parameters, &format!("tower.blocks.{index}"), sizes)?);
+        for index in 0..shape.blocks {
+            blocks.push(ResidualBlock::new(parameters, &format!("tower.blocks.{index}"), shape)?);
         }
-        let head = ConvolutionBlock::new(parameters, "tower.head", sizes.filters, sizes.head_filters)?;
+        let head = ConvolutionBlock::new(parameters, "tower.head", shape.filters, shape.head_filters)?;
         Ok(Self { stem, blocks, head })
     }
 
-    pub fn forward(
-        &self,
-        tape: &Tape,
-        Boards { planes, groups }: &Boards,
-        context: Option<&Value>,
-    ) -> Result<Value> {
-        let mut x = self.stem.forward_relu(&tape.planes(planes)?, groups)?;
+    /// (boards x 64, head_filters). `context` is (boards, context).
+    pub fn forward(&self, tape: &Tape, input: &TowerInput, context: Option<&Value>) -> Result<Value> {
+        let groups = &input.norm_groups;
+        let mut x = self.stem.forward_relu(&tape.planes(&input.planes)?, groups)?;
         for block in &self.blocks {
             x = block.forward(&x, context, groups)?;
         }
