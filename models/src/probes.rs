@@ -1,4 +1,4 @@
-//! Small models that ask what player vectors hold: regressions on a number, and the main axes.
+//! Small models that ask what player embeddings hold: regression probes, and principal components.
 
 use anyhow::{Context, Result};
 use candle_core::{Tensor, Var};
@@ -6,145 +6,271 @@ use chessprint_nn::{Backend, Init, Parameters};
 use chessprint_store::Seed;
 use nalgebra::{DMatrix, DVector};
 
-const HIDDEN: usize = 64;
+const MIN_EXAMPLES: usize = 25;
+/// Examples are dealt into this many folds: three to train on, one to validate and one to test.
+const FOLDS: usize = 5;
+const MLP_WIDTH: usize = 64;
 const EPOCHS: usize = 300;
-const RATE: f64 = 0.02;
+const LEARNING_RATE: f64 = 0.02;
 const MOMENTUM: f64 = 0.9;
 /// The linear probe tries each of these penalties. The first is plain least squares, but for rounding.
-const RIDGES: [f64; 6] = [1e-8, 1e-3, 1e-2, 1e-1, 1.0, 10.0];
+const RIDGE_PENALTIES: [f64; 6] = [1e-8, 1e-3, 1e-2, 1e-1, 1.0, 10.0];
 
-/// Vectors and their numbers, split into the parts to fit on, to choose by, and to measure on.
+/// Vectors and the numbers to predict from them, split for training, validation and testing.
 pub struct Probe {
-    parts: [(DMatrix<f64>, DVector<f64>); 3],
-    /// Of the numbers, which are held in this unit and about their training mean.
-    deviation: f64,
+    train: Split,
+    validation: Split,
+    test: Split,
+    /// The training targets' standard deviation, which is the unit that all targets are held in.
+    target_deviation: f64,
+}
+
+struct Split {
+    /// (examples, width)
+    inputs: DMatrix<f64>,
+    targets: DVector<f64>,
+}
+
+/// A [`Split`] in f32.
+struct TensorSplit {
+    /// (examples, width)
+    inputs: Tensor,
+    /// (examples, 1)
+    targets: Tensor,
+}
+
+/// One candidate's root mean square errors, on standardised targets.
+struct Errors {
+    validation: f64,
+    test: f64,
+}
+
+/// Two layers with a ReLU between them.
+struct Mlp {
+    hidden_weight: Var,
+    hidden_bias: Var,
+    output_weight: Var,
+    output_bias: Var,
 }
 
 impl Probe {
-    /// Of every five examples three train, one validates and one tests. `None` with too few to say anything.
+    /// Of every five examples three train, one validates and one tests. `None` if there are too few, or if the
+    /// vectors or the targets are all alike.
     pub fn new(examples: &[(&[f32], f32)]) -> Option<Self> {
-        let width = examples.get(24)?.0.len();
-        let mut parts = [0..3, 3..4, 4..5].map(|places| {
-            let rows: Vec<_> = (0..).zip(examples).filter(|(row, _)| places.contains(&(row % 5))).collect();
-            let inputs = DMatrix::from_fn(rows.len(), width, |row, column| f64::from(rows[row].1.0[column]));
-            (inputs, DVector::from_fn(rows.len(), |row, _| f64::from(rows[row].1.1)))
-        });
-        let (centre, mean, deviation) =
-            (parts[0].0.row_mean(), parts[0].1.mean(), parts[0].1.variance().sqrt());
-        let spread = parts[0].0.row_variance().mean().sqrt();
-        for (inputs, targets) in &mut parts {
-            inputs.row_iter_mut().for_each(|mut row| row -= &centre);
-            *inputs /= spread;
-            targets.apply(|target| *target = (*target - mean) / deviation);
+        let (vector, _) = examples.get(MIN_EXAMPLES - 1)?;
+        let width = vector.len();
+        let mut train = Split::new(examples, &[0, 1, 2], width);
+        let mut validation = Split::new(examples, &[3], width);
+        let mut test = Split::new(examples, &[4], width);
+
+        let input_mean = train.inputs.row_mean();
+        let input_deviation = train.inputs.row_variance().mean().sqrt();
+        let target_mean = train.targets.mean();
+        let target_deviation = train.targets.variance().sqrt();
+        for split in [&mut train, &mut validation, &mut test] {
+            for mut row in split.inputs.row_iter_mut() {
+                row -= &input_mean;
+            }
+            split.inputs /= input_deviation;
+            split.targets.apply(|target| *target = (*target - target_mean) / target_deviation);
         }
-        (deviation > 0.0 && spread > 0.0).then_some(Self { parts, deviation })
+        let varies = target_deviation > 0.0 && input_deviation > 0.0;
+        varies.then_some(Self { train, validation, test, target_deviation })
     }
 
     /// The root mean square error of always answering the training mean.
     pub fn mean_error(&self) -> f64 {
-        self.deviation * root_mean_square(&self.parts[2].1)
+        self.target_deviation * root_mean_square(&self.test.targets)
     }
 
-    /// That of least squares, with the penalty that validates best.
+    /// The root mean square error of ridge regression, with the penalty that validates best.
     pub fn linear_error(&self) -> Result<f64> {
-        let [(inputs, targets), ..] = &self.parts;
-        let (gram, moments) = (inputs.transpose() * inputs, inputs.tr_mul(targets));
-        let errors = RIDGES.into_iter().filter_map(|ridge| {
-            let penalty =
-                DMatrix::from_diagonal_element(gram.nrows(), gram.nrows(), ridge * targets.len() as f64);
-            let weights = (&gram + penalty).cholesky()?.solve(&moments);
-            Some([1, 2].map(|part| root_mean_square(&(&self.parts[part].0 * &weights - &self.parts[part].1))))
-        });
-        self.test_error_of_best(errors)
+        let Split { inputs, targets } = &self.train;
+        let gram = inputs.transpose() * inputs;
+        let moments = inputs.tr_mul(targets);
+        let width = gram.nrows();
+        let mut candidates = Vec::new();
+        for ridge in RIDGE_PENALTIES {
+            let penalty = DMatrix::from_diagonal_element(width, width, ridge * targets.len() as f64);
+            let Some(cholesky) = (&gram + penalty).cholesky() else { continue };
+            let weights = cholesky.solve(&moments);
+            candidates.push(Errors {
+                validation: self.validation.linear_error(&weights),
+                test: self.test.linear_error(&weights),
+            });
+        }
+        self.test_error_of_best(&candidates)
     }
 
-    /// That of a two-layer MLP, at the epoch that validates best.
+    /// The root mean square error of a two-layer MLP, at the epoch that validates best.
     pub fn mlp_error(&self) -> Result<f64> {
-        let (width, mut parameters) = (self.parts[0].0.ncols(), Parameters::new(Seed(0), Backend::Reference));
-        parameters.add("hidden", &[width, HIDDEN], Init::FanIn(width))?;
-        parameters.add("hidden bias", &[HIDDEN], Init::FanIn(width))?;
-        parameters.add("output", &[HIDDEN, 1], Init::FanIn(HIDDEN))?;
-        parameters.add("output bias", &[1], Init::Constant(0.0))?;
-        let weights = parameters.all().iter().map(|parameter| Var::from_tensor(parameter.tensor()));
-        let weights = weights.collect::<Result<Vec<_>, _>>()?;
-        let single = |values: &[f64]| values.iter().map(|&value| value as f32).collect();
-        let mut parts = Vec::new();
-        for (inputs, targets) in &self.parts {
-            let inputs =
-                Backend::Reference.tensor(single(inputs.transpose().as_slice()), &[targets.len(), width])?;
-            parts.push((inputs, Backend::Reference.tensor(single(targets.as_slice()), &[targets.len(), 1])?));
-        }
-        let loss = |(inputs, targets): &(Tensor, Tensor)| {
-            let hidden = inputs.matmul(&weights[0])?.broadcast_add(&weights[1])?.relu()?;
-            (hidden.matmul(&weights[2])?.broadcast_add(&weights[3])? - targets)?.sqr()?.mean_all()
-        };
-        let error = |part| anyhow::Ok(f64::from(loss(part)?.to_scalar::<f32>()?).sqrt());
+        let mlp = Mlp::new(self.train.inputs.ncols())?;
+        let train = self.train.to_tensors()?;
+        let validation = self.validation.to_tensors()?;
+        let test = self.test.to_tensors()?;
 
-        let mut velocities =
-            weights.iter().map(|weight| weight.zeros_like()).collect::<Result<Vec<_>, _>>()?;
-        let mut errors = Vec::new();
+        let mut velocities = Vec::new();
+        for weight in mlp.weights() {
+            velocities.push(weight.zeros_like()?);
+        }
+        let mut candidates = Vec::new();
         for _ in 0..EPOCHS {
-            errors.push([error(&parts[1])?, error(&parts[2])?]);
-            let gradients = loss(&parts[0])?.backward()?;
-            for (weight, velocity) in weights.iter().zip(&mut velocities) {
-                let gradient = gradients.get(weight).context("a weight of the probe has no gradient")?;
-                *velocity = ((&*velocity * MOMENTUM)? + gradient)?.detach();
-                weight.set(&(weight.detach() - (&*velocity * RATE)?)?)?;
+            candidates.push(Errors { validation: mlp.error(&validation)?, test: mlp.error(&test)? });
+            mlp.step(&train, &mut velocities)?;
+        }
+        self.test_error_of_best(&candidates)
+    }
+
+    /// The test error of the candidate that validates best, in the targets' own unit.
+    fn test_error_of_best(&self, candidates: &[Errors]) -> Result<f64> {
+        let best = candidates
+            .iter()
+            .filter(|errors| errors.validation.is_finite())
+            .min_by(|a, b| a.validation.total_cmp(&b.validation))
+            .context("the probe found no fit")?;
+        Ok(self.target_deviation * best.test)
+    }
+}
+
+impl Split {
+    /// Of the examples in these folds.
+    fn new(examples: &[(&[f32], f32)], folds: &[usize], width: usize) -> Self {
+        let mut vectors = Vec::new();
+        let mut targets = Vec::new();
+        for (index, &(vector, target)) in examples.iter().enumerate() {
+            if folds.contains(&(index % FOLDS)) {
+                vectors.push(vector);
+                targets.push(f64::from(target));
             }
         }
-        self.test_error_of_best(errors.into_iter())
+        Self { inputs: matrix_of_rows(&vectors, width), targets: DVector::from_vec(targets) }
     }
 
-    /// From pairs of validation and test errors.
-    fn test_error_of_best(&self, errors: impl Iterator<Item = [f64; 2]>) -> Result<f64> {
-        let best = errors.filter(|errors| errors[0].is_finite()).min_by(|a, b| a[0].total_cmp(&b[0]));
-        Ok(self.deviation * best.context("the probe found no fit")?[1])
+    fn linear_error(&self, weights: &DVector<f64>) -> f64 {
+        root_mean_square(&(&self.inputs * weights - &self.targets))
     }
+
+    fn to_tensors(&self) -> Result<TensorSplit> {
+        let to_f32 = |values: &[f64]| values.iter().map(|&value| value as f32).collect();
+        let (examples, width) = self.inputs.shape();
+        // nalgebra is column-major, and candle row-major.
+        let row_major = self.inputs.transpose();
+        Ok(TensorSplit {
+            inputs: Backend::Reference.tensor(to_f32(row_major.as_slice()), &[examples, width])?,
+            targets: Backend::Reference.tensor(to_f32(self.targets.as_slice()), &[examples, 1])?,
+        })
+    }
+}
+
+impl Mlp {
+    fn new(inputs: usize) -> Result<Self> {
+        let mut parameters = Parameters::new(Seed(0), Backend::Reference);
+        let mut add = |name: &str, shape: &[usize], init| -> Result<Var> {
+            Ok(Var::from_tensor(parameters.add(name, shape, init)?.tensor())?)
+        };
+        Ok(Self {
+            hidden_weight: add("hidden", &[inputs, MLP_WIDTH], Init::FanIn(inputs))?,
+            hidden_bias: add("hidden bias", &[MLP_WIDTH], Init::FanIn(inputs))?,
+            output_weight: add("output", &[MLP_WIDTH, 1], Init::FanIn(MLP_WIDTH))?,
+            output_bias: add("output bias", &[1], Init::Constant(0.0))?,
+        })
+    }
+
+    fn weights(&self) -> [&Var; 4] {
+        [&self.hidden_weight, &self.hidden_bias, &self.output_weight, &self.output_bias]
+    }
+
+    fn mean_square_error(&self, split: &TensorSplit) -> Result<Tensor> {
+        let hidden = split.inputs.matmul(&self.hidden_weight)?.broadcast_add(&self.hidden_bias)?.relu()?;
+        let predictions = hidden.matmul(&self.output_weight)?.broadcast_add(&self.output_bias)?;
+        Ok((predictions - &split.targets)?.sqr()?.mean_all()?)
+    }
+
+    /// The root mean square error.
+    fn error(&self, split: &TensorSplit) -> Result<f64> {
+        Ok(f64::from(self.mean_square_error(split)?.to_scalar::<f32>()?).sqrt())
+    }
+
+    /// One step of gradient descent with momentum, on the whole split.
+    fn step(&self, split: &TensorSplit, velocities: &mut [Tensor]) -> Result<()> {
+        let gradients = self.mean_square_error(split)?.backward()?;
+        for (weight, velocity) in self.weights().into_iter().zip(velocities) {
+            let gradient = gradients.get(weight).context("a weight of the probe has no gradient")?;
+            *velocity = ((&*velocity * MOMENTUM)? + gradient)?.detach();
+            weight.set(&(weight.detach() - (&*velocity * LEARNING_RATE)?)?)?;
+        }
+        Ok(())
+    }
+}
+
+fn matrix_of_rows(rows: &[&[f32]], width: usize) -> DMatrix<f64> {
+    DMatrix::from_fn(rows.len(), width, |row, column| f64::from(rows[row][column]))
 }
 
 fn root_mean_square(values: &DVector<f64>) -> f64 {
     (values.norm_squared() / values.len() as f64).sqrt()
 }
 
-/// Each vector's place along the two axes on which they differ most.
+/// Each vector's coordinates on the first two principal components. Empty if those cannot be found.
 pub fn main_axes(vectors: &[&[f32]]) -> Vec<[f32; 2]> {
     let width = vectors.first().map_or(0, |vector| vector.len());
-    let mut rows = DMatrix::from_fn(vectors.len(), width, |row, column| f64::from(vectors[row][column]));
-    let centre = rows.row_mean();
-    rows.row_iter_mut().for_each(|mut row| row -= &centre);
-    let eigen =
-        (width >= 2).then(|| (rows.transpose() * &rows).try_symmetric_eigen(f64::EPSILON, 100 * width));
-    let Some(eigen) = eigen.flatten() else { return Vec::new() };
-    let mut axes: Vec<_> = (0..width).collect();
-    axes.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
-    let [across, up] = [0, 1].map(|axis| &rows * eigen.eigenvectors.column(axes[axis]));
-    across.iter().zip(&up).map(|(&across, &up)| [across as f32, up as f32]).collect()
+    if width < 2 {
+        return Vec::new();
+    }
+    let mut rows = matrix_of_rows(vectors, width);
+    let mean = rows.row_mean();
+    for mut row in rows.row_iter_mut() {
+        row -= &mean;
+    }
+
+    let max_iterations = 100 * width;
+    let Some(eigen) = (rows.transpose() * &rows).try_symmetric_eigen(f64::EPSILON, max_iterations) else {
+        return Vec::new();
+    };
+    let mut by_variance: Vec<_> = (0..width).collect();
+    by_variance.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
+    let xs = &rows * eigen.eigenvectors.column(by_variance[0]);
+    let ys = &rows * eigen.eigenvectors.column(by_variance[1]);
+    xs.iter().zip(&ys).map(|(&x, &y)| [x as f32, y as f32]).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn errors(number: impl Fn(&[f32]) -> f32) -> [f64; 3] {
+    /// On 600 random vectors.
+    fn probe_of(target: impl Fn(&[f32]) -> f32) -> Probe {
         let vectors = Parameters::new(Seed(0), Backend::Cpu).add("vectors", &[600, 4], Init::Normal(1.0));
         let vectors = vectors.unwrap().to_array().unwrap().values;
-        let examples: Vec<_> = vectors.chunks(4).map(|vector| (vector, number(vector))).collect();
-        let probe = Probe::new(&examples).unwrap();
-        [probe.mean_error(), probe.linear_error().unwrap(), probe.mlp_error().unwrap()]
+        let examples: Vec<_> = vectors.chunks(4).map(|vector| (vector, target(vector))).collect();
+        Probe::new(&examples).unwrap()
     }
 
     #[test]
-    fn a_line_is_found_by_both_probes_and_a_bend_by_the_mlp_alone() {
-        let [mean, linear, mlp] = errors(|vector| 1500.0 + 200.0 * vector[1]);
-        assert!((mean - 200.0).abs() < 40.0 && linear < 1.0 && mlp < 30.0, "{mean} {linear} {mlp}");
-        let [mean, linear, mlp] = errors(|vector| 1500.0 + 200.0 * vector[1].abs());
-        assert!(linear > 0.95 * mean && mlp < 0.3 * mean, "{mean} {linear} {mlp}");
+    fn both_probes_find_a_linear_target() {
+        let probe = probe_of(|vector| 1500.0 + 200.0 * vector[1]);
+        let mean = probe.mean_error();
+        let linear = probe.linear_error().unwrap();
+        let mlp = probe.mlp_error().unwrap();
+        assert!((mean - 200.0).abs() < 40.0, "{mean}");
+        assert!(linear < 1.0, "{linear}");
+        assert!(mlp < 30.0, "{mlp}");
+    }
+
+    #[test]
+    fn only_the_mlp_finds_a_nonlinear_target() {
+        let probe = probe_of(|vector| 1500.0 + 200.0 * vector[1].abs());
+        let mean = probe.mean_error();
+        let linear = probe.linear_error().unwrap();
+        let mlp = probe.mlp_error().unwrap();
+        assert!(linear > 0.95 * mean, "{linear} against {mean}");
+        assert!(mlp < 0.3 * mean, "{mlp} against {mean}");
     }
 
     #[test]
     fn the_longer_axis_comes_first() {
-        let places = main_axes(&[&[1.0, 9.0, 5.0], &[1.0, 1.0, 5.0], &[1.0, 5.0, 6.0], &[1.0, 5.0, 4.0]]);
-        let lengths: Vec<_> = places.iter().map(|place| place.map(|along| along.abs().round())).collect();
+        let points = main_axes(&[&[1.0, 9.0, 5.0], &[1.0, 1.0, 5.0], &[1.0, 5.0, 6.0], &[1.0, 5.0, 4.0]]);
+        let lengths: Vec<_> = points.iter().map(|point| point.map(|along| along.abs().round())).collect();
         assert_eq!(lengths, [[4.0, 0.0], [4.0, 0.0], [0.0, 1.0], [0.0, 1.0]]);
     }
 }
