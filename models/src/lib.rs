@@ -1,25 +1,24 @@
-//! The networks, and what is fitted after training them.
+//! The networks of the three tasks (style, moves and outcome), their files, and what is fitted after training.
 
-mod compact;
-mod crossing;
-mod custom;
+mod feature_cross;
+mod forward;
 pub mod moves;
-mod network;
 pub mod outcome;
-mod player;
 pub mod probes;
 mod style;
 mod tactics;
 #[cfg(test)]
 mod testing;
-mod thesis;
 mod tower;
 
-pub use custom::{
-    CustomLoss, CustomNetwork, Extensions, GameBatch, LossModule, ModelContext, StyleLoss, StyleNetwork,
+pub use forward::Forward;
+pub use style::{
+    custom::{
+        CustomLoss, CustomNetwork, Extensions, GameBatch, LossModule, ModelContext, StyleLoss, StyleNetwork,
+    },
+    fitting::PostTrainingFit,
+    model::StyleModel,
+    network::{Cost, Network},
+    opening::Opening,
+    post_training::{Calibration, EmbeddingSum, LikelihoodRatios, PlayerEmbedding, SampleInfo},
 };
-pub use network::{Cost, Forward, Network};
-pub use player::{
-    Calibration, EmbeddingSum, LikelihoodRatios, Opening, PlayerEmbedding, PostTrainingFit, SampleInfo,
-};
-pub use style::StyleModel;

@@ -5,7 +5,7 @@ use chessprint_games::{Timing, Turn, Windows, planes};
 use chessprint_store::Seed;
 use rand::Rng;
 
-use crate::compact::features;
+use crate::style::compact::features;
 
 /// The input of a [`StyleNetwork`](crate::StyleNetwork): one player's moves in each of some games.
 ///
@@ -24,9 +24,9 @@ impl<'a> GameBatch<'a> {
     /// The planes of each move.
     pub const PLANES: usize = planes::WITH_CLOCKS;
     /// The features of each move.
-    pub const FEATURES: usize = features::FEATURES;
+    pub const FEATURES: usize = features::CROSSES;
     /// Every feature is an index below this.
-    pub const FEATURE_VALUES: usize = features::ENTRIES;
+    pub const FEATURE_VALUES: usize = features::TABLE_ROWS;
 
     pub(super) fn new(
         windows: &'a Windows,
@@ -70,7 +70,7 @@ impl<'a> GameBatch<'a> {
             let mut last_spent = f32::NAN;
             for turn in turns {
                 let timing = self.timing(turn);
-                indices.extend(features::entries(turn, timing, last_spent));
+                indices.extend(features::table_rows(turn, timing, last_spent));
                 last_spent = timing.spent;
             }
         }

@@ -1,3 +1,5 @@
+//! A style network with its parameters, and with what was fitted after training.
+
 use std::{collections::BTreeMap, slice, sync::Arc};
 
 use anyhow::{Context, Result};
@@ -6,20 +8,27 @@ use chessprint_games::Windows;
 use chessprint_nn::{Init, Parameter, Parameters, simd::normalise};
 use chessprint_store::{Array, SavedModel, Seed};
 
-use crate::{
-    EmbeddingSum, LikelihoodRatios, ModelContext, Network, Opening, PlayerEmbedding, SampleInfo,
-    compact::Compact, custom::CustomModule, player::Finish, thesis::Thesis,
+use super::{
+    compact::CompactNetwork,
+    custom::{CustomModule, ModelContext},
+    network::Network,
+    opening::Opening,
+    post_training::{EmbeddingSum, LikelihoodRatios, PlayerEmbedder, PlayerEmbedding, SampleInfo},
+    thesis::ThesisNetwork,
 };
 
-/// A network from a player's moves in one game to a vector, with what turns such vectors into a player's.
+/// GE2E's `w` before training, as in its paper.
+const INITIAL_SCALE: f32 = 10.0;
+
+/// A network that embeds a player's moves in one game, with what turns such embeddings into the player's.
 pub struct StyleModel {
-    /// The network's, and last GE2E's scale.
+    /// The network's parameters, and last the scale of the GE2E loss.
     pub parameters: Parameters,
     /// The steps that its file says it was trained for.
     pub step: u64,
-    finish: Finish,
-    /// The function that they are the parameters of.
+    /// The function that `parameters` belong to.
     pub network: Arc<dyn Network>,
+    player_embedder: PlayerEmbedder,
     scale: Parameter,
     config: StyleConfig,
 }
@@ -30,19 +39,21 @@ impl StyleModel {
         let mut parameters = Parameters::new(seed, context.backend);
         let network: Arc<dyn Network> = match &config.network {
             StyleNetworkConfig::Compact { compact } => {
-                Arc::new(Compact::new(&mut parameters, compact, config)?)
+                Arc::new(CompactNetwork::new(&mut parameters, compact, config)?)
             }
-            StyleNetworkConfig::Thesis { thesis } => Arc::new(Thesis::new(&mut parameters, thesis, config)?),
+            StyleNetworkConfig::Thesis { thesis } => {
+                Arc::new(ThesisNetwork::new(&mut parameters, thesis, config)?)
+            }
             StyleNetworkConfig::Custom { name } => {
                 Arc::new(CustomModule::new(name, config, &mut parameters, context)?)
             }
         };
-        let scale = parameters.add("ge2e.scale", &[1], Init::Constant(10.0))?;
+        let scale = parameters.add("ge2e.scale", &[1], Init::Constant(INITIAL_SCALE))?;
         Ok(Self {
             parameters,
             step: 0,
-            finish: Finish::unfitted(config),
             network,
+            player_embedder: PlayerEmbedder::unfitted(config),
             scale,
             config: config.clone(),
         })
@@ -60,20 +71,20 @@ impl StyleModel {
 
     fn load(&mut self, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
         self.parameters.load(arrays)?;
-        self.finish.load(arrays)
+        self.player_embedder.load(arrays)
     }
 
-    /// The length of a game's vector, and of the network's part at the start of a player's.
+    /// The length of a game's embedding, and of the network's part at the start of a player's.
     pub fn embedding(&self) -> usize {
         self.config.embedding
     }
 
-    /// The length of a player's vector.
+    /// The length of a player's embedding.
     pub fn width(&self) -> usize {
-        self.finish.width()
+        self.player_embedder.width()
     }
 
-    /// What it was made with.
+    /// The configuration that it was built from.
     pub fn config(&self) -> &StyleConfig {
         &self.config
     }
@@ -83,17 +94,19 @@ impl StyleModel {
         self.config.clocks
     }
 
-    /// GE2E's `w`.
+    /// GE2E's `w`, the learnt factor of the cosines.
     pub fn scale(&self) -> &Parameter {
         &self.scale
     }
 
     /// What another implementation of the network needs: each move's inputs and number, and each window's length.
     pub fn inputs(&self, windows: &Windows) -> Result<[(&'static str, Array); 3]> {
+        let numbers = windows.turns().iter().map(|turn| turn.number.into()).collect();
+        let lengths = windows.lengths().iter().map(|&length| length as f32).collect();
         Ok([
             ("inputs", self.network.inputs(windows)?),
-            ("numbers", Array::vector(windows.turns().iter().map(|turn| turn.number.into()).collect())),
-            ("lengths", Array::vector(windows.lengths().iter().map(|&length| length as f32).collect())),
+            ("numbers", Array::vector(numbers)),
+            ("lengths", Array::vector(lengths)),
         ])
     }
 
@@ -107,19 +120,20 @@ impl StyleModel {
         Ok(vectors)
     }
 
-    /// What each window says of its player. An empty one says nothing.
+    /// For each window, the sum of that one game. An empty window gives an empty sum.
     pub fn embedding_sums(&self, windows: &Windows) -> Result<Vec<EmbeddingSum>> {
-        Ok(self.finish.embedding_sums(windows, &self.game_vectors(windows)?))
+        Ok(self.player_embedder.embedding_sums(windows, &self.game_vectors(windows)?))
     }
 
-    /// The player's vector.
+    /// A player's embedding, from the sum of their games.
     pub fn player_embedding(&self, embedding_sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
-        self.finish.player_embedding(embedding_sum, opening)
+        self.player_embedder.player_embedding(embedding_sum, opening)
     }
 
-    /// What a query's scores mean. `None` if training had too few players to calibrate on.
+    /// What turns a query's scores into likelihood ratios. `None` if training had too few players to calibrate on.
     pub fn odds(&self, query: SampleInfo, opening: Opening) -> Option<LikelihoodRatios<'_>> {
-        self.finish.calibration.as_ref().map(|calibration| calibration.of(query, opening))
+        let calibration = self.player_embedder.calibration.as_ref()?;
+        Some(calibration.for_query(query, opening))
     }
 }
 
@@ -156,6 +170,31 @@ mod tests {
         (backend.read(&loss.figures).unwrap()[0], gradients)
     }
 
+    /// The loss with `parameter` moved from `start` by `distance` along `direction`. It is left there.
+    fn loss_after_moving(
+        model: &StyleModel,
+        windows: &Windows,
+        parameter: &Parameter,
+        start: &[f32],
+        direction: &[f32],
+        distance: f32,
+    ) -> f32 {
+        let moved = start.iter().zip(direction).map(|(start, direction)| start + distance * direction);
+        parameter.set(moved.collect()).unwrap();
+        let (loss, _) = loss_and_gradients(model, windows, Backend::Cpu);
+        loss
+    }
+
+    /// Each move keeps its clocks, number and colour, and takes all else from the move `shift` places on.
+    fn with_boards_shifted(windows: &Windows, hidden: Hidden, shift: usize) -> Windows {
+        let others = windows.turns().iter().cycle().skip(shift);
+        let mut turns = Vec::new();
+        for (&Turn { timing, number, black, .. }, other) in windows.turns().iter().zip(others) {
+            turns.push(Turn { timing, number, black, hidden, ..*other });
+        }
+        Windows::from_parts(turns, windows.lengths().into()).unwrap()
+    }
+
     /// Moving a parameter a little along its gradient must change the loss by the gradient's length.
     #[test]
     fn every_parameter_has_the_gradient_that_finite_differences_give() {
@@ -171,15 +210,11 @@ mod tests {
                 let length = normalise(&mut direction);
                 assert!(length > 1e-4, "{} does not learn", parameter.name());
                 let start = parameter.to_array().unwrap().values;
-                let loss_at = |distance: f32| {
-                    let moved =
-                        start.iter().zip(&direction).map(|(start, direction)| start + distance * direction);
-                    parameter.set(moved.collect()).unwrap();
-                    loss_and_gradients(&model, &windows, Backend::Cpu).0
-                };
+                let loss_at =
+                    |distance| loss_after_moving(&model, &windows, parameter, &start, &direction, distance);
                 let distance = (1e-3 / length).min(0.02);
                 let slope = (loss_at(distance) - loss_at(-distance)) / (2.0 * distance);
-                loss_at(0.0);
+                parameter.set(start).unwrap();
                 assert!((slope / length - 1.0).abs() < 0.03, "{}: {slope} for {length}", parameter.name());
             }
         }
@@ -206,13 +241,12 @@ mod tests {
     #[test]
     fn a_game_has_the_same_vector_alone_as_in_a_batch() {
         for settings in TINY {
-            let (model, windows) = (model(settings), windows(5));
+            let model = model(settings);
+            let windows = windows(5);
             let together = model.game_vectors(&windows).unwrap();
             for (turns, expected) in windows.iter().zip(together.chunks(model.embedding())) {
-                let alone = model
-                    .game_vectors(&Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap())
-                    .unwrap();
-                assert_close(&alone, expected, "vector");
+                let alone = Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap();
+                assert_close(&model.game_vectors(&alone).unwrap(), expected, "vector");
             }
         }
     }
@@ -220,18 +254,10 @@ mod tests {
     #[test]
     fn a_hidden_board_cannot_reach_a_vector() {
         for settings in TINY {
-            let (model, windows) = (model(settings), windows(4));
-            // Each move keeps its clocks, number and colour, and takes all else from the move `shift` places on.
-            let vectors = |hidden, shift: usize| {
-                let others = windows.turns().iter().cycle().skip(shift);
-                let turns =
-                    windows.turns().iter().zip(others).map(|(&Turn { timing, number, black, .. }, other)| {
-                        Turn { timing, number, black, hidden, ..*other }
-                    });
-                model
-                    .game_vectors(&Windows::from_parts(turns.collect(), windows.lengths().into()).unwrap())
-                    .unwrap()
-            };
+            let model = model(settings);
+            let windows = windows(4);
+            let vectors =
+                |hidden, shift| model.game_vectors(&with_boards_shifted(&windows, hidden, shift)).unwrap();
             assert_eq!(vectors(Hidden::BOARD, 0), vectors(Hidden::BOARD, 5));
             assert_ne!(vectors(Hidden::NOTHING, 0), vectors(Hidden::NOTHING, 5));
         }
@@ -241,15 +267,18 @@ mod tests {
     fn thesis_512_has_the_size_that_the_thesis_implies() {
         let model = model("preset = 'thesis-512'");
         let weights = model.parameters.value_count();
+        // A step has 15 x 30 windows of 32 moves. A multiply-accumulate is 2 FLOPs forward and 4 backward.
         let teraflops = (6 * 15 * 30 * 32 * model.network.cost().products) as f64 / 1e12;
-        assert_eq!((weights / 1_000_000, teraflops.mul_add(10.0, 0.5) as u32), (78, 95));
+        assert_eq!(weights / 1_000_000, 78);
+        assert_eq!((10.0 * teraflops).round(), 95.0);
     }
 
     #[test]
     fn games_without_moves_can_be_trained_on() {
         for settings in TINY {
             let empty = Windows::from_parts(Vec::new(), vec![0; 6]).unwrap();
-            assert!(loss_and_gradients(&model(settings), &empty, Backend::Cpu).0.is_finite());
+            let (loss, _) = loss_and_gradients(&model(settings), &empty, Backend::Cpu);
+            assert!(loss.is_finite());
         }
     }
 }

@@ -12,7 +12,10 @@ use chessprint_nn::{Backend, CandleModule, Parameters, Tape, Value};
 use chessprint_store::{Array, Seed};
 
 use super::{GameBatch, ModelContext};
-use crate::{Cost, Forward, Network};
+use crate::{
+    forward::Forward,
+    style::network::{Cost, Network},
+};
 
 /// What the memory plan assumes that a move keeps for the backward pass, in values. It cannot be counted.
 const ASSUMED_ACTIVATIONS: usize = 1 << 15;
