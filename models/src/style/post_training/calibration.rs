@@ -1,0 +1,208 @@
+//! From a cosine to the likelihood ratio that two embeddings are one player's.
+//!
+//! The log likelihood ratio is taken to be linear in the score. Its slope and offset depend on the sample of games on
+//! each side, so they are fitted for each pair of sample sizes and clock details, and interpolated between the sizes.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use chessprint_config as config;
+use chessprint_games::ClockDetail;
+use chessprint_nn::Matrix;
+use chessprint_store::Array;
+use rayon::prelude::*;
+
+use super::{
+    embedding_sum::SampleInfo,
+    regression,
+    view::{CLOCK_DETAILS, VIEWS, view_index},
+};
+use crate::style::opening::Opening;
+
+const TENSOR: &str = "calibration.lines";
+/// The numbers of games for which fits are made. Each is four times the last.
+pub const SAMPLE_SIZES: [usize; 4] = [1, 4, 16, config::Calibration::REFERENCE_GAMES];
+const SIZES: usize = SAMPLE_SIZES.len();
+/// The opening, the query's and the reference's clocks, their sample sizes, and last the slope and the offset.
+const SHAPE: [usize; 6] = [Opening::BOTH.len(), CLOCK_DETAILS, CLOCK_DETAILS, SIZES, SIZES, 2];
+
+/// For each of the [`SAMPLE_SIZES`], embeddings from so many games: (players, width).
+pub type TrialEmbeddings = [Vec<f32>; SIZES];
+
+/// What a calibration is fitted on: in each view, the same players' embeddings from two separate sets of games.
+#[derive(Default)]
+pub struct Trials {
+    pub players: usize,
+    pub queries: [TrialEmbeddings; VIEWS],
+    pub references: [TrialEmbeddings; VIEWS],
+}
+
+/// One side of a comparison.
+#[derive(Clone, Copy)]
+struct SampleKind {
+    clocks: ClockDetail,
+    /// An index into [`SAMPLE_SIZES`].
+    size: usize,
+}
+
+/// A kind of comparison, which has a fit of its own.
+#[derive(Clone, Copy)]
+struct Condition {
+    opening: Opening,
+    query: SampleKind,
+    reference: SampleKind,
+}
+
+impl Condition {
+    const COUNT: usize = VIEWS * CLOCK_DETAILS * SIZES * SIZES;
+
+    /// Row-major in [`SHAPE`].
+    fn index(self) -> usize {
+        let Self { opening, query, reference } = self;
+        let clocks = view_index(opening, query.clocks) * CLOCK_DETAILS + reference.clocks as usize;
+        (clocks * SIZES + query.size) * SIZES + reference.size
+    }
+
+    /// Undoes [`index`](Self::index).
+    fn at(index: usize) -> Self {
+        let clocks = index / (SIZES * SIZES);
+        let query_view = clocks / CLOCK_DETAILS;
+        Self {
+            opening: Opening::BOTH[query_view / CLOCK_DETAILS],
+            query: SampleKind {
+                clocks: ClockDetail::ALL[query_view % CLOCK_DETAILS],
+                size: index / SIZES % SIZES,
+            },
+            reference: SampleKind { clocks: ClockDetail::ALL[clocks % CLOCK_DETAILS], size: index % SIZES },
+        }
+    }
+}
+
+/// The log likelihood ratio of a score is `slope x score + offset`.
+#[derive(Clone, Copy)]
+struct LinearFit {
+    slope: f32,
+    offset: f32,
+}
+
+impl LinearFit {
+    fn new(trials: &Trials, condition: Condition) -> Self {
+        let Condition { opening, query, reference } = condition;
+        let queries = &trials.queries[view_index(opening, query.clocks)][query.size];
+        let references = &trials.references[view_index(opening, reference.clocks)][reference.size];
+        let queries = Matrix::new(queries, queries.len() / trials.players);
+        let references = Matrix::new(references, references.len() / trials.players);
+        let scores = queries.times(references.transposed()); // (players, players)
+        let [slope, offset] = regression::fit(&[scores], trials.players);
+        Self { slope, offset }
+    }
+}
+
+/// A linear map from scores to log likelihood ratios, for each kind of comparison.
+pub struct Calibration {
+    /// By [`Condition::index`].
+    fits: Vec<LinearFit>,
+}
+
+/// A calibration for the scores of one query.
+pub struct LikelihoodRatios<'a> {
+    calibration: &'a Calibration,
+    opening: Opening,
+    query: SampleInfo,
+}
+
+impl Calibration {
+    pub(in crate::style) fn fit(trials: &Trials) -> Self {
+        let conditions = (0..Condition::COUNT).into_par_iter().map(Condition::at);
+        Self { fits: conditions.map(|condition| LinearFit::new(trials, condition)).collect() }
+    }
+
+    /// For the scores of a query that was made from this sample of games.
+    pub fn for_query(&self, query: SampleInfo, opening: Opening) -> LikelihoodRatios<'_> {
+        LikelihoodRatios { calibration: self, opening, query }
+    }
+
+    /// Adds its tensor to a model file's.
+    pub(super) fn save(&self, arrays: &mut BTreeMap<String, Array>) {
+        let values = self.fits.iter().flat_map(|fit| [fit.slope, fit.offset]).collect();
+        arrays.insert(TENSOR.into(), Array { shape: SHAPE.into(), values });
+    }
+
+    /// Takes its tensor out of a model file's. `None` if there is none.
+    pub(super) fn load(arrays: &mut BTreeMap<String, Array>) -> Result<Option<Self>> {
+        let Some(Array { shape, values }) = arrays.remove(TENSOR) else { return Ok(None) };
+        ensure!(shape == SHAPE, "the calibration has the shape {shape:?}");
+        let (pairs, _) = values.as_chunks();
+        let fits = pairs.iter().map(|&[slope, offset]| LinearFit { slope, offset }).collect();
+        Ok(Some(Self { fits }))
+    }
+}
+
+impl LikelihoodRatios<'_> {
+    /// The logarithm of how much likelier `score` is from one player than from two.
+    pub fn log_ratio(&self, score: f32, reference: SampleInfo) -> f64 {
+        // The side with fewer games takes the query's place, so that the answer does not depend on who asks.
+        if self.query.games <= reference.games {
+            self.interpolate(score, self.query, reference)
+        } else {
+            self.interpolate(score, reference, self.query)
+        }
+    }
+
+    /// Bilinear between the four fits around the two sample sizes.
+    fn interpolate(&self, score: f32, smaller: SampleInfo, larger: SampleInfo) -> f64 {
+        let larger_sizes = neighbouring_sizes(larger.games);
+        let mut sum = 0.0;
+        for row in neighbouring_sizes(smaller.games) {
+            for column in larger_sizes {
+                let condition = Condition {
+                    opening: self.opening,
+                    query: SampleKind { clocks: smaller.clocks, size: row.size },
+                    reference: SampleKind { clocks: larger.clocks, size: column.size },
+                };
+                let LinearFit { slope, offset } = self.calibration.fits[condition.index()];
+                sum += row.weight * column.weight * (slope * score + offset);
+            }
+        }
+        sum.into()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct WeightedSize {
+    /// An index into [`SAMPLE_SIZES`].
+    size: usize,
+    weight: f32,
+}
+
+/// The two fitted sizes around so many games, weighted on a logarithmic scale. Beyond the largest, that one is used.
+fn neighbouring_sizes(games: u32) -> [WeightedSize; 2] {
+    let log4 = (games.max(1) as f32).log2() / 2.0;
+    let position = log4.min((SIZES - 1) as f32);
+    let below = (position as usize).min(SIZES - 2);
+    let fraction = position - below as f32;
+    [WeightedSize { size: below, weight: 1.0 - fraction }, WeightedSize { size: below + 1, weight: fraction }]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weighted(size: usize, weight: f32) -> WeightedSize {
+        WeightedSize { size, weight }
+    }
+
+    #[test]
+    fn sizes_are_interpolated_and_held_at_the_ends() {
+        assert_eq!(neighbouring_sizes(1), [weighted(0, 1.0), weighted(1, 0.0)]);
+        assert_eq!(neighbouring_sizes(8), [weighted(1, 0.5), weighted(2, 0.5)]);
+        assert_eq!(neighbouring_sizes(500), [weighted(2, 0.0), weighted(3, 1.0)]);
+    }
+
+    #[test]
+    fn every_condition_is_looked_up_where_it_was_fitted() {
+        for index in 0..Condition::COUNT {
+            assert_eq!(Condition::at(index).index(), index);
+        }
+    }
+}

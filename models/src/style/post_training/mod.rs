@@ -1,0 +1,22 @@
+//! What post-training fitting adds to a network: all that leads from game embeddings to a player's embedding, and
+//! from a cosine to a likelihood ratio.
+
+mod book;
+mod calibration;
+mod embedder;
+mod embedding_sum;
+pub(super) mod regression;
+mod view;
+mod whitening;
+
+pub(super) use self::{
+    book::{BOOKS, BookSpec, MoveCounts},
+    calibration::{SAMPLE_SIZES, TrialEmbeddings, Trials},
+    embedder::{PARTS, PlayerEmbedder},
+    view::VIEWS,
+    whitening::ScatterMatrix,
+};
+pub use self::{
+    calibration::{Calibration, LikelihoodRatios},
+    embedding_sum::{EmbeddingSum, PlayerEmbedding, SampleInfo},
+};
