@@ -1,202 +1,266 @@
-//! What the move networks are told: planes, facts about the players, and facts about each legal move.
+//! The move networks' inputs besides the planes: the ratings, the context of a move, and each legal move's features.
+//!
+//! A [`Turn`] shows the board from the mover's side, so here White is always the mover.
 
-use chessprint_config::MovesNetwork;
-use chessprint_games::{PackedMove, Replay, Timing, Turn, planes::Plane, policy};
-use shakmaty::{Bitboard, Chess, Color, Move, Position, Role, Square, attacks};
+use chessprint_games::{PackedMove, Timing, Turn, policy};
+use shakmaty::{Board, Chess, Color, Move, Position, Square};
 
 use crate::{
-    crossing::{bucket, crossed},
-    tactics::{attacked_by, gain, perils},
+    feature_cross::{bucket, feature_crosses, optional_role_index, role_index},
+    tactics::{HangingPiece, hanging_pieces, static_exchange_gain},
 };
 
-const CLOCK: [f32; 11] = [3.0, 6.0, 10.0, 15.0, 25.0, 40.0, 70.0, 120.0, 200.0, 400.0, 900.0];
-const SPENT: [f32; 6] = [0.5, 1.2, 2.5, 5.0, 10.0, 25.0];
-const ALLOWANCE: [f32; 5] = [30.0, 180.0, 480.0, 1500.0, 5000.0];
-const LEAD: [f32; 6] = [-300.0, -150.0, -50.0, 50.0, 150.0, 300.0];
-const GAIN: [f32; 6] = [-3.5, -1.5, -0.5, 0.5, 1.5, 3.5];
-const STAKE: [f32; 3] = [0.5, 1.5, 3.5];
-const PHASE: [f32; 3] = [12.5, 20.5, 28.5];
-/// Ratings are numbers about this one, so that a model can stretch to those that it has not seen.
+const MOVER: Color = Color::White;
+const OPPONENT: Color = Color::Black;
+
+// The edges of the buckets. Times are in seconds, and material is in pawns.
+const CLOCK_EDGES: [f32; 11] = [3.0, 6.0, 10.0, 15.0, 25.0, 40.0, 70.0, 120.0, 200.0, 400.0, 900.0];
+const SPENT_EDGES: [f32; 6] = [0.5, 1.2, 2.5, 5.0, 10.0, 25.0];
+const ALLOWANCE_EDGES: [f32; 5] = [30.0, 180.0, 480.0, 1500.0, 5000.0];
+const RATING_LEAD_EDGES: [f32; 6] = [-300.0, -150.0, -50.0, 50.0, 150.0, 300.0];
+const GAIN_EDGES: [f32; 6] = [-3.5, -1.5, -0.5, 0.5, 1.5, 3.5];
+const HANGING_EDGES: [f32; 3] = [0.5, 1.5, 3.5];
+const PIECE_COUNT_EDGES: [f32; 3] = [12.5, 20.5, 28.5];
+/// Each of so many first moves has a bucket of its own. Later ones share theirs.
+const EXACT_MOVE_NUMBERS: u16 = 8;
+const MOVES_PER_LATER_BUCKET: u16 = 4;
+
+// A rating is a scaled number and not a bucket, so that a model can extrapolate to those that it has not seen.
 const TYPICAL_RATING: f32 = 2000.0;
-/// The numbers that [`ratings`] gives.
-pub const RATINGS: usize = 4;
+const RATING_SCALE: f32 = 500.0;
+const MAX_RATING: u16 = 3500;
+/// The length of [`rating_inputs`].
+pub const RATING_INPUTS: usize = 4;
 
-/// How many planes a network reads.
-pub fn plane_count(network: MovesNetwork) -> usize {
-    match network {
-        MovesNetwork::Lc0 => 13 * Turn::HISTORY + 8,
-        MovesNetwork::Thesis => 13 + 8,
-        MovesNetwork::Compact => 13 + 8 + 11,
+/// For the mover and then the opponent: 1 if the rating is known, and the scaled rating.
+pub fn rating_inputs([own, opponent]: [u16; 2]) -> [f32; RATING_INPUTS] {
+    [(own > 0).into(), scaled_rating(own), (opponent > 0).into(), scaled_rating(opponent)]
+}
+
+fn scaled_rating(rating: u16) -> f32 {
+    if rating == 0 { 0.0 } else { (f32::from(rating.min(MAX_RATING)) - TYPICAL_RATING) / RATING_SCALE }
+}
+
+/// The circumstances of a move, as buckets. In all but `move_number` the last bucket means "unknown".
+struct ContextFeatures {
+    own_clock: usize,
+    opponent_clock: usize,
+    /// The time that the opponent spent on their last move.
+    opponent_spent: usize,
+    /// The time that the mover spent on their last move.
+    own_last_spent: usize,
+    /// The base time plus 40 increments.
+    allowance: usize,
+    /// The mover's rating less the opponent's.
+    rating_lead: usize,
+    move_number: u16,
+}
+
+feature_crosses! {
+    crosses: CONTEXT_CROSSES,
+    rows: CONTEXT_TABLE_ROWS,
+    fn cross_context(features: ContextFeatures) {
+        [features.own_clock; 13],
+        [features.opponent_clock; 13],
+        [features.opponent_spent; 8],
+        [features.own_last_spent; 8],
+        [features.allowance; 7],
+        [features.rating_lead; 8],
+        [features.move_number; 20],
     }
 }
 
-fn marked(squares: Bitboard) -> Plane {
-    Plane { squares: squares.0, value: 1.0 }
-}
-
-fn filled(value: impl Into<f32>) -> Plane {
-    Plane { squares: u64::MAX, value: value.into() }
-}
-
-/// lc0's planes, of the last of `plies` and for its own networks of those before. `compact` has a few more.
-pub fn planes(
-    network: MovesNetwork,
-    plies: &[Turn],
-    turn: &Turn,
-    position: &Chess,
-    legal: &[Move],
-) -> Vec<Plane> {
-    let mut planes = Vec::with_capacity(plane_count(network));
-    // Before a game's start there is nothing. Before a position that was set up, lc0 repeats it.
-    let is_start = |turn: &Turn| {
-        turn.ply() == 0
-            && turn.position() == Replay::default().turn(PackedMove::NONE, Timing::ABSENT).position()
-    };
-    let before = plies.first().filter(|first| !is_start(first));
-    let history = plies.iter().rev().map(Some).chain(std::iter::repeat(before));
-    for earlier in history.take(if network == MovesNetwork::Lc0 { Turn::HISTORY } else { 1 }) {
-        let Some(earlier) = earlier else {
-            planes.extend([filled(0_u8); 13]);
-            continue;
+impl ContextFeatures {
+    fn new(plies: &[Turn], turn: &Turn, [own_rating, opponent_rating]: [u16; 2], reads_clocks: bool) -> Self {
+        let timing_of = |turn: &Turn| if reads_clocks { turn.timing } else { Timing::ABSENT };
+        let timing = timing_of(turn);
+        let own_last_spent = match plies {
+            // In the opponent's turn, the mover was the opponent.
+            [.., opponents_turn, _] => timing_of(opponents_turn).opponent_spent,
+            _ => f32::NAN,
         };
-        let is_turned = earlier.side() != turn.side();
-        for colour in [Color::White, Color::Black] {
-            let pieces = Role::ALL.map(|role| earlier.pieces(colour ^ is_turned, role));
-            planes.extend(
-                pieces.map(|squares| marked(if is_turned { squares.flip_vertical() } else { squares })),
-            );
-        }
-        planes.push(filled(earlier.repeated_before));
-    }
-    let halfmoves = f32::from(turn.halfmove_clock) / if network == MovesNetwork::Lc0 { 1.0 } else { 20.0 };
-    planes.extend((0..4).map(|right| filled(turn.castling >> right & 1)));
-    planes.extend([filled(turn.black), filled(halfmoves), filled(0_u8), filled(1_u8)]);
-    if network == MovesNetwork::Compact {
-        let board = position.board();
-        for last in [turn.previous, turn.own_previous] {
-            let ends = [last.from(), last.to()].map(|end| (last != PackedMove::NONE).then_some(end));
-            planes.extend(ends.map(|end| marked(end.into_iter().collect())));
-        }
-        for side in Color::ALL {
-            planes.extend(
-                [attacked_by(board, side), perils(board, side).map(|(square, _)| square).collect()]
-                    .map(marked),
-            );
-        }
-        let pawns = turn.pieces(Color::Black, Role::Pawn).into_iter();
-        planes.push(marked(pawns.flat_map(|pawn| attacks::pawn_attacks(Color::Black, pawn)).collect()));
-        planes.extend([policy::origin, Move::to].map(|end| marked(legal.iter().copied().map(end).collect())));
-    }
-    planes
-}
-
-/// For the mover and then the opponent, whether the rating is known, and the rating.
-pub fn ratings(ratings: [u16; 2]) -> [f32; RATINGS] {
-    let [own, theirs] = ratings.map(|rating| {
-        if rating == 0 { [0.0; 2] } else { [1.0, (f32::from(rating.min(3500)) - TYPICAL_RATING) / 500.0] }
-    });
-    [own[0], own[1], theirs[0], theirs[1]]
-}
-
-/// What is known of the occasion of a move.
-#[derive(Clone, Copy)]
-struct Occasion {
-    timing: Timing,
-    /// By the mover on their last move.
-    last_spent: f32,
-    rating_lead: f32,
-    number: u16,
-}
-
-crossed! { OCCASION, OCCASION_ENTRIES, fn occasion_entries(it: Occasion) {
-    [bucket(it.timing.before, &CLOCK); 13],
-    [bucket(it.timing.opponent, &CLOCK); 13],
-    [bucket(it.timing.opponent_spent, &SPENT); 8],
-    [bucket(it.last_spent, &SPENT); 8],
-    [bucket(it.timing.allowance, &ALLOWANCE); 7],
-    [bucket(it.rating_lead, &LEAD); 8],
-    [it.number.min(8) + it.number.saturating_sub(8) / 4; 20],
-}}
-
-/// The clocks, the gap in rating and the move's number, as table entries.
-pub fn occasion(plies: &[Turn], turn: &Turn, ratings: [u16; 2], reads_clocks: bool) -> [u32; OCCASION] {
-    let timing = |turn: &Turn| if reads_clocks { turn.timing } else { Timing::ABSENT };
-    occasion_entries(Occasion {
-        timing: timing(turn),
-        last_spent: plies.iter().rev().nth(1).map_or(f32::NAN, |last| timing(last).opponent_spent),
-        rating_lead: if ratings.contains(&0) {
+        let rating_lead = if own_rating == 0 || opponent_rating == 0 {
             f32::NAN
         } else {
-            f32::from(ratings[0]) - f32::from(ratings[1])
-        },
-        number: turn.number,
-    })
+            f32::from(own_rating) - f32::from(opponent_rating)
+        };
+        let later_moves = turn.number.saturating_sub(EXACT_MOVE_NUMBERS);
+        Self {
+            own_clock: bucket(timing.before, &CLOCK_EDGES),
+            opponent_clock: bucket(timing.opponent, &CLOCK_EDGES),
+            opponent_spent: bucket(timing.opponent_spent, &SPENT_EDGES),
+            own_last_spent: bucket(own_last_spent, &SPENT_EDGES),
+            allowance: bucket(timing.allowance, &ALLOWANCE_EDGES),
+            rating_lead: bucket(rating_lead, &RATING_LEAD_EDGES),
+            move_number: turn.number.min(EXACT_MOVE_NUMBERS) + later_moves / MOVES_PER_LATER_BUCKET,
+        }
+    }
 }
 
-/// What a player sees of a move at a glance. Stakes are in four steps, and gains in seven.
-#[derive(Clone, Copy)]
-struct Glance {
+/// The table rows of the clocks, the rating lead and the move number of `turn`, which is the last of `plies`.
+pub fn context_rows(
+    plies: &[Turn],
+    turn: &Turn,
+    ratings: [u16; 2],
+    reads_clocks: bool,
+) -> [u32; CONTEXT_CROSSES] {
+    cross_context(ContextFeatures::new(plies, turn, ratings, reads_clocks))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum CheckStatus {
+    None,
+    Check,
+    Mate,
+}
+
+/// How a move relates to the mover's previous one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum FollowUp {
+    OtherPiece,
+    SamePiece,
+    /// The same piece goes back to where it came from.
+    Reversal,
+}
+
+/// What a player sees of a legal move without calculating.
+///
+/// The `hanging` fields are buckets of what a static exchange would lose: nothing, a pawn, up to three, or more.
+struct MoveFeatures {
+    /// The [`role_index`] of the piece that moves.
     role: usize,
     from: Square,
+    /// In castling, the rook's square.
     to: Square,
-    taken: usize,
-    /// 0 for an ordinary move, 1 for castling, and from 2 for the role promoted to.
+    /// The [`optional_role_index`] of the piece that is captured.
+    captured: usize,
+    /// 0 for an ordinary move, 1 for castling, and for a promotion from 2 for a knight to 5 for a queen.
     special: usize,
+    /// The bucket of what the move wins by static exchange. The middle one, 3, is for nothing.
     gain: usize,
-    /// 1 for check and 2 for mate.
-    check: usize,
-    /// What the moved piece stood to lose; the most that any own piece did; and the most that another does now.
-    fled: usize,
-    own_stake: [usize; 2],
-    /// The most that an opposing piece stood to lose, and does now.
-    their_stake: [usize; 2],
-    recaptures: bool,
-    /// 1 if the same piece moved last, and 2 if it also goes back.
-    again: usize,
-    to_their_king: usize,
+    check: CheckStatus,
+    /// The piece that moves, on the square that it leaves.
+    moved_piece_hanging: usize,
+    /// The worst of the mover's pieces, before the move.
+    own_hanging_before: usize,
+    /// The worst of the mover's other pieces, after the move.
+    own_hanging_after: usize,
+    /// The worst of the opponent's pieces, before the move.
+    opponent_hanging_before: usize,
+    /// The worst of the opponent's pieces, after the move.
+    opponent_hanging_after: usize,
+    /// The move captures on the square that the opponent has just moved to.
+    captures_last_moved: bool,
+    follow_up: FollowUp,
+    /// King's steps from the target square to the opponent's king.
+    to_opponent_king: usize,
+    /// The bucket of the number of pieces and pawns on the board.
     phase: usize,
 }
 
-crossed! { GLANCE, GLANCE_ENTRIES, fn glance_entries(it: Glance) {
-    [it.role; 6, it.to; 64],
-    [it.role; 6, it.from; 64],
-    [it.role; 6, it.taken; 6, it.gain; 7],
-    [it.role; 6, it.check; 3, it.gain; 7],
-    [it.fled; 4, it.own_stake[0]; 4, it.gain; 7],
-    [it.own_stake[0]; 4, it.own_stake[1]; 4, it.gain; 7, it.check; 3],
-    [it.their_stake[0]; 4, it.their_stake[1]; 4, it.gain; 7],
-    [it.role; 6, it.recaptures; 2, it.again; 3, it.fled > 0; 2],
-    [it.role; 6, it.to_their_king; 8, it.phase; 4],
-    [it.special; 6, it.phase; 4],
-}}
+feature_crosses! {
+    crosses: MOVE_CROSSES,
+    rows: MOVE_TABLE_ROWS,
+    fn cross_move(it: MoveFeatures) {
+        [it.role; 6, it.to; 64],
+        [it.role; 6, it.from; 64],
+        [it.role; 6, it.captured; 6, it.gain; 7],
+        [it.role; 6, it.check as usize; 3, it.gain; 7],
+        [it.moved_piece_hanging; 4, it.own_hanging_before; 4, it.gain; 7],
+        [it.own_hanging_before; 4, it.own_hanging_after; 4, it.gain; 7, it.check as usize; 3],
+        [it.opponent_hanging_before; 4, it.opponent_hanging_after; 4, it.gain; 7],
+        [it.role; 6, it.captures_last_moved; 2, it.follow_up as usize; 3, it.moved_piece_hanging > 0; 2],
+        [it.role; 6, it.to_opponent_king; 8, it.phase; 4],
+        [it.special; 6, it.phase; 4],
+    }
+}
 
-/// The table entries of each legal move.
-pub fn glances(turn: &Turn, position: &Chess, legal: &[Move]) -> Vec<u32> {
-    let (board, stake) = (position.board(), |peril: Option<i32>| bucket(peril.unwrap_or(0) as f32, &STAKE));
-    let own: Vec<_> = perils(board, Color::White).collect();
-    let [own_stake, their_stake] =
-        [Color::White, Color::Black].map(|side| stake(perils(board, side).map(|(_, peril)| peril).max()));
-    let glance = |&played: &Move| {
-        let (from, to, mut after) = (policy::origin(played), played.to(), position.clone());
+/// A position, with what the features of all its moves have in common.
+struct MoveEncoder<'a> {
+    turn: &'a Turn,
+    position: &'a Chess,
+    own_hanging: Vec<HangingPiece>,
+    own_hanging_before: usize,
+    opponent_hanging_before: usize,
+}
+
+impl<'a> MoveEncoder<'a> {
+    fn new(turn: &'a Turn, position: &'a Chess) -> Self {
+        let own_hanging: Vec<_> = hanging_pieces(position.board(), MOVER).collect();
+        Self {
+            turn,
+            position,
+            own_hanging_before: worst_loss_bucket(own_hanging.iter().copied()),
+            opponent_hanging_before: worst_loss_bucket(hanging_pieces(position.board(), OPPONENT)),
+            own_hanging,
+        }
+    }
+
+    #[inline]
+    fn features(&self, played: Move) -> MoveFeatures {
+        let board = self.position.board();
+        let from = policy::origin(played);
+        let to = played.to();
+        let mut after = self.position.clone();
         after.play_unchecked(played);
-        let left = |side| stake(perils(after.board(), side).filter(|at| at.0 != to).map(|at| at.1).max());
-        let is_again = turn.own_previous != PackedMove::NONE && turn.own_previous.to() == from;
-        glance_entries(Glance {
-            role: played.role() as usize - 1,
+        let moved_piece = self.own_hanging.iter().copied().filter(|piece| piece.square == from);
+        MoveFeatures {
+            role: role_index(played.role()),
             from,
             to,
-            taken: played.capture().map_or(0, |role| role as usize),
-            special: played.promotion().map_or(played.is_castle().into(), |role| role as usize),
-            gain: bucket(gain(played, after.board()) as f32, &GAIN),
-            check: if after.is_check() { 1 + usize::from(after.is_checkmate()) } else { 0 },
-            fled: stake(own.iter().find(|at| at.0 == from).map(|at| at.1)),
-            own_stake: [own_stake, left(Color::White)],
-            their_stake: [their_stake, left(Color::Black)],
-            recaptures: turn.previous.to() == to && played.is_capture(),
-            again: usize::from(is_again) + usize::from(is_again && turn.own_previous.from() == to),
-            to_their_king: board.king_of(Color::Black).map_or(0, |king| king.distance(to) as usize),
-            phase: bucket(board.occupied().count() as f32, &PHASE),
-        })
-    };
-    legal.iter().flat_map(glance).collect()
+            captured: optional_role_index(played.capture()),
+            special: if played.is_castle() { 1 } else { optional_role_index(played.promotion()) },
+            gain: bucket(static_exchange_gain(played, after.board()) as f32, &GAIN_EDGES),
+            check: CheckStatus::in_position(&after),
+            moved_piece_hanging: worst_loss_bucket(moved_piece),
+            own_hanging_before: self.own_hanging_before,
+            own_hanging_after: hanging_elsewhere(after.board(), MOVER, to),
+            opponent_hanging_before: self.opponent_hanging_before,
+            opponent_hanging_after: hanging_elsewhere(after.board(), OPPONENT, to),
+            captures_last_moved: self.turn.previous.to() == to && played.is_capture(),
+            follow_up: FollowUp::new(self.turn.own_previous, from, to),
+            to_opponent_king: board.king_of(OPPONENT).map_or(0, |king| king.distance(to) as usize),
+            phase: bucket(board.occupied().count() as f32, &PIECE_COUNT_EDGES),
+        }
+    }
+}
+
+impl CheckStatus {
+    fn in_position(position: &Chess) -> Self {
+        if !position.is_check() {
+            Self::None
+        } else if position.is_checkmate() {
+            Self::Mate
+        } else {
+            Self::Check
+        }
+    }
+}
+
+impl FollowUp {
+    fn new(previous: PackedMove, from: Square, to: Square) -> Self {
+        if previous == PackedMove::NONE || previous.to() != from {
+            Self::OtherPiece
+        } else if previous.from() == to {
+            Self::Reversal
+        } else {
+            Self::SamePiece
+        }
+    }
+}
+
+fn worst_loss_bucket(pieces: impl Iterator<Item = HangingPiece>) -> usize {
+    let worst = pieces.map(|piece| piece.loss).max().unwrap_or(0);
+    bucket(worst as f32, &HANGING_EDGES)
+}
+
+/// The bucket of the worst hanging piece of `side`, but for one on `square`.
+fn hanging_elsewhere(board: &Board, side: Color, square: Square) -> usize {
+    worst_loss_bucket(hanging_pieces(board, side).filter(|piece| piece.square != square))
+}
+
+/// The table rows of each legal move: (legal moves, [`MOVE_CROSSES`]).
+pub fn move_rows(turn: &Turn, position: &Chess, legal_moves: &[Move]) -> Vec<u32> {
+    let encoder = MoveEncoder::new(turn, position);
+    legal_moves.iter().flat_map(|&played| cross_move(encoder.features(played))).collect()
 }

@@ -1,17 +1,25 @@
 //! From positions to what is uploaded for one pass.
 
 use anyhow::Result;
+use bytemuck::Zeroable;
 use chessprint_config::{MoveConfig, MovesNetwork};
 use chessprint_games::{PackedMove, Turn, planes::Plane, policy};
 use chessprint_nn::{Backend, InputRows, Lookup, LookupTerms, SQUARES, Segments};
 use rayon::prelude::*;
-use shakmaty::{Move, MoveList, Position};
+use shakmaty::{Move, MoveList, Position, Square};
 
-use super::features::{self, GLANCE, OCCASION, RATINGS};
-use crate::tower::{Boards, stage_planes};
+use super::{
+    features::{self, CONTEXT_CROSSES, MOVE_CROSSES, RATING_INPUTS},
+    planes,
+};
+use crate::tower::{CHANNEL_ALIGNMENT, NormStatistics, TowerInput, stage_planes};
 
-/// A player's unit vector is given at this length, so that its numbers are not lost among the other inputs.
-const VECTOR_LENGTH: f32 = 4.0;
+/// A player's unit embedding is scaled by this, so that its values are not tiny beside the other inputs.
+const EMBEDDING_SCALE: f32 = 4.0;
+/// The fewest positions that are worth a thread.
+const POSITIONS_PER_TASK: usize = 64;
+/// The target of a position in which no legal move was played. It is past every class, and so gives no loss.
+const NO_TARGET: u32 = u32::MAX;
 
 /// All that a prediction may know.
 #[derive(Clone, Copy)]
@@ -20,130 +28,172 @@ pub struct MoveInput<'a> {
     pub plies: &'a [Turn],
     /// The mover's and the opponent's; 0 where unknown.
     pub ratings: [u16; 2],
-    /// The network's part of the mover's vector, at unit length.
+    /// The network's part of the mover's embedding, at unit length.
     pub vector: Option<&'a [f32]>,
 }
 
 /// Some positions on the device.
 pub struct Inputs {
-    pub boards: Boards,
-    /// Each board's squares.
-    pub by_board: Segments,
-    /// The ratings, and then the player's vector.
+    pub boards: TowerInput,
+    pub squares_by_position: Segments,
+    /// (positions, [`player_width`]): the ratings, and then the player's embedding.
     pub player: InputRows,
-    pub occasion: Lookup,
-    /// Each position's legal moves, as the mover sees them.
-    pub legal: Vec<MoveList>,
-    pub options: Segments,
-    /// Finds each legal move among the outputs of the network's own policy.
-    pub places: Lookup,
-    /// Finds its two squares.
-    pub ends: Lookup,
-    pub glances: Lookup,
+    /// Each position's rows in the table of context features.
+    pub context_features: Lookup,
+    /// Each position's legal moves, as the mover sees them. These stay on the host.
+    pub legal_moves: Vec<MoveList>,
+    pub moves_by_position: Segments,
+    /// Finds each legal move among the outputs of a convolutional or dense policy head.
+    pub policy_indices: Lookup,
+    /// Finds each legal move's origin and target, where each square has a row for both.
+    pub from_to_indices: Lookup,
+    /// Each legal move's rows in the table of move features.
+    pub move_features: Lookup,
 }
 
 /// One position on the host.
-struct Encoded {
-    legal: MoveList,
+struct EncodedPosition {
+    legal_moves: MoveList,
     planes: Vec<Plane>,
-    occasion: [u32; OCCASION],
-    glances: Vec<u32>,
+    context_rows: [u32; CONTEXT_CROSSES],
+    /// (legal moves, [`MOVE_CROSSES`]), or empty if the network does not read them.
+    move_rows: Vec<u32>,
 }
 
 /// How many numbers describe a player.
-pub fn player_width(model: &MoveConfig) -> usize {
-    RATINGS + model.embedding
+pub fn player_width(config: &MoveConfig) -> usize {
+    RATING_INPUTS + config.embedding
 }
 
-fn encode(MoveInput { plies, ratings, .. }: &MoveInput<'_>, model: &MoveConfig, glances: bool) -> Encoded {
-    let turn = plies.last().copied().unwrap_or_else(bytemuck::Zeroable::zeroed);
-    // Bytes that are no position have no moves, and so no loss.
-    let position = turn.to_chess();
-    let (legal, position) =
-        (position.as_ref().map(Position::legal_moves).unwrap_or_default(), position.unwrap_or_default());
-    Encoded {
-        planes: features::planes(model.moves.network, plies, &turn, &position, &legal),
-        occasion: features::occasion(plies, &turn, *ratings, model.clocks),
-        glances: if glances { features::glances(&turn, &position, &legal) } else { Vec::new() },
-        legal,
+impl EncodedPosition {
+    fn new(input: &MoveInput<'_>, config: &MoveConfig, with_move_features: bool) -> Self {
+        let turn = input.plies.last().copied().unwrap_or_else(Turn::zeroed);
+        let position = turn.to_chess();
+        // Bytes that are no position have no moves, and so no loss.
+        let legal_moves = position.as_ref().map(Position::legal_moves).unwrap_or_default();
+        let position = position.unwrap_or_default();
+        let move_rows =
+            if with_move_features { features::move_rows(&turn, &position, &legal_moves) } else { Vec::new() };
+        Self {
+            planes: planes::encode(config.moves.network, input.plies, &turn, &position, &legal_moves),
+            context_rows: features::context_rows(input.plies, &turn, input.ratings, config.clocks),
+            move_rows,
+            legal_moves,
+        }
     }
 }
 
 impl Inputs {
-    /// With `glances`, also the facts about each legal move.
     pub fn new(
         shards: &[Vec<MoveInput<'_>>],
-        model: &MoveConfig,
+        config: &MoveConfig,
         is_training: bool,
-        glances: bool,
+        with_move_features: bool,
         backend: Backend,
     ) -> Result<Self> {
-        let (sights, settings) = (shards.concat(), &model.moves);
-        let encoded: Vec<_> =
-            sights.par_iter().with_min_len(64).map(|sight| encode(sight, model, glances)).collect();
-        let (count, width) = (features::plane_count(settings.network), player_width(model));
-        let planes = encoded.iter().flat_map(|one| &one.planes).copied();
-        let planes = stage_planes(planes, count, count.next_multiple_of(8), backend)?;
-        let player = sights.iter().flat_map(|sight| {
-            let vector = sight.vector.into_iter().flatten().map(|value| VECTOR_LENGTH * value);
-            features::ratings(sight.ratings)
-                .into_iter()
-                .chain(vector)
-                .chain(std::iter::repeat(0.0))
-                .take(width)
-        });
-        let moves = || {
-            encoded
-                .iter()
-                .enumerate()
-                .flat_map(|(board, one)| one.legal.iter().map(move |&played| (board, played)))
-        };
-        let square = |board: usize, square| 64 * board + usize::from(square);
-        let place = |(board, played): (usize, Move)| match settings.network {
-            MovesNetwork::Thesis => board * policy::MOVES + policy::index(played),
-            MovesNetwork::Compact | MovesNetwork::Lc0 => {
-                square(board, policy::origin(played)) * policy::PLANES + policy::plane(played)
-            }
-        };
-        let ends = moves().flat_map(|(board, played)| {
-            [2 * square(board, policy::origin(played)), 2 * square(board, played.to()) + 1]
-        });
+        let positions = shards.concat();
+        let encoded: Vec<_> = positions
+            .par_iter()
+            .with_min_len(POSITIONS_PER_TASK)
+            .map(|input| EncodedPosition::new(input, config, with_move_features))
+            .collect();
+
+        let network = config.moves.network;
+        let context_rows = encoded.iter().flat_map(|position| position.context_rows).collect();
+        let move_rows = encoded.iter().flat_map(|position| &position.move_rows).copied().collect();
+        let move_counts = encoded.iter().map(|position| position.legal_moves.len() as u32);
         let lookup =
             |indices, per_row, width| LookupTerms::new(indices, per_row, width).stage(is_training, backend);
-        // A base keeps the statistics that it was trained with.
-        let own_statistics = is_training && settings.network != MovesNetwork::Lc0;
         Ok(Self {
-            boards: Boards::new(
-                planes,
-                shards.iter().map(|shard| shard.len() as u32).collect(),
-                own_statistics,
-                backend,
-            )?,
-            by_board: Segments::new(vec![SQUARES as u32; sights.len()], backend)?,
-            player: InputRows::new(player.collect(), width, backend)?,
-            occasion: lookup(
-                encoded.iter().flat_map(|one| one.occasion).collect(),
-                OCCASION,
-                settings.context,
-            )?,
-            options: Segments::new(encoded.iter().map(|one| one.legal.len() as u32), backend)?,
-            places: lookup(moves().map(|played| place(played) as u32).collect(), 1, 1)?,
-            ends: lookup(ends.map(|end| end as u32).collect(), 2, settings.move_width)?,
-            glances: lookup(
-                encoded.iter().flat_map(|one| &one.glances).copied().collect(),
-                GLANCE,
-                settings.move_width,
-            )?,
-            legal: encoded.into_iter().map(|one| one.legal).collect(),
+            boards: tower_input(shards, &encoded, network, is_training, backend)?,
+            squares_by_position: Segments::new(vec![SQUARES as u32; positions.len()], backend)?,
+            player: player_rows(&positions, player_width(config), backend)?,
+            context_features: lookup(context_rows, CONTEXT_CROSSES, config.moves.context)?,
+            moves_by_position: Segments::new(move_counts, backend)?,
+            policy_indices: lookup(policy_indices(&encoded, network), 1, 1)?,
+            from_to_indices: lookup(origin_and_target_indices(&encoded), 2, config.moves.move_width)?,
+            move_features: lookup(move_rows, MOVE_CROSSES, config.moves.move_width)?,
+            legal_moves: encoded.into_iter().map(|position| position.legal_moves).collect(),
         })
     }
 
-    /// For each position, which of its legal moves was played. Past them if none was.
+    /// For each position, the index of the move that was played among its legal moves.
     pub fn targets(&self, shards: &[Vec<MoveInput<'_>>]) -> Vec<u32> {
-        let target = |(sight, legal): (&MoveInput<'_>, &MoveList)| {
-            let played = sight.plies.last()?.played;
-            legal.iter().position(|&legal| PackedMove::new(legal) == played).map(|at| at as u32)
-        };
-        shards.iter().flatten().zip(&self.legal).map(|pair| target(pair).unwrap_or(u32::MAX)).collect()
+        let positions = shards.iter().flatten().zip(&self.legal_moves);
+        positions.map(|(input, legal_moves)| played_index(input, legal_moves).unwrap_or(NO_TARGET)).collect()
     }
+}
+
+fn played_index(input: &MoveInput<'_>, legal_moves: &[Move]) -> Option<u32> {
+    let played = input.plies.last()?.played;
+    let index = legal_moves.iter().position(|&legal| PackedMove::new(legal) == played)?;
+    Some(index as u32)
+}
+
+fn tower_input(
+    shards: &[Vec<MoveInput<'_>>],
+    encoded: &[EncodedPosition],
+    network: MovesNetwork,
+    is_training: bool,
+    backend: Backend,
+) -> Result<TowerInput> {
+    let per_board = planes::plane_count(network);
+    let planes = encoded.iter().flat_map(|position| &position.planes).copied();
+    let planes = stage_planes(planes, per_board, per_board.next_multiple_of(CHANNEL_ALIGNMENT), backend)?;
+    let statistics = match network {
+        MovesNetwork::Compact | MovesNetwork::Thesis if is_training => NormStatistics::PerShard,
+        // Even in fine-tuning, a pretrained lc0 network keeps the statistics that it came with.
+        MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 => NormStatistics::Running,
+    };
+    let boards_per_shard = shards.iter().map(|shard| shard.len() as u32).collect();
+    TowerInput::new(planes, boards_per_shard, statistics, backend)
+}
+
+/// (positions, width): the ratings, and the player's embedding or zeros.
+fn player_rows(positions: &[MoveInput<'_>], width: usize, backend: Backend) -> Result<InputRows> {
+    let mut values = Vec::with_capacity(positions.len() * width);
+    for input in positions {
+        let row_end = values.len() + width;
+        values.extend(features::rating_inputs(input.ratings));
+        if let Some(embedding) = input.vector {
+            values.extend(embedding.iter().map(|value| EMBEDDING_SCALE * value));
+        }
+        values.resize(row_end, 0.0);
+    }
+    InputRows::new(values, width, backend)
+}
+
+/// A square's row in a value of (positions x 64, channels).
+fn square_row(board: usize, square: Square) -> usize {
+    SQUARES * board + usize::from(square)
+}
+
+/// For each legal move, its index in the flattened output of the network's convolutional or dense policy head.
+fn policy_indices(encoded: &[EncodedPosition], network: MovesNetwork) -> Vec<u32> {
+    let mut indices = Vec::new();
+    for (board, position) in encoded.iter().enumerate() {
+        for &played in &position.legal_moves {
+            let index = match network {
+                MovesNetwork::Thesis => board * policy::MOVES + policy::index(played),
+                MovesNetwork::Compact | MovesNetwork::Lc0 => {
+                    square_row(board, policy::origin(played)) * policy::PLANES + policy::plane(played)
+                }
+            };
+            indices.push(index as u32);
+        }
+    }
+    indices
+}
+
+/// (legal moves, 2). Each square has two rows: the first as an origin, and the second as a target.
+fn origin_and_target_indices(encoded: &[EncodedPosition]) -> Vec<u32> {
+    let mut indices = Vec::new();
+    for (board, position) in encoded.iter().enumerate() {
+        for &played in &position.legal_moves {
+            let origin = 2 * square_row(board, policy::origin(played));
+            let target = 2 * square_row(board, played.to()) + 1;
+            indices.extend([origin as u32, target as u32]);
+        }
+    }
+    indices
 }

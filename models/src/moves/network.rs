@@ -1,174 +1,238 @@
-//! The three move networks. Each is a tower, and a logit for each legal move from one or two heads.
+//! The three move networks. Each is a tower, one or two policy heads whose logits add up, and a value head.
 //!
-//! | Network | The player acts on | Heads |
+//! | Network | The player conditions | Policy heads |
 //! |---|---|---|
 //! | `thesis` | The first fully connected layer | Dense |
-//! | `compact` | Every block of the tower | Pairs |
-//! | `lc0` | Every block of the tower | lc0's own planes, plus pairs |
+//! | `compact` | Every block of the tower | From-to |
+//! | `lc0` | Every block of the tower | lc0's convolutional head, and from-to |
 
 use anyhow::{Result, bail};
 use chessprint_config::{self as config, MoveConfig, MovesNetwork};
 use chessprint_games::policy;
-use chessprint_nn::{Activation, Init, Parameter, Parameters, Tape, Value, layers::Linear};
+use chessprint_nn::{Activation, Init, Parameter, Parameters, SQUARES, Tape, Value, layers::Linear};
 
 use super::{
-    features::{GLANCE_ENTRIES, OCCASION_ENTRIES, plane_count},
+    features::{CONTEXT_TABLE_ROWS, MOVE_TABLE_ROWS},
     inputs::{Inputs, player_width},
+    planes::plane_count,
 };
-use crate::tower::{ConvolutionBlock, Sizes, Tower};
+use crate::tower::{ConvolutionBlock, Tower, TowerShape};
 
-/// The width of the layer that judges who will win.
-const JUDGE: usize = 32;
+/// The value head's classes: the mover wins, draws or loses.
+pub const RESULTS: usize = 3;
+const VALUE_HIDDEN_WIDTH: usize = 32;
 
-pub struct Network {
-    context: Option<Context>,
+/// Which of a network's layers to build.
+#[derive(Clone, Copy)]
+pub enum Layers {
+    All,
+    /// Without the context and the from-to head, which an lc0 file does not hold.
+    Lc0Only,
+}
+
+pub struct MoveNetwork {
+    context: Option<ContextEncoder>,
     tower: Tower,
-    planes: Option<ConvolutionBlock>,
-    pairs: Option<Pairs>,
-    dense: Option<Dense>,
-    judge: [Linear; 2],
+    full_policy: Option<FullPolicyHead>,
+    from_to: Option<FromToHead>,
+    value: ValueHead,
 }
 
-/// The player's vector, the ratings and the clocks, as one vector.
-struct Context {
+/// Makes one vector of the player's embedding, the ratings and the clocks.
+struct ContextEncoder {
     player: Linear,
-    occasion: Parameter,
+    /// The embedding table of the context features' crosses.
+    table: Parameter,
 }
 
-/// Reads each legal move from its two squares and a few facts about it.
-struct Pairs {
-    ends: Linear,
-    glances: Parameter,
+/// A policy head with a logit for every move that could be legal in some position.
+enum FullPolicyHead {
+    /// lc0's, with a plane for each kind of move from a square.
+    Convolutional(Box<ConvolutionBlock>),
+    Dense(DenseHead),
+}
+
+/// A policy head that scores each legal move from its two squares and its features.
+struct FromToHead {
+    squares: Linear,
+    /// The embedding table of the move features' crosses.
+    table: Parameter,
     logit: Linear,
 }
 
-/// Fully connected layers on the flattened board joined with the player's vector, and then all 1,858 logits.
-struct Dense {
+/// Fully connected layers from the flattened board, concatenated with the player's vector, to all 1,858 logits.
+struct DenseHead {
     player: Linear,
     layers: Vec<Linear>,
     activation: Activation,
 }
 
-impl Network {
-    /// One that `is_bare` has only what an lc0 file holds.
-    pub fn new(parameters: &mut Parameters, model: &MoveConfig, is_bare: bool) -> Result<Self> {
-        let config::Moves { network, blocks, filters, squeeze_ratio, head_filters, context, .. } =
-            model.moves;
-        let (is_thesis, planes) = (network == MovesNetwork::Thesis, plane_count(network));
-        let context = Some(context).filter(|_| !is_bare && !is_thesis);
-        let policy = |parameters| ConvolutionBlock::new(parameters, "policy", head_filters, policy::PLANES);
-        Ok(Self {
-            context: context.map(|width| Context::new(parameters, player_width(model), width)).transpose()?,
-            tower: Tower::new(
-                parameters,
-                Sizes { planes, blocks, filters, squeeze_ratio, head_filters, context },
-            )?,
-            planes: (network == MovesNetwork::Lc0).then(|| policy(&mut *parameters)).transpose()?,
-            pairs: context
-                .map(|_| Pairs::new(parameters, head_filters, model.moves.move_width))
-                .transpose()?,
-            dense: is_thesis.then(|| Dense::new(parameters, model)).transpose()?,
-            judge: [
-                Linear::new(parameters, "judge.hidden", head_filters, JUDGE, Activation::Relu)?,
-                Linear::zeros(parameters, "judge.logits", JUDGE, 3)?,
-            ],
-        })
+/// Predicts the game's result, as an auxiliary loss.
+struct ValueHead {
+    hidden: Linear,
+    logits: Linear,
+}
+
+impl MoveNetwork {
+    pub fn new(parameters: &mut Parameters, config: &MoveConfig, layers: Layers) -> Result<Self> {
+        let config::Moves { network, blocks, filters, squeeze_ratio, head_filters, move_width, .. } =
+            config.moves;
+        let context_width = match (network, layers) {
+            (MovesNetwork::Compact | MovesNetwork::Lc0, Layers::All) => Some(config.moves.context),
+            (MovesNetwork::Compact | MovesNetwork::Lc0, Layers::Lc0Only) | (MovesNetwork::Thesis, _) => None,
+        };
+        let context = match context_width {
+            Some(width) => Some(ContextEncoder::new(parameters, player_width(config), width)?),
+            None => None,
+        };
+        let planes = plane_count(network);
+        let shape =
+            TowerShape { planes, blocks, filters, squeeze_ratio, head_filters, context: context_width };
+        let tower = Tower::new(parameters, shape)?;
+        let full_policy = FullPolicyHead::new(parameters, config)?;
+        let from_to = if context.is_some() {
+            Some(FromToHead::new(parameters, head_filters, move_width)?)
+        } else {
+            None
+        };
+        let value = ValueHead::new(parameters, head_filters)?;
+        Ok(Self { context, tower, full_policy, from_to, value })
     }
 
-    pub fn reads_glances(&self) -> bool {
-        self.pairs.is_some()
+    /// Whether its inputs must include the features of each legal move.
+    pub fn reads_move_features(&self) -> bool {
+        self.from_to.is_some()
     }
 
-    /// (positions x 64, head_filters)
-    pub fn squares(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
-        let context = self.context.as_ref().map(|context| context.forward(tape, inputs)).transpose()?;
+    /// What all the heads read: (positions x 64, head_filters).
+    pub fn trunk(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
+        let context = match &self.context {
+            Some(encoder) => Some(encoder.forward(tape, inputs)?),
+            None => None,
+        };
         self.tower.forward(tape, &inputs.boards, context.as_ref())
     }
 
     /// (legal moves, 1)
     pub fn policy(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
-        let of_all_moves = match (&self.planes, &self.dense) {
-            (Some(planes), _) => Some(planes.forward(squares, &inputs.boards.groups)?),
-            (None, Some(dense)) => Some(dense.forward(squares, inputs)?),
-            (None, None) => None,
-        };
-        let of_legal_moves = of_all_moves.map(|logits| logits.lookup(&inputs.places)).transpose()?;
-        let of_pairs = self.pairs.as_ref().map(|pairs| pairs.forward(squares, inputs)).transpose()?;
-        match (of_legal_moves, of_pairs) {
-            (Some(first), Some(second)) => first.add(&second),
-            (Some(only), None) | (None, Some(only)) => Ok(only),
+        match (&self.full_policy, &self.from_to) {
+            (Some(full), Some(from_to)) => {
+                full.forward(squares, inputs)?.add(&from_to.forward(squares, inputs)?)
+            }
+            (Some(full), None) => full.forward(squares, inputs),
+            (None, Some(from_to)) => from_to.forward(squares, inputs),
             (None, None) => bail!("the network has no head"),
         }
     }
 
-    /// (positions, 3): the mover wins, draws or loses.
-    pub fn outcome(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
-        let [hidden, logits] = &self.judge;
-        logits.forward(&hidden.forward(&squares.mean_pool(&inputs.by_board)?)?)
+    /// (positions, [`RESULTS`])
+    pub fn value(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let ValueHead { hidden, logits } = &self.value;
+        let positions = squares.mean_pool(&inputs.squares_by_position)?; // (positions, head_filters)
+        logits.forward(&hidden.forward(&positions)?)
     }
 }
 
-impl Context {
-    fn new(parameters: &mut Parameters, player: usize, width: usize) -> Result<Self> {
+impl ContextEncoder {
+    fn new(parameters: &mut Parameters, player_width: usize, width: usize) -> Result<Self> {
         Ok(Self {
-            player: Linear::new(parameters, "context.player", player, width, Activation::Identity)?,
-            occasion: parameters.add(
+            player: Linear::new(parameters, "context.player", player_width, width, Activation::Identity)?,
+            table: parameters.add(
                 "context.occasion.weight",
-                &[OCCASION_ENTRIES, width],
+                &[CONTEXT_TABLE_ROWS, width],
                 Init::Normal(0.1),
             )?,
         })
     }
 
+    /// (positions, width)
     fn forward(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
         let player = self.player.project(&tape.input(&inputs.player)?)?;
-        let occasion = tape.parameter(&self.occasion).lookup(&inputs.occasion)?;
-        player.plus(&occasion)?.relu()
+        let features = tape.parameter(&self.table).lookup(&inputs.context_features)?;
+        player.plus(&features)?.relu()
     }
 }
 
-impl Pairs {
+impl FullPolicyHead {
+    /// `None` for a network that has none.
+    fn new(parameters: &mut Parameters, config: &MoveConfig) -> Result<Option<Self>> {
+        Ok(match config.moves.network {
+            MovesNetwork::Compact => None,
+            MovesNetwork::Thesis => Some(Self::Dense(DenseHead::new(parameters, config)?)),
+            MovesNetwork::Lc0 => {
+                let block =
+                    ConvolutionBlock::new(parameters, "policy", config.moves.head_filters, policy::PLANES)?;
+                Some(Self::Convolutional(Box::new(block)))
+            }
+        })
+    }
+
+    /// (legal moves, 1)
+    fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        let all_logits = match self {
+            Self::Convolutional(block) => block.forward(squares, &inputs.boards.norm_groups)?,
+            Self::Dense(head) => head.forward(squares, inputs)?,
+        };
+        all_logits.lookup(&inputs.policy_indices)
+    }
+}
+
+impl FromToHead {
     fn new(parameters: &mut Parameters, channels: usize, width: usize) -> Result<Self> {
         Ok(Self {
-            ends: Linear::new(parameters, "pairs.ends", channels, 2 * width, Activation::Identity)?,
-            glances: parameters.add("pairs.glances.weight", &[GLANCE_ENTRIES, width], Init::Normal(0.1))?,
+            squares: Linear::new(parameters, "pairs.ends", channels, 2 * width, Activation::Identity)?,
+            table: parameters.add("pairs.glances.weight", &[MOVE_TABLE_ROWS, width], Init::Normal(0.1))?,
             logit: Linear::zeros(parameters, "pairs.logit", width, 1)?,
         })
     }
 
+    /// (legal moves, 1)
     fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
-        let ends = self.ends.forward(squares)?; // each square as an origin, then as a target
-        let ends = ends.lookup(&inputs.ends)?; // (legal moves, width)
-        let glances = squares.tape().parameter(&self.glances).lookup(&inputs.glances)?;
-        self.logit.forward(&ends.add(&glances)?.relu()?)
+        // Each square has a vector as an origin, and then one as a target.
+        let ends = self.squares.forward(squares)?; // (positions x 64, 2 x width)
+        let moves = ends.lookup(&inputs.from_to_indices)?; // (legal moves, width)
+        let features = squares.tape().parameter(&self.table).lookup(&inputs.move_features)?;
+        self.logit.forward(&moves.add(&features)?.relu()?)
     }
 }
 
-impl Dense {
-    fn new(parameters: &mut Parameters, model: &MoveConfig) -> Result<Self> {
-        let config::Moves { head_filters, layers, width, activation, .. } = model.moves;
+impl DenseHead {
+    fn new(parameters: &mut Parameters, config: &MoveConfig) -> Result<Self> {
+        let config::Moves { head_filters, layers: hidden_layers, width, activation, .. } = config.moves;
         let player =
-            Linear::new(parameters, "dense.player", player_width(model), width, Activation::Identity)?;
-        let layer = |index| {
-            let inputs = if index == 0 { 64 * head_filters } else { width };
-            let outputs = if index == layers { policy::MOVES } else { width };
-            Linear::new(parameters, &format!("dense.layers.{index}"), inputs, outputs, Activation::Identity)
-        };
+            Linear::new(parameters, "dense.player", player_width(config), width, Activation::Identity)?;
+        let mut layers = Vec::new();
+        for index in 0..=hidden_layers {
+            let name = format!("dense.layers.{index}");
+            let inputs = if index == 0 { SQUARES * head_filters } else { width };
+            let outputs = if index == hidden_layers { policy::MOVES } else { width };
+            layers.push(Linear::new(parameters, &name, inputs, outputs, Activation::Identity)?);
+        }
         let activation = match activation {
             config::Activation::Relu => Activation::Relu,
             config::Activation::Swish => Activation::Swish,
             config::Activation::Tanh => Activation::Tanh,
         };
-        Ok(Self { player, layers: (0..=layers).map(layer).collect::<Result<_>>()?, activation })
+        Ok(Self { player, layers, activation })
     }
 
-    /// A layer on two joined inputs is the sum of a layer on each.
+    /// (positions, [`policy::MOVES`])
     fn forward(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
+        // A layer on two concatenated inputs is the sum of a layer on each.
         let player = self.player.forward(&squares.tape().input(&inputs.player)?)?;
         let mut x = self.layers[0].project(squares)?.plus(&player)?; // (positions, width)
         for layer in &self.layers[1..] {
             x = layer.forward(&x.activate(self.activation)?)?;
         }
         Ok(x)
+    }
+}
+
+impl ValueHead {
+    fn new(parameters: &mut Parameters, channels: usize) -> Result<Self> {
+        Ok(Self {
+            hidden: Linear::new(parameters, "judge.hidden", channels, VALUE_HIDDEN_WIDTH, Activation::Relu)?,
+            logits: Linear::zeros(parameters, "judge.logits", VALUE_HIDDEN_WIDTH, RESULTS)?,
+        })
     }
 }
