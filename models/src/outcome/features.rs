@@ -1,219 +1,282 @@
-//! What the compact forecast is told of a position: the counts that a textbook would take, once captures are played out.
+//! The compact outcome network's input: the terms of a classical evaluation, taken after a quiescence search.
 //!
-//! A position gives two rows, one from each side's view, so that the same weights judge both.
+//! A position is encoded once from each side's perspective, so that the same weights evaluate both. A [`Turn`] shows
+//! the board from the mover's side, so here White is the mover. The terms of one side are in [`super::side_features`].
+//!
+//! The structs are laid out as rows of the first layer's input, so the order of their fields is part of a model's file
+//! format. Each feature is scaled to a size of about 1.
 
 use std::cell::OnceCell;
 
+use bytemuck::{Pod, Zeroable};
 use chessprint_games::{Timing, Turn};
-use shakmaty::{Bitboard, Board, Chess, Color, Position, Rank, Role, Square, attacks};
+use chessprint_nn::SQUARES;
+use shakmaty::{Board, Chess, Color, Piece, Position, Role, Square};
 
-use crate::tactics::{attacked_by, balance, perils, quiesce};
+use super::{
+    network::MAX_PIECES,
+    side_features::{PlayerState, SideFeatures, whole_files},
+};
+use crate::{
+    feature_cross::role_index,
+    tactics::{QuietPosition, material_balance, quiescence_search},
+};
 
-/// The numbers about one side, about both, and in a row.
-const OF_SIDE: usize = 44;
-const SHARED: usize = 29;
-pub const NUMBERS: usize = 2 * OF_SIDE + SHARED;
-/// The most pieces on a board, and the table entries for them.
-pub const PIECES: usize = 32;
-pub const PIECE_ENTRIES: usize = 12 * 64;
-/// The balance so many plies ago shows whether a lead has lasted.
+/// The length of [`DenseFeatures`].
+pub const DENSE_FEATURES: usize = size_of::<DenseFeatures>() / size_of::<f32>();
+/// The rows of the piece-square table.
+pub const PIECE_SQUARE_ROWS: usize = 2 * Role::ALL.len() * SQUARES;
+/// The material so many plies ago shows whether a lead has lasted.
 const LAGS: [usize; 4] = [1, 2, 4, 7];
+/// The rating points in one unit of the rating features here.
+const RATING_LEAD_SCALE: f32 = 200.0;
+/// In those units.
+const MAX_RATING_LEAD: f32 = 4.0;
+// The two sides' bits of `Turn::castling`.
+const OWN_CASTLING_RIGHTS: u8 = 0b0011;
+const OPPONENT_CASTLING_RIGHTS: u8 = 0b1100;
 
-/// One side's view.
-pub struct Row {
-    pub numbers: Vec<f32>,
+/// A position as one side sees it.
+pub struct Perspective {
+    pub dense: DenseFeatures,
+    /// Each piece's row in the piece-square table.
     pub pieces: Vec<u32>,
 }
 
-/// A game's plies, each with its captures played out when that is first needed.
-pub struct Line<'a> {
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct DenseFeatures {
+    own: SideFeatures,
+    opponent: SideFeatures,
+    signed: SignedFeatures,
+    shared: SharedFeatures,
+}
+
+/// Described from the mover's perspective. From the opponent's, each has the opposite sign.
+///
+/// Material is [squashed](squash_material).
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SignedFeatures {
+    /// Always 1.
+    to_move: f32,
+    /// 1 for White on the real board, and -1 for Black.
+    colour: f32,
+    /// 0 unless both ratings are known.
+    rating_lead: f32,
+    /// The logarithm of the ratio of the clocks. 0 unless both are known.
+    clock_lead: f32,
+    /// The lead in material after the quiescence search.
+    quiet_material: f32,
+    /// The part of that lead which was also there at each of the [`LAGS`].
+    lasting_material: f32,
+    /// The lead in material as the board stands.
+    board_material: f32,
+    /// How much worse the quiescence search ends if the mover passes.
+    threat: f32,
+    /// `quiet_material` at each of the [`LAGS`].
+    earlier_material: [f32; LAGS.len()],
+    /// The sign of `quiet_material`.
+    is_ahead: f32,
+    in_check: f32,
+}
+
+/// The same from both perspectives.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SharedFeatures {
+    ply: f32,
+    /// The ply on a finer scale, which stops at 30.
+    opening_ply: f32,
+    halfmove_clock: f32,
+    is_repetition: f32,
+    /// Among the last [`Turn::HISTORY`] plies.
+    recent_repetitions: f32,
+    /// Among the last [`Turn::HISTORY`] plies.
+    recent_captures: f32,
+    /// Each side has one bishop, and they are on squares of different colours.
+    opposite_bishops: f32,
+    /// Besides kings and pawns there is nothing but bishops.
+    only_bishops: f32,
+    /// Besides kings and pawns there is nothing but rooks.
+    only_rooks: f32,
+    only_pawns: f32,
+    /// Pairs of pawns that block each other.
+    blocked_pawns: f32,
+    /// Files on which only one side has a pawn.
+    half_open_files: f32,
+    /// The files between the kings.
+    king_file_distance: f32,
+    /// White's pieces that have one of Black's on the mirrored square.
+    symmetry: f32,
+    /// The size of the rating lead, whoever has it.
+    rating_gap: f32,
+}
+
+impl DenseFeatures {
+    pub fn as_slice(&self) -> &[f32] {
+        bytemuck::cast_slice(std::slice::from_ref(self))
+    }
+}
+
+/// Encodes the positions of one game. Each ply's quiescence search is made when first needed, and kept.
+pub struct GameEncoder<'a> {
     plies: &'a [Turn],
-    quiet: Vec<OnceCell<(i32, Chess)>>,
+    quiet_positions: Vec<OnceCell<QuietPosition>>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> GameEncoder<'a> {
     pub fn new(plies: &'a [Turn]) -> Self {
-        Self { plies, quiet: vec![OnceCell::new(); plies.len()] }
+        Self { plies, quiet_positions: vec![OnceCell::new(); plies.len()] }
     }
 
-    fn quiet(&self, ply: usize) -> &(i32, Chess) {
-        self.quiet[ply].get_or_init(|| quiesce(&self.plies[ply].to_chess().unwrap_or_default()))
+    /// The position at `ply` from the mover's perspective, and then the opponent's. `ratings` are in that order too.
+    pub fn perspectives(&self, ply: usize, ratings: [u16; 2], reads_clocks: bool) -> [Perspective; 2] {
+        let turn = &self.plies[ply];
+        let timing = if reads_clocks { turn.timing } else { Timing::ABSENT };
+        let [mover_rating, opponent_rating] = ratings;
+        let mover_state = PlayerState {
+            rating: mover_rating,
+            clock: timing.before,
+            can_castle: turn.castling & OWN_CASTLING_RIGHTS != 0,
+        };
+        let opponent_state = PlayerState {
+            rating: opponent_rating,
+            clock: timing.opponent,
+            can_castle: turn.castling & OPPONENT_CASTLING_RIGHTS != 0,
+        };
+
+        let board = self.quiet_position(ply).position.board();
+        let mut opponent_board = board.clone();
+        opponent_board.mirror();
+        let mover = SideFeatures::of_white(board, mover_state);
+        let opponent = SideFeatures::of_white(&opponent_board, opponent_state);
+        let rating_lead = rating_lead(mover_rating, opponent_rating);
+        let signed = self.signed_features(ply, rating_lead, timing);
+        let shared = self.shared_features(ply, rating_lead);
+        [
+            Perspective {
+                dense: DenseFeatures { own: mover, opponent, signed, shared },
+                pieces: piece_square_rows(board),
+            },
+            Perspective {
+                dense: DenseFeatures { own: opponent, opponent: mover, signed: signed.negated(), shared },
+                pieces: piece_square_rows(&opponent_board),
+            },
+        ]
     }
 
-    /// The mover's view of the position at `ply`, then the opponent's. `ratings` are in that order too.
-    pub fn rows(&self, ply: usize, ratings: [u16; 2], reads_clocks: bool) -> [Row; 2] {
-        let (turn, (lead, quiet)) = (&self.plies[ply], self.quiet(ply));
-        let (position, timing) =
-            (turn.to_chess().unwrap_or_default(), if reads_clocks { turn.timing } else { Timing::ABSENT });
-        let threat = position.clone().swap_turn().map_or(0, |passed| quiesce(&passed).0 + lead);
-        let earlier = LAGS.map(|lag| {
-            ply.checked_sub(lag).map_or(0, |then| self.quiet(then).0 * if lag % 2 == 0 { 1 } else { -1 })
-        });
-        let lasting = earlier.iter().fold(*lead, |least, &then| least.clamp(then.min(0), then.max(0)));
-        let pawns = |lead: i32| (lead as f32 / 3.0).tanh() * 2.0;
-        let gap =
-            if ratings.contains(&0) { 0.0 } else { (f32::from(ratings[0]) - f32::from(ratings[1])) / 200.0 };
-        let clocks = [timing.before, timing.opponent];
-        let clock_lead =
-            Some((clocks[0].ln_1p() - clocks[1].ln_1p()).clamp(-3.0, 3.0)).filter(|lead| lead.is_finite());
-        // These change sign with the view.
-        let signed =
-            [1.0, 1.0 - 2.0 * f32::from(turn.black.min(1)), gap.clamp(-4.0, 4.0), clock_lead.unwrap_or(0.0)]
-                .into_iter();
-        let signed =
-            signed.chain([*lead, lasting, balance(position.board(), Color::White), threat].map(pawns));
-        let signed =
-            signed.chain(earlier.map(pawns)).chain([lead.signum() as f32, position.is_check().into()]);
+    /// Bytes that are no position count as the starting position.
+    fn position(&self, ply: usize) -> Chess {
+        self.plies[ply].to_chess().unwrap_or_default()
+    }
 
-        let (board, recent) = (quiet.board(), Turn::history(self.plies, ply));
-        let light = |side| (board.bishops() & board.by_color(side)).single_square().map(Square::is_light);
-        let officers = board.occupied() & !board.pawns() & !board.kings();
-        let own_pawns = board.pawns() & board.white();
-        let mirrored = (board.white() & board.black().flip_vertical()).count() as f32 / 8.0;
-        let plain = [
-            (ply as f32 / 40.0).min(4.0),
-            (ply as f32 / 10.0).min(3.0),
-            f32::from(turn.halfmove_clock.min(100)) / 15.0,
-            turn.repeated_before.min(1).into(),
-            recent.iter().filter(|turn| turn.repeated_before > 0).count() as f32 / 2.0,
-            recent.iter().filter(|turn| turn.lost > 0).count() as f32 / 3.0,
-            light(Color::White).zip(light(Color::Black)).is_some_and(|(own, theirs)| own != theirs).into(),
-            (officers == board.bishops()).into(),
-            (officers == board.rooks()).into(),
-            officers.is_empty().into(),
-            (own_pawns.shift(8) & board.pawns() & board.black()).count() as f32 / 2.0,
-            (files(own_pawns) ^ files(board.pawns() & board.black())).count() as f32 / 16.0,
-            board
-                .kings()
-                .first()
-                .zip(board.kings().last())
-                .map_or(0.0, |(a, b)| a.file().distance(b.file()) as f32 / 3.0),
-            mirrored,
-            gap.abs().min(4.0),
-        ];
-        let mut turned = board.clone();
-        turned.mirror();
-        let sides = [(board, 0), (&turned, 1)].map(|(board, side)| {
-            of_side(board, ratings[side], clocks[side], turn.castling >> (2 * side) & 3)
-        });
-        [(board, 0), (&turned, 1)].map(|(board, view)| {
-            let sign = if view == 0 { 1.0 } else { -1.0 };
-            let numbers = sides[view]
-                .into_iter()
-                .chain(sides[1 - view])
-                .chain(signed.clone().map(|value| sign * value))
-                .chain(plain);
-            let entry = |(square, piece): (Square, shakmaty::Piece)| {
-                64 * (6 * u32::from(piece.color.is_black()) + piece.role as u32 - 1) + u32::from(square)
-            };
-            Row { numbers: numbers.collect(), pieces: board.iter().map(entry).take(PIECES).collect() }
-        })
+    fn quiet_position(&self, ply: usize) -> &QuietPosition {
+        self.quiet_positions[ply].get_or_init(|| quiescence_search(&self.position(ply)))
+    }
+
+    /// The lead in material that the mover at `ply` had `lag` plies before. 0 before the game's start.
+    fn earlier_lead(&self, ply: usize, lag: usize) -> i32 {
+        let Some(earlier) = ply.checked_sub(lag) else { return 0 };
+        let score = self.quiet_position(earlier).score;
+        if lag.is_multiple_of(2) { score } else { -score }
+    }
+
+    fn signed_features(&self, ply: usize, rating_lead: f32, timing: Timing) -> SignedFeatures {
+        let position = self.position(ply);
+        let lead = self.quiet_position(ply).score;
+        let earlier_leads = LAGS.map(|lag| self.earlier_lead(ply, lag));
+        let mut lasting_lead = lead;
+        for earlier in earlier_leads {
+            lasting_lead = lasting_lead.clamp(earlier.min(0), earlier.max(0));
+        }
+        let threat = match position.clone().swap_turn() {
+            // The search's score is then the opponent's.
+            Ok(after_pass) => lead + quiescence_search(&after_pass).score,
+            // A side that is in check cannot pass.
+            Err(_) => 0,
+        };
+        let clock_lead = (timing.before.ln_1p() - timing.opponent.ln_1p()).clamp(-3.0, 3.0);
+        SignedFeatures {
+            to_move: 1.0,
+            colour: if self.plies[ply].black == 0 { 1.0 } else { -1.0 },
+            rating_lead: rating_lead.clamp(-MAX_RATING_LEAD, MAX_RATING_LEAD),
+            clock_lead: if clock_lead.is_finite() { clock_lead } else { 0.0 },
+            quiet_material: squash_material(lead),
+            lasting_material: squash_material(lasting_lead),
+            board_material: squash_material(material_balance(position.board(), Color::White)),
+            threat: squash_material(threat),
+            earlier_material: earlier_leads.map(squash_material),
+            is_ahead: lead.signum() as f32,
+            in_check: position.is_check().into(),
+        }
+    }
+
+    fn shared_features(&self, ply: usize, rating_lead: f32) -> SharedFeatures {
+        let turn = &self.plies[ply];
+        let recent = Turn::history(self.plies, ply);
+        let board = self.quiet_position(ply).position.board();
+        let pieces = board.occupied() & !board.pawns() & !board.kings();
+        let white_pawns = board.pawns() & board.white();
+        let black_pawns = board.pawns() & board.black();
+        let half_open_squares = whole_files(white_pawns) ^ whole_files(black_pawns);
+        SharedFeatures {
+            ply: (ply as f32 / 40.0).min(4.0),
+            opening_ply: (ply as f32 / 10.0).min(3.0),
+            halfmove_clock: f32::from(turn.halfmove_clock.min(100)) / 15.0,
+            is_repetition: turn.repeated_before.min(1).into(),
+            recent_repetitions: recent.iter().filter(|turn| turn.repeated_before > 0).count() as f32 / 2.0,
+            recent_captures: recent.iter().filter(|turn| turn.lost > 0).count() as f32 / 3.0,
+            opposite_bishops: has_opposite_bishops(board).into(),
+            only_bishops: (pieces == board.bishops()).into(),
+            only_rooks: (pieces == board.rooks()).into(),
+            only_pawns: pieces.is_empty().into(),
+            blocked_pawns: (white_pawns.shift(8) & black_pawns).count() as f32 / 2.0,
+            half_open_files: half_open_squares.count() as f32 / 16.0,
+            king_file_distance: king_file_distance(board) as f32 / 3.0,
+            symmetry: (board.white() & board.black().flip_vertical()).count() as f32 / 8.0,
+            rating_gap: rating_lead.abs().min(MAX_RATING_LEAD),
+        }
     }
 }
 
-/// The whole of each file that has any of these squares.
-fn files(squares: Bitboard) -> Bitboard {
-    squares.into_iter().fold(Bitboard::EMPTY, |all, square| all | Bitboard::from_file(square.file()))
+impl SignedFeatures {
+    /// From the other side's perspective.
+    fn negated(mut self) -> Self {
+        for value in bytemuck::cast_slice_mut::<Self, f32>(std::slice::from_mut(&mut self)) {
+            *value = -*value;
+        }
+        self
+    }
 }
 
-fn beside(squares: Bitboard) -> Bitboard {
-    Bitboard((squares.0 << 1 & 0xfefe_fefe_fefe_fefe) | (squares.0 >> 1 & 0x7f7f_7f7f_7f7f_7f7f))
+/// From pawns to between -2 and 2, since a large lead is little better than a clear one.
+fn squash_material(pawns: i32) -> f32 {
+    (pawns as f32 / 3.0).tanh() * 2.0
 }
 
-/// The squares from Black's view in front of these.
-fn below(squares: Bitboard) -> Bitboard {
-    Bitboard((1..8).fold(0, |all, ranks| all | squares.0 >> (8 * ranks)))
+/// Scaled. 0 unless both ratings are known.
+fn rating_lead(own: u16, opponent: u16) -> f32 {
+    if own == 0 || opponent == 0 { 0.0 } else { (f32::from(own) - f32::from(opponent)) / RATING_LEAD_SCALE }
 }
 
-/// White's counts, each scaled to about 1.
-fn of_side(board: &Board, rating: u16, clock: f32, castling: u8) -> [f32; OF_SIDE] {
-    let (own, count) =
-        (|role: Role| board.by_piece(role.of(Color::White)), |squares: Bitboard| squares.count() as f32);
-    let (pawns, their_pawns) = (own(Role::Pawn), board.pawns() & board.black());
-    let [king, their_king] =
-        [Color::White, Color::Black].map(|side| board.king_of(side).unwrap_or(Square::A1));
-    let (guarded, barred) = (beside(pawns).shift(8), beside(their_pawns).shift(-8));
-    let [reach, their_reach] = [Color::White, Color::Black].map(|side| attacked_by(board, side));
-    let mobility = |role| {
-        own(role)
-            .into_iter()
-            .map(|from| count(board.attacks_from(from) & !board.white() & !barred))
-            .sum::<f32>()
-    };
-    let officers = board.white() & !board.pawns() & !board.kings();
-    let cramped = officers
-        .into_iter()
-        .filter(|&from| (board.attacks_from(from) & !board.white() & !barred).count() <= 2);
-    let passed = pawns & !below(their_pawns | beside(their_pawns));
-    let advance = |pawn: Square| (f32::from(pawn.rank() as u8) / 4.0).powi(3);
-    let runners = |pawns: Bitboard| pawns.into_iter().map(advance).sum::<f32>();
-    let race = |pawn: Square| {
-        advance(pawn)
-            * pawn.offset(8).map_or(0.0, |stop| their_king.distance(stop) as f32 - king.distance(stop) as f32)
-    };
-    let zone = attacks::king_attacks(their_king) | attacks::king_attacks(their_king).shift(-8);
-    let attackers = officers.into_iter().filter(|&from| (board.attacks_from(from) & zone).any());
-    let checks = |role: Role| {
-        let from = attacks::attacks(their_king, role.of(Color::Black), board.occupied())
-            & !their_reach
-            & !board.white();
-        own(role).into_iter().any(|piece| (board.attacks_from(piece) & from).any())
-    };
-    let (home, their_half) = (attacks::king_attacks(king).with(king), Bitboard(u64::MAX << 32));
-    let centre = king.file().distance(shakmaty::File::D).min(king.file().distance(shakmaty::File::E));
-    let [pawn, knight, bishop, rook, queen, _] = Role::ALL.map(|role| count(own(role)));
-    [
-        pawn / 2.0 - 2.5,
-        knight - 1.0,
-        bishop - 1.0,
-        rook - 1.0,
-        2.0 * queen.min(2.0) - 1.0,
-        (bishop >= 2.0).into(),
-        (pawn == 0.0).into(),
-        mobility(Role::Knight) / 5.0,
-        mobility(Role::Bishop) / 6.0,
-        mobility(Role::Rook) / 7.0,
-        mobility(Role::Queen) / 8.0,
-        cramped.count() as f32 / 2.0,
-        count(officers & Bitboard::from_rank(Rank::First)) / 2.0,
-        count(reach & their_half) / 7.0,
-        count(reach & Bitboard::CENTER) / 2.0,
-        count(pawns & their_half) / 1.5,
-        count(passed),
-        runners(passed),
-        runners(passed & !board.occupied().shift(-8)),
-        runners(passed & (guarded | beside(passed))),
-        passed.into_iter().map(race).sum::<f32>() / 3.0,
-        count(pawns & !beside(files(pawns))) / 1.5,
-        count(pawns & below(pawns)),
-        count(pawns & (guarded | beside(pawns))) / 3.0,
-        count(own(Role::Rook) & !files(pawns)),
-        count(own(Role::Rook) & !files(board.pawns())),
-        count(own(Role::Rook) & Bitboard::from_rank(Rank::Seventh)),
-        count((own(Role::Knight) | own(Role::Bishop)) & guarded & their_half & !below(beside(their_pawns))),
-        attackers.count() as f32 / 1.5,
-        count(reach & zone) / 3.0,
-        count(reach & attacks::king_attacks(their_king) & !attacked_by_guards(board)) / 1.5,
-        [Role::Knight, Role::Bishop, Role::Rook, Role::Queen].into_iter().filter(|&role| checks(role)).count()
-            as f32,
-        count(pawns & (home | home.shift(8))) / 2.0,
-        count(files(home) & !files(pawns)) / 8.0,
-        f32::from(king.rank() as u8) / 2.0,
-        centre as f32 / 2.0,
-        f32::from(castling.min(1)),
-        perils(board, Color::Black).map(|(_, peril)| peril.min(4) as f32).sum::<f32>() / 2.0,
-        count(reach & board.black() & !their_reach) + count(reach & board.black()) / 4.0,
-        (rating > 0).into(),
-        if rating == 0 { 0.0 } else { (f32::from(rating.clamp(600, 3300)) - 2300.0) / 300.0 },
-        clock.is_finite().into(),
-        if clock.is_finite() { clock.clamp(0.0, 1e4).ln_1p() / 2.0 - 2.0 } else { 0.0 },
-        if clock.is_finite() { 2.0 * (-clock.max(0.0) / 10.0).exp() } else { 0.0 },
-    ]
+fn has_opposite_bishops(board: &Board) -> bool {
+    let white = (board.bishops() & board.white()).single_square();
+    let black = (board.bishops() & board.black()).single_square();
+    white.zip(black).is_some_and(|(white, black)| white.is_light() != black.is_light())
 }
 
-/// What Black attacks with anything but the king.
-fn attacked_by_guards(board: &Board) -> Bitboard {
-    (board.black() & !board.kings())
-        .into_iter()
-        .fold(Bitboard::EMPTY, |all, from| all | board.attacks_from(from))
+fn king_file_distance(board: &Board) -> u32 {
+    let kings = board.kings();
+    kings.first().zip(kings.last()).map_or(0, |(first, last)| first.file().distance(last.file()))
+}
+
+fn piece_square_rows(board: &Board) -> Vec<u32> {
+    board.iter().map(|(square, piece)| piece_square_row(piece, square)).take(MAX_PIECES).collect()
+}
+
+/// White's pieces come first, and within a colour each role has a run of 64 squares.
+fn piece_square_row(piece: Piece, square: Square) -> u32 {
+    let kind = Role::ALL.len() * usize::from(piece.color.is_black()) + role_index(piece.role);
+    (SQUARES * kind + usize::from(square)) as u32
 }

@@ -1,111 +1,133 @@
+//! How the `fusion` network's inputs are made from the players' names and ratings.
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use chessprint_games::{Header, PlayerId};
 use chessprint_store::{Array, Seed, TensorFile};
 
-const NAMES: &str = "vocabulary.names";
-const RATINGS: &str = "vocabulary.ratings";
-const PLAYERS: &str = "players";
-/// The bits of a whole number that an f32 holds.
-const BITS: u32 = 24;
+const NAMES_TENSOR: &str = "vocabulary.names";
+const RATINGS_TENSOR: &str = "vocabulary.ratings";
+const PLAYERS_TENSOR: &str = "players";
+/// A name's hash is stored as two halves of this many bits, each of which an `f32` holds exactly.
+const HALF_HASH_BITS: u32 = 24;
+/// The category of a name that training never saw.
+const UNKNOWN_CATEGORY: f32 = 0.0;
+/// The input for a rating that is not known.
+const UNKNOWN_RATING: f32 = 0.5;
+/// White's and Black's ratings, and then their names' categories.
+pub const CONTEXT_INPUTS: usize = 4;
 
 /// The names and the range of ratings that training saw. Names are kept only as hashes.
 #[derive(Default)]
 pub struct Vocabulary {
-    /// Sorted. A name's category is its place here, from 1, and 0 is "unknown".
-    names: Vec<u64>,
-    ratings: [f32; 2],
+    /// Sorted. A name's category is its index here, plus 1.
+    name_hashes: Vec<u64>,
+    lowest_rating: f32,
+    highest_rating: f32,
     /// In training, the category of each of the dataset's players.
-    players: Vec<f32>,
+    player_categories: Vec<f32>,
 }
 
-fn hash(name: &str) -> Option<u64> {
-    PlayerId::new(name).map(|player| Seed(0).of(player.as_str()).0 >> (64 - 2 * BITS))
+/// `None` for a name that stands for no player, such as "?".
+fn hash_name(name: &str) -> Option<u64> {
+    let Seed(hash) = Seed(0).of(PlayerId::new(name)?.as_str());
+    Some(hash >> (u64::BITS - 2 * HALF_HASH_BITS))
 }
 
 impl Vocabulary {
     /// From the names of a dataset's players, and the games that are trained on.
     pub fn new(players: &[&str], games: &[Header]) -> Self {
-        let seen = games
+        let mut name_hashes: Vec<_> = games
             .iter()
             .flat_map(|game| game.players)
-            .filter_map(|player| hash(players.get(player as usize)?));
-        let mut names: Vec<_> = seen.collect();
-        names.sort_unstable();
-        names.dedup();
-        let ratings = || games.iter().flat_map(|game| game.ratings).filter(|&rating| rating > 0);
-        let ratings = [ratings().min(), ratings().max()].map(|end| end.unwrap_or(0).into());
-        let known = Self { names, ratings, players: Vec::new() };
-        Self { players: players.iter().map(|name| known.category(name)).collect(), ..known }
+            .filter_map(|player| hash_name(players.get(player as usize)?))
+            .collect();
+        name_hashes.sort_unstable();
+        name_hashes.dedup();
+        let known_ratings = games.iter().flat_map(|game| game.ratings).filter(|&rating| rating > 0);
+        let mut vocabulary = Self {
+            name_hashes,
+            lowest_rating: known_ratings.clone().min().unwrap_or(0).into(),
+            highest_rating: known_ratings.max().unwrap_or(0).into(),
+            player_categories: Vec::new(),
+        };
+        vocabulary.player_categories = players.iter().map(|name| vocabulary.category(name)).collect();
+        vocabulary
     }
 
     fn category(&self, name: &str) -> f32 {
-        hash(name).and_then(|hash| self.names.binary_search(&hash).ok()).map_or(0.0, |at| (at + 1) as f32)
+        let index = hash_name(name).and_then(|hash| self.name_hashes.binary_search(&hash).ok());
+        index.map_or(UNKNOWN_CATEGORY, |index| (index + 1) as f32)
     }
 
-    /// The paper's four numbers, each from 0 to 1, for a game with these names.
-    pub fn context(&self, header: &Header, names: [&str; 2]) -> [f32; 4] {
-        self.scaled(header, names.map(|name| self.category(name)))
+    /// For a game with these names: White's and Black's ratings, and then their names' categories, each from 0 to 1.
+    pub fn context(&self, header: &Header, names: [&str; 2]) -> [f32; CONTEXT_INPUTS] {
+        self.scaled(header.ratings, names.map(|name| self.category(name)))
     }
 
     /// The same for a game of the dataset that is trained on.
-    pub fn context_in_training(&self, header: &Header) -> [f32; 4] {
-        self.scaled(
-            header,
-            header.players.map(|player| self.players.get(player as usize).copied().unwrap_or(0.0)),
-        )
+    pub fn context_in_training(&self, header: &Header) -> [f32; CONTEXT_INPUTS] {
+        let category =
+            |player| self.player_categories.get(player as usize).copied().unwrap_or(UNKNOWN_CATEGORY);
+        self.scaled(header.ratings, header.players.map(category))
     }
 
-    fn scaled(&self, header: &Header, categories: [f32; 2]) -> [f32; 4] {
-        let [low, high] = self.ratings;
-        let rating = |rating: u16| {
-            if rating == 0 {
-                0.5
-            } else {
-                ((f32::from(rating) - low) / (high - low).max(1.0)).clamp(0.0, 1.0)
-            }
-        };
-        let [white, black] = categories.map(|category| category / self.names.len().max(1) as f32);
-        [rating(header.ratings[0]), rating(header.ratings[1]), white, black]
-    }
-
-    /// What a finished model keeps.
-    pub(super) fn save(&self) -> [(String, Array); 2] {
-        let halves =
-            self.names.iter().flat_map(|hash| [hash >> BITS, hash % (1 << BITS)].map(|half| half as f32));
+    fn scaled(&self, ratings: [u16; 2], categories: [f32; 2]) -> [f32; CONTEXT_INPUTS] {
+        let [white_rating, black_rating] = ratings;
+        let [white_category, black_category] = categories;
+        let last_category = self.name_hashes.len().max(1) as f32;
         [
-            (NAMES.into(), Array { shape: vec![self.names.len(), 2], values: halves.collect() }),
-            (RATINGS.into(), Array::vector(self.ratings.into())),
+            self.scaled_rating(white_rating),
+            self.scaled_rating(black_rating),
+            white_category / last_category,
+            black_category / last_category,
         ]
     }
 
-    /// `None` if the arrays have none.
-    pub(super) fn load(arrays: &mut BTreeMap<String, Array>) -> Option<Self> {
-        let halves = arrays.remove(NAMES)?.values;
-        Some(Self {
-            names: halves
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[high, low]| (high as u64) << BITS | low as u64)
-                .collect(),
-            ratings: arrays.remove(RATINGS)?.values.try_into().ok()?,
-            players: arrays.remove(PLAYERS).map(|array| array.values).unwrap_or_default(),
-        })
+    /// From 0 for the lowest rating in training to 1 for the highest.
+    fn scaled_rating(&self, rating: u16) -> f32 {
+        if rating == 0 {
+            return UNKNOWN_RATING;
+        }
+        let range = (self.highest_rating - self.lowest_rating).max(1.0);
+        ((f32::from(rating) - self.lowest_rating) / range).clamp(0.0, 1.0)
     }
 
-    /// As a run's asset.
+    /// Adds what a final model keeps to its tensors.
+    pub(super) fn save(&self, arrays: &mut BTreeMap<String, Array>) {
+        let mut halves = Vec::new();
+        for hash in &self.name_hashes {
+            halves.push((hash >> HALF_HASH_BITS) as f32);
+            halves.push((hash % (1 << HALF_HASH_BITS)) as f32);
+        }
+        arrays.insert(NAMES_TENSOR.into(), Array { shape: vec![self.name_hashes.len(), 2], values: halves });
+        arrays.insert(RATINGS_TENSOR.into(), Array::vector(vec![self.lowest_rating, self.highest_rating]));
+    }
+
+    /// Takes its tensors out of a file's. `None` if there are none.
+    pub(super) fn load(arrays: &mut BTreeMap<String, Array>) -> Option<Self> {
+        let names = arrays.remove(NAMES_TENSOR)?;
+        let (halves, _) = names.values.as_chunks();
+        let name_hashes =
+            halves.iter().map(|&[high, low]| (high as u64) << HALF_HASH_BITS | low as u64).collect();
+        let [lowest_rating, highest_rating] = arrays.remove(RATINGS_TENSOR)?.values.try_into().ok()?;
+        let player_categories = arrays.remove(PLAYERS_TENSOR).map(|array| array.values).unwrap_or_default();
+        Some(Self { name_hashes, lowest_rating, highest_rating, player_categories })
+    }
+
+    /// As a run's asset, which also has the players' categories.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let players = Array::vector(self.players.clone());
-        TensorFile { info: (), arrays: self.save().into_iter().chain([(PLAYERS.into(), players)]).collect() }
-            .encode()
+        let mut arrays = BTreeMap::new();
+        self.save(&mut arrays);
+        arrays.insert(PLAYERS_TENSOR.into(), Array::vector(self.player_categories.clone()));
+        TensorFile { info: (), arrays }.encode()
     }
 
     /// Undoes [`encode`](Self::encode).
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Self::load(&mut TensorFile::<()>::decode(bytes, "the vocabulary")?.arrays)
-            .context("the vocabulary is damaged")
+        let mut file = TensorFile::<()>::decode(bytes, "the vocabulary")?;
+        Self::load(&mut file.arrays).context("the vocabulary is damaged")
     }
 }
 
@@ -116,12 +138,17 @@ mod tests {
     #[test]
     fn a_name_that_training_never_saw_is_unknown() {
         let game = Header { players: [0, 2], ratings: [2100, 2500], ..Header::UNKNOWN };
-        let vocabulary =
-            Vocabulary::decode(&Vocabulary::new(&["alder", "birch", "cedar"], &[game]).encode().unwrap())
-                .unwrap();
-        let [low, high, white, black] = vocabulary.context(&game, ["ALDER", "cedar"]);
-        assert_eq!([low, high, white + black, white * black], [0.0, 1.0, 1.5, 0.5]);
-        assert_eq!(vocabulary.context_in_training(&game), [low, high, white, black]);
+        let bytes = Vocabulary::new(&["alder", "birch", "cedar"], &[game]).encode().unwrap();
+        let vocabulary = Vocabulary::decode(&bytes).unwrap();
+
+        let context = vocabulary.context(&game, ["ALDER", "cedar"]);
+        let [white_rating, black_rating, white_name, black_name] = context;
+        assert_eq!(white_rating, 0.0);
+        assert_eq!(black_rating, 1.0);
+        // Which of the two names comes first depends on their hashes.
+        assert_eq!(white_name.min(black_name), 0.5);
+        assert_eq!(white_name.max(black_name), 1.0);
+        assert_eq!(vocabulary.context_in_training(&game), context);
         assert_eq!(vocabulary.context(&Header::UNKNOWN, ["birch", "?"]), [0.5, 0.5, 0.0, 0.0]);
     }
 }
