@@ -1,4 +1,4 @@
-//! The `content` and `fusion` networks, from sections 2.1 and 2.2 of the paper that docs/results.md cites.
+//! The `content` and `fusion` networks, from sections 2.1 and 2.2 of the paper that docs/glossary.md cites.
 //!
 //! In both, stacked LSTMs read the board after each ply. `fusion` adds a branch on the ratings and the players' names.
 //! Sequences are time-major: (plies x sequences, width).

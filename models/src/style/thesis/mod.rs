@@ -1,4 +1,4 @@
-//! The `thesis` style network, from section 3.2.1 of the thesis that docs/results.md cites.
+//! The `thesis` style network, from section 3.2.1 of the thesis that docs/glossary.md cites.
 //!
 //! A residual tower and an MLP encode each move. A transformer reads the moves with their numbers, and its mean output
 //! is projected to the game's embedding.
