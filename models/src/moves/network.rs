@@ -49,7 +49,7 @@ struct ContextEncoder {
 enum FullPolicyHead {
     /// lc0's, with a plane for each kind of move from a square.
     Convolutional(Box<ConvolutionBlock>),
-    Dense(DenseHead),
+    Dense(Box<DenseHead>),
 }
 
 /// A policy head that scores each legal move from its two squares and its features.
@@ -158,7 +158,7 @@ impl FullPolicyHead {
     fn new(parameters: &mut Parameters, config: &MoveConfig) -> Result<Option<Self>> {
         Ok(match config.moves.network {
             MovesNetwork::Compact => None,
-            MovesNetwork::Thesis => Some(Self::Dense(DenseHead::new(parameters, config)?)),
+            MovesNetwork::Thesis => Some(Self::Dense(Box::new(DenseHead::new(parameters, config)?))),
             MovesNetwork::Lc0 => {
                 let block =
                     ConvolutionBlock::new(parameters, "policy", config.moves.head_filters, policy::PLANES)?;
