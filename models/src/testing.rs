@@ -1,6 +1,8 @@
 //! What the tests of networks share.
 
-use chessprint_games::{Clock, Game, PackedMove, Side, Span, TimeControl, Windows};
+use chessprint_games::{
+    Clock, Game, Header, PackedMove, Replay, Side, Span, TimeControl, Timing, Turn, Windows,
+};
 use chessprint_store::Seed;
 use rand::{Rng, seq::IndexedRandom};
 use shakmaty::{Chess, Position};
@@ -38,4 +40,27 @@ pub fn windows(games: usize) -> Windows {
         windows.push(&game, Side::BOTH[index % 2], Span::default()).unwrap();
     }
     windows
+}
+
+/// The moves of a game from the start, in any notation.
+pub fn read_moves(text: &str) -> Vec<PackedMove> {
+    let mut replay = Replay::default();
+    let mut moves = Vec::new();
+    for word in text.split_whitespace() {
+        let played = PackedMove::read(replay.position(), word).expect(word);
+        replay.play(played).unwrap();
+        moves.push(played);
+    }
+    moves
+}
+
+/// Both sides' turns in a game without clocks, ending with the position after its last move.
+pub fn plies(moves: &str) -> Vec<Turn> {
+    let game = Game { moves: &read_moves(moves), clocks: &[], time_control: None, berserk: [false; 2] };
+    Windows::of_plies(&game, Header::UNKNOWN).unwrap().turns().to_vec()
+}
+
+/// A position that has no past, and in which no move has been made.
+pub fn turn_from_fen(fen: &str) -> Turn {
+    Replay::from_fen(fen).unwrap().turn(PackedMove::NONE, Timing::ABSENT)
 }

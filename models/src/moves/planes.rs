@@ -135,3 +135,80 @@ fn ones_on(squares: Bitboard) -> Plane {
 fn constant(value: f32) -> Plane {
     Plane { squares: u64::MAX, value }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use shakmaty::Square;
+
+    use super::*;
+    use crate::testing::{plies, turn_from_fen};
+
+    /// Recorded with python-chess by tests/lc0_planes.py.
+    const RECORDED: &str = include_str!("../../tests/lc0_planes.json");
+
+    #[derive(Deserialize)]
+    struct RecordedCase {
+        name: String,
+        moves: String,
+        /// Each plane's squares and value.
+        planes: Vec<(u64, f32)>,
+    }
+
+    fn encode_last(network: MovesNetwork, plies: &[Turn]) -> Vec<Plane> {
+        let turn = plies.last().unwrap();
+        let position = turn.to_chess().unwrap();
+        encode(network, plies, turn, &position, &position.legal_moves())
+    }
+
+    /// The value on each square, since an empty plane can be written in several ways.
+    fn expanded(plane: Plane) -> [f32; 64] {
+        Square::ALL.map(|square| if Bitboard(plane.squares).contains(square) { plane.value } else { 0.0 })
+    }
+
+    fn ones_at(squares: &[Square]) -> Plane {
+        ones_on(squares.iter().copied().collect())
+    }
+
+    #[test]
+    fn lc0_planes_match_those_recorded_with_python_chess() {
+        let cases: Vec<RecordedCase> = serde_json::from_str(RECORDED).unwrap();
+        assert!(!cases.is_empty());
+        for case in cases {
+            assert_eq!(case.planes.len(), 112, "{}", case.name);
+            let game = plies(&case.moves);
+            // Callers pass either the whole game or only its last plies.
+            for plies in [&game[..], Turn::history(&game, game.len() - 1)] {
+                let found = encode_last(MovesNetwork::Lc0, plies);
+                assert_eq!(found.len(), 112, "{}", case.name);
+                for (index, &(squares, value)) in case.planes.iter().enumerate() {
+                    let expected = Plane { squares, value };
+                    assert_eq!(expanded(found[index]), expanded(expected), "{}: plane {index}", case.name);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_position_that_was_set_up_fills_lc0s_history() {
+        let planes = encode_last(MovesNetwork::Lc0, &[turn_from_fen("4k3/8/8/8/8/8/4P3/4K3 w - - 0 1")]);
+        assert_eq!(planes[0], ones_at(&[Square::E2]));
+        for earlier in planes.chunks(POSITION_PLANES).take(Turn::HISTORY) {
+            assert_eq!(earlier, &planes[..POSITION_PLANES]);
+        }
+    }
+
+    #[test]
+    fn the_tactical_planes_show_the_last_moves_and_what_hangs() {
+        // Black is to move, so ranks are mirrored. The knight on f3 attacks the undefended pawn on e5.
+        let planes = encode_last(MovesNetwork::Compact, &plies("e4 e5 Nf3"));
+        assert_eq!(planes.len(), plane_count(MovesNetwork::Compact));
+        let tactical = &planes[POSITION_PLANES + STATE_PLANES..];
+        assert_eq!(tactical[0], ones_at(&[Square::G8]), "the origin of the opponent's move");
+        assert_eq!(tactical[1], ones_at(&[Square::F6]), "its target");
+        assert_eq!(tactical[2], ones_at(&[Square::E2]), "the origin of the mover's last move");
+        assert_eq!(tactical[3], ones_at(&[Square::E4]), "its target");
+        assert_eq!(tactical[5], ones_at(&[Square::E4]), "the mover's hanging pieces");
+        assert_eq!(tactical[7], ones_at(&[]), "the opponent's hanging pieces");
+    }
+}
