@@ -264,3 +264,184 @@ pub fn move_rows(turn: &Turn, position: &Chess, legal_moves: &[Move]) -> Vec<u32
     let encoder = MoveEncoder::new(turn, position);
     legal_moves.iter().flat_map(|&played| cross_move(encoder.features(played))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use chessprint_games::notation;
+    use shakmaty::Role;
+
+    use super::*;
+    use crate::testing::{plies, turn_from_fen};
+
+    // The buckets of `gain`.
+    const LOSES_OVER_THREE: usize = 0;
+    const EVEN: usize = 3;
+    const WINS_A_PAWN: usize = 4;
+    const WINS_TWO_OR_THREE: usize = 5;
+    const WINS_OVER_THREE: usize = 6;
+    // The buckets of the `hanging` features.
+    const NOTHING_HANGS: usize = 0;
+    const A_PAWN_HANGS: usize = 1;
+    const UP_TO_THREE_HANG: usize = 2;
+    const OVER_THREE_HANG: usize = 3;
+
+    /// `played` is written as the mover sees the board.
+    fn features_of(turn: &Turn, played: &str) -> MoveFeatures {
+        let position = turn.to_chess().unwrap();
+        let played = notation::read(&position, played.as_bytes()).unwrap();
+        MoveEncoder::new(turn, &position).features(played)
+    }
+
+    fn features_after(moves: &str, played: &str) -> MoveFeatures {
+        features_of(plies(moves).last().unwrap(), played)
+    }
+
+    /// White's third move in a game of 5+0, with 250 s against 30 s. White last took 7 s, and then Black 2 s.
+    fn context(ratings: [u16; 2], reads_clocks: bool) -> ContextFeatures {
+        let mut plies = plies("e4 e5 Nf3 Nc6");
+        plies[3].timing = Timing { opponent_spent: 7.0, ..Timing::ABSENT };
+        plies[4].timing =
+            Timing { before: 250.0, opponent: 30.0, opponent_spent: 2.0, allowance: 300.0, ..Timing::ABSENT };
+        ContextFeatures::new(&plies, &plies[4], ratings, reads_clocks)
+    }
+
+    #[test]
+    fn a_quiet_first_move_wins_and_risks_nothing() {
+        let features = features_after("", "Nf3");
+        assert_eq!(features.role, role_index(Role::Knight));
+        assert_eq!(features.from, Square::G1);
+        assert_eq!(features.to, Square::F3);
+        assert_eq!(features.captured, 0);
+        assert_eq!(features.special, 0);
+        assert_eq!(features.gain, EVEN);
+        assert_eq!(features.check, CheckStatus::None);
+        assert_eq!(features.own_hanging_after, NOTHING_HANGS);
+        assert_eq!(features.follow_up, FollowUp::OtherPiece);
+        assert_eq!(features.to_opponent_king, 5);
+        assert_eq!(features.phase, 3, "32 pieces");
+    }
+
+    #[test]
+    fn taking_an_undefended_pawn_wins_it() {
+        let features = features_after("e4 e5 Nf3 a6", "Nxe5");
+        assert_eq!(features.captured, optional_role_index(Some(Role::Pawn)));
+        assert_eq!(features.gain, WINS_A_PAWN);
+        assert_eq!(features.opponent_hanging_before, A_PAWN_HANGS);
+        assert_eq!(features.opponent_hanging_after, NOTHING_HANGS);
+        assert_eq!(features.follow_up, FollowUp::SamePiece);
+        assert!(!features.captures_last_moved);
+    }
+
+    #[test]
+    fn taking_a_defended_pawn_with_the_queen_loses_her() {
+        let features = features_after("e4 e5 Qh5 Nc6", "Qxe5");
+        assert_eq!(features.gain, LOSES_OVER_THREE);
+        assert_eq!(features.check, CheckStatus::Check);
+        assert_eq!(features.own_hanging_after, NOTHING_HANGS, "the piece that moved counts in the gain");
+    }
+
+    #[test]
+    fn a_recapture_by_black_is_seen_from_blacks_side() {
+        // On the real board this is dxc6.
+        let features = features_after("e4 e5 Nf3 Nc6 Bb5 a6 Bxc6", "dxc3");
+        assert_eq!(features.from, Square::D2);
+        assert_eq!(features.captured, optional_role_index(Some(Role::Bishop)));
+        assert_eq!(features.gain, WINS_TWO_OR_THREE);
+        assert!(features.captures_last_moved);
+    }
+
+    #[test]
+    fn mate_is_told_from_check() {
+        assert_eq!(features_after("e4 e5 Bc4 Nc6 Qh5 Nf6", "Qxf7").check, CheckStatus::Mate);
+        assert_eq!(features_after("e4 e5 Bc4 Nc6 Qh5 Nf6", "Bxf7").check, CheckStatus::Check);
+    }
+
+    #[test]
+    fn a_hanging_piece_is_saved_or_left() {
+        // The pawn on d5 attacks the knight on e4.
+        let turn = turn_from_fen("4k3/8/8/3p4/4N3/8/8/4K3 w - - 0 1");
+        let saved = features_of(&turn, "Nc3");
+        assert_eq!(saved.moved_piece_hanging, UP_TO_THREE_HANG);
+        assert_eq!(saved.own_hanging_before, UP_TO_THREE_HANG);
+        assert_eq!(saved.own_hanging_after, NOTHING_HANGS);
+        assert_eq!(saved.opponent_hanging_after, A_PAWN_HANGS, "the knight now attacks d5");
+        assert_eq!(saved.phase, 0, "4 pieces");
+
+        let left = features_of(&turn, "Kd1");
+        assert_eq!(left.moved_piece_hanging, NOTHING_HANGS);
+        assert_eq!(left.own_hanging_after, UP_TO_THREE_HANG);
+    }
+
+    #[test]
+    fn a_fork_makes_a_rook_hang() {
+        let features = features_of(&turn_from_fen("r3k3/8/8/3N4/8/8/8/4K3 w - - 0 1"), "Nc7");
+        assert_eq!(features.opponent_hanging_before, NOTHING_HANGS);
+        assert_eq!(features.opponent_hanging_after, OVER_THREE_HANG);
+    }
+
+    #[test]
+    fn castling_and_promotions_are_special() {
+        let turn = turn_from_fen("4k3/P7/8/8/8/8/8/4K2R w K - 0 1");
+        let castling = features_of(&turn, "O-O");
+        assert_eq!(castling.special, 1);
+        assert_eq!(castling.role, role_index(Role::King));
+        assert_eq!(castling.to, Square::H1);
+        assert_eq!(castling.captured, 0);
+
+        let queen = features_of(&turn, "a8=Q");
+        assert_eq!(queen.special, 5);
+        assert_eq!(queen.gain, WINS_OVER_THREE);
+        let knight = features_of(&turn, "a8=N");
+        assert_eq!(knight.special, 2);
+        assert_eq!(knight.gain, WINS_TWO_OR_THREE);
+    }
+
+    #[test]
+    fn en_passant_captures_a_pawn() {
+        assert_eq!(features_after("e4 a6 e5 d5", "exd6").captured, optional_role_index(Some(Role::Pawn)));
+    }
+
+    #[test]
+    fn going_back_is_a_reversal() {
+        assert_eq!(features_after("Nf3 Nf6", "Ng1").follow_up, FollowUp::Reversal);
+    }
+
+    #[test]
+    fn ratings_are_centred_and_capped_and_may_be_unknown() {
+        assert_eq!(rating_inputs([2500, 1000]), [1.0, 1.0, 1.0, -2.0]);
+        assert_eq!(rating_inputs([0, 2000]), [0.0, 0.0, 1.0, 0.0]);
+        assert_eq!(rating_inputs([9000, 0]), [1.0, 3.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn the_context_buckets_clocks_and_ratings() {
+        let features = context([1700, 1500], true);
+        assert_eq!(features.own_clock, 9, "200 to 400 s");
+        assert_eq!(features.opponent_clock, 5, "25 to 40 s");
+        assert_eq!(features.opponent_spent, 2, "1.2 to 2.5 s");
+        assert_eq!(features.own_last_spent, 4, "5 to 10 s");
+        assert_eq!(features.allowance, 2, "180 to 480 s");
+        assert_eq!(features.rating_lead, 5, "150 to 300 points ahead");
+        assert_eq!(features.move_number, 2);
+    }
+
+    #[test]
+    fn unread_clocks_and_a_missing_rating_are_unknown() {
+        let features = context([1700, 0], false);
+        assert_eq!(features.own_clock, 12);
+        assert_eq!(features.opponent_clock, 12);
+        assert_eq!(features.opponent_spent, 7);
+        assert_eq!(features.own_last_spent, 7);
+        assert_eq!(features.allowance, 6);
+        assert_eq!(features.rating_lead, 7);
+    }
+
+    #[test]
+    fn later_moves_share_a_bucket_in_fours() {
+        let bucket_of = |number| {
+            let turn = Turn { number, ..plies("")[0] };
+            ContextFeatures::new(&[turn], &turn, [0; 2], true).move_number
+        };
+        assert_eq!([7, 8, 11, 12, 40].map(bucket_of), [7, 8, 8, 9, 16]);
+    }
+}

@@ -280,3 +280,220 @@ fn piece_square_row(piece: Piece, square: Square) -> u32 {
     let kind = Role::ALL.len() * usize::from(piece.color.is_black()) + role_index(piece.role);
     (SQUARES * kind + usize::from(square)) as u32
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{plies, turn_from_fen};
+
+    const NO_RATINGS: [u16; 2] = [0; 2];
+
+    /// The mover's and the opponent's features in the last position.
+    fn both_sides(plies: &[Turn], ratings: [u16; 2], reads_clocks: bool) -> [DenseFeatures; 2] {
+        let perspectives = GameEncoder::new(plies).perspectives(plies.len() - 1, ratings, reads_clocks);
+        perspectives.map(|perspective| perspective.dense)
+    }
+
+    fn after_moves(moves: &str) -> DenseFeatures {
+        let [mover, _] = both_sides(&plies(moves), NO_RATINGS, true);
+        mover
+    }
+
+    fn from_fen(fen: &str) -> DenseFeatures {
+        let [mover, _] = both_sides(&[turn_from_fen(fen)], NO_RATINGS, true);
+        mover
+    }
+
+    /// The start, with 10 s for the mover and 120 s for the opponent.
+    fn start_with_clocks() -> [Turn; 1] {
+        [Turn { timing: Timing { before: 10.0, opponent: 120.0, ..Timing::ABSENT }, ..plies("")[0] }]
+    }
+
+    #[track_caller]
+    fn assert_near(found: f32, expected: f32) {
+        assert!((found - expected).abs() < 1e-3, "{found} for {expected}");
+    }
+
+    #[test]
+    fn the_starting_position_is_counted() {
+        let DenseFeatures { own, opponent, signed, shared } = after_moves("");
+        assert_eq!(bytemuck::bytes_of(&own), bytemuck::bytes_of(&opponent));
+        assert_eq!(own.material.pawns, 8.0 / 2.0 - 2.5);
+        assert_eq!(own.material.queens, 1.0);
+        assert_eq!(own.material.bishop_pair, 1.0);
+        assert_eq!(own.activity.knight_mobility, 4.0 / 5.0);
+        assert_eq!(own.activity.bishop_mobility, 0.0);
+        assert_eq!(own.activity.cramped_pieces, 7.0 / 2.0);
+        assert_eq!(own.activity.back_rank_pieces, 7.0 / 2.0);
+        assert_eq!(own.activity.space, 0.0);
+        assert_eq!(own.pawns.connected, 8.0 / 3.0);
+        assert_eq!(own.pawns.passed, 0.0);
+        assert_eq!(own.king_safety.pawn_shield, 3.0 / 2.0);
+        assert_eq!(own.king_safety.can_castle, 1.0);
+        assert_eq!(signed.colour, 1.0);
+        assert_eq!(signed.quiet_material, 0.0);
+        assert_eq!(shared.symmetry, 16.0 / 8.0);
+    }
+
+    #[test]
+    fn the_opponents_perspective_swaps_the_sides_and_the_signs() {
+        let [mover, opponent] = both_sides(&plies("e4"), NO_RATINGS, true);
+        assert_eq!(mover.signed.to_move, 1.0);
+        assert_eq!(opponent.signed.to_move, -1.0);
+        assert_eq!(mover.signed.colour, -1.0);
+        assert_eq!(opponent.signed.colour, 1.0);
+        assert_eq!(mover.own.activity.bishop_mobility, 0.0);
+        assert_eq!(opponent.own.activity.bishop_mobility, 4.0 / 6.0, "e2 to b5, since a pawn attacks a6");
+        assert_eq!(bytemuck::bytes_of(&mover.opponent), bytemuck::bytes_of(&opponent.own));
+        assert_eq!(bytemuck::bytes_of(&mover.shared), bytemuck::bytes_of(&opponent.shared));
+    }
+
+    #[test]
+    fn material_is_counted_after_the_recapture() {
+        let features = after_moves("e4 d5 exd5");
+        assert_near(features.signed.board_material, -0.643); // 2 tanh(-1 / 3)
+        assert_eq!(features.signed.quiet_material, 0.0);
+        assert_eq!(features.signed.is_ahead, 0.0);
+        assert_eq!(features.own.material.pawns, 7.0 / 2.0 - 2.5);
+        assert_eq!(features.opponent.material.pawns, 7.0 / 2.0 - 2.5);
+        assert_eq!(features.shared.recent_captures, 1.0 / 3.0);
+    }
+
+    #[test]
+    fn a_new_lead_has_not_yet_lasted() {
+        // White can take the bishop with a pawn.
+        let fresh = after_moves("e4 e5 Nf3 Ba3").signed;
+        assert_eq!(fresh.is_ahead, 1.0);
+        assert_eq!(fresh.board_material, 0.0);
+        assert_eq!(fresh.lasting_material, 0.0);
+
+        let old = after_moves("e3 e6 Nf3 Ba3 Nxa3 Nf6 Nb1 Ng8 Na3 Nf6 Nb1 Ng8").signed;
+        assert_near(old.lasting_material, 1.523); // 2 tanh(3 / 3)
+        assert_eq!(old.earlier_material, [old.lasting_material; 4]);
+    }
+
+    #[test]
+    fn a_hanging_piece_is_a_threat() {
+        // The pawn on d5 attacks the knight, which can take nothing.
+        let features = from_fen("4k3/8/8/3p4/4N3/8/8/4K3 w - - 0 1");
+        assert_near(features.signed.threat, 1.523); // 2 tanh(3 / 3)
+        assert_eq!(features.opponent.threats.hanging_material, 3.0 / 2.0);
+        assert_eq!(features.opponent.threats.attacked_units, 1.0 + 1.0 / 4.0);
+        assert_eq!(features.own.threats.hanging_material, 0.0);
+    }
+
+    #[test]
+    fn a_side_in_check_cannot_pass() {
+        let features = after_moves("e4 d5 Bb5");
+        assert_eq!(features.signed.in_check, 1.0);
+        assert_eq!(features.signed.threat, 0.0);
+    }
+
+    #[test]
+    fn castling_shelters_the_king_and_ends_the_rights() {
+        let DenseFeatures { own: black, opponent: white, shared, .. } =
+            after_moves("Nf3 Nf6 e3 e6 Be2 Be7 O-O");
+        assert_eq!(white.king_safety.can_castle, 0.0);
+        assert_eq!(black.king_safety.can_castle, 1.0);
+        assert_eq!(white.king_safety.distance_from_centre, 2.0 / 2.0);
+        assert_eq!(white.king_safety.pawn_shield, 3.0 / 2.0);
+        assert_eq!(white.king_safety.exposed_files, 0.0);
+        assert_eq!(shared.king_file_distance, 2.0 / 3.0);
+    }
+
+    #[test]
+    fn pawn_structure_is_counted() {
+        // White has a passed pawn on a5, doubled pawns on the f-file, and a pawn on h4 that h5 blocks.
+        let features = from_fen("6k1/5p2/8/P6p/7P/5P2/5P2/1K6 w - - 0 1");
+        let pawns = features.own.pawns;
+        assert_eq!(pawns.passed, 1.0);
+        assert_eq!(pawns.passed_advance, 1.0);
+        assert_eq!(pawns.unblocked_passed_advance, 1.0);
+        assert_eq!(pawns.supported_passed_advance, 0.0);
+        assert_eq!(pawns.passed_king_proximity, (6.0 - 5.0) / 3.0, "the kings' steps to a6");
+        assert_eq!(pawns.in_opponent_half, 1.0 / 1.5);
+        assert_eq!(pawns.isolated, 4.0 / 1.5);
+        assert_eq!(pawns.doubled, 1.0);
+        assert_eq!(pawns.connected, 0.0);
+        assert_eq!(features.opponent.pawns.passed, 0.0);
+        assert_eq!(features.shared.blocked_pawns, 1.0 / 2.0);
+        assert_eq!(features.shared.half_open_files, 1.0 / 2.0);
+        assert_eq!(features.shared.only_pawns, 1.0);
+    }
+
+    #[test]
+    fn rooks_and_outposts_are_counted() {
+        // The a-file is open and the d-file half-open. No pawn can attack the knight, which e4 defends.
+        let placement = from_fen("7k/R7/3p4/3Np3/4P3/8/8/3R2K1 w - - 0 1").own.placement;
+        assert_eq!(placement.rooks_on_open_files, 1.0);
+        assert_eq!(placement.rooks_on_half_open_files, 2.0);
+        assert_eq!(placement.rooks_on_seventh, 1.0);
+        assert_eq!(placement.outposts, 1.0);
+    }
+
+    #[test]
+    fn an_attack_on_the_king_is_counted() {
+        // The rook attacks g7 and h7, which only the king defends, and can check from a8.
+        let attack = from_fen("7k/R7/8/8/8/8/8/K7 w - - 0 1").own.king_attack;
+        assert_eq!(attack.attackers, 1.0 / 1.5);
+        assert_eq!(attack.attacked_zone_squares, 2.0 / 3.0);
+        assert_eq!(attack.weak_squares, 2.0 / 1.5);
+        assert_eq!(attack.safe_checks, 1.0);
+    }
+
+    #[test]
+    fn drawish_endings_and_repetitions_are_marked() {
+        let opposite = from_fen("2b1k3/8/8/8/8/8/8/2B1K3 w - - 30 60").shared;
+        assert_eq!(opposite.opposite_bishops, 1.0);
+        assert_eq!(opposite.only_bishops, 1.0);
+        assert_eq!(opposite.only_rooks, 0.0);
+        assert_eq!(opposite.halfmove_clock, 30.0 / 15.0);
+        assert_eq!(from_fen("4kb2/8/8/8/8/8/8/2B1K3 w - - 0 1").shared.opposite_bishops, 0.0);
+
+        let repeated = after_moves("Nf3 Nf6 Ng1 Ng8 Nf3").shared;
+        assert_eq!(repeated.is_repetition, 1.0);
+        assert_eq!(repeated.recent_repetitions, 2.0 / 2.0);
+        assert_eq!(repeated.opening_ply, 5.0 / 10.0);
+    }
+
+    #[test]
+    fn ratings_and_clocks_are_scaled() {
+        let [features, _] = both_sides(&start_with_clocks(), [2000, 2600], true);
+        assert_eq!(features.own.player.rating, -1.0);
+        assert_eq!(features.opponent.player.rating, 1.0);
+        assert_eq!(features.signed.rating_lead, -3.0);
+        assert_eq!(features.shared.rating_gap, 3.0);
+        assert_eq!(features.own.player.has_clock, 1.0);
+        assert_near(features.own.player.log_clock, -0.801); // ln(11) / 2 - 2
+        assert_near(features.own.player.time_trouble, 0.736); // 2 / e
+        assert_near(features.opponent.player.time_trouble, 0.0);
+        assert_near(features.signed.clock_lead, -2.398); // ln(11 / 121)
+    }
+
+    #[test]
+    fn unread_clocks_and_a_missing_rating_are_zeros() {
+        let [features, _] = both_sides(&start_with_clocks(), [0, 2600], false);
+        assert!(bytemuck::bytes_of(&features.own.player).iter().all(|&byte| byte == 0));
+        assert_eq!(features.opponent.player.has_rating, 1.0);
+        assert_eq!(features.opponent.player.has_clock, 0.0);
+        assert_eq!(features.signed.rating_lead, 0.0);
+        assert_eq!(features.signed.clock_lead, 0.0);
+    }
+
+    #[test]
+    fn pieces_are_listed_from_each_perspective() {
+        let plies = [turn_from_fen("7k/8/8/8/8/8/P7/K7 w - - 0 1")];
+        let [mut mover, mut opponent] = GameEncoder::new(&plies).perspectives(0, NO_RATINGS, true);
+        mover.pieces.sort_unstable();
+        opponent.pieces.sort_unstable();
+        // Own pawns are kind 0 and the own king 5. The other side's are 6 and 11.
+        let row = |kind: u32, square: Square| 64 * kind + square as u32;
+        assert_eq!(mover.pieces, [row(0, Square::A2), row(5, Square::A1), row(11, Square::H8)]);
+        assert_eq!(opponent.pieces, [row(5, Square::H1), row(6, Square::A7), row(11, Square::A8)]);
+    }
+
+    #[test]
+    fn the_layout_has_the_length_that_stored_models_expect() {
+        assert_eq!(DENSE_FEATURES, 117);
+    }
+}

@@ -391,3 +391,215 @@ fn is_attacked_by(turn: &Turn, square: Square, colour: Color) -> bool {
         | attacks::rook_attacks(square, occupied) & (pieces(Role::Rook) | pieces(Role::Queen));
     attackers.any()
 }
+
+#[cfg(test)]
+mod tests {
+    use chessprint_games::{Game, PackedMove, Replay, Side, Span, Windows};
+
+    use super::*;
+    use crate::testing::read_moves;
+
+    /// In a game of 3+0, the mover goes from 60 s to 57 s. The opponent has 90 s, and took 1 s.
+    const TIMING: Timing = Timing {
+        before: 60.0,
+        after: 57.0,
+        spent: 3.0,
+        opponent: 90.0,
+        opponent_spent: 1.0,
+        allowance: 180.0,
+    };
+
+    /// The last of these moves from the start.
+    fn last_turn(moves: &str) -> Turn {
+        let moves = read_moves(moves);
+        let game = Game { moves: &moves, clocks: &[], time_control: None, berserk: [false; 2] };
+        let mut windows = Windows::default();
+        windows.push(&game, Side::BOTH[(moves.len() - 1) % 2], Span::default()).unwrap();
+        *windows.turns().last().unwrap()
+    }
+
+    fn features_of(moves: &str) -> BoardFeatures {
+        BoardFeatures::new(&last_turn(moves))
+    }
+
+    fn features_from_fen(fen: &str, played: &str) -> BoardFeatures {
+        let replay = Replay::from_fen(fen).unwrap();
+        BoardFeatures::new(&replay.turn(PackedMove::read(replay.position(), played).unwrap(), Timing::ABSENT))
+    }
+
+    /// The rows of 1. e4, with these inputs hidden.
+    fn rows_with(hidden: Hidden, timing: Timing) -> [u32; CROSSES] {
+        table_rows(&Turn { hidden, ..last_turn("e4") }, timing, 0.5)
+    }
+
+    #[test]
+    fn the_first_move_is_described() {
+        let features = features_of("e4");
+        assert_eq!(features.black, 0);
+        assert_eq!(features.role, role_index(Role::Pawn));
+        assert_eq!(features.to, usize::from(Square::E4));
+        assert_eq!(features.number, 0);
+        assert_eq!(features.phase, 0);
+        assert_eq!(features.advance, 3 + 2);
+        assert_eq!(features.distance, 1, "two squares");
+        assert_eq!(features.kind, MoveKind::PawnMove);
+        assert_eq!(features.opponent_move, OpponentMove::Quiet);
+        assert_eq!(features.legal_moves, 4, "17 to 24");
+        assert_eq!(features.material_lead, 3, "level");
+        assert_eq!(features.non_pawns, 4, "15 or more");
+        assert_eq!(features.king_wing, Wing::Centre);
+        assert_eq!(features.castling_rights, 3);
+        assert_eq!(features.to_opponent_king, 4 - 2);
+        assert_eq!(features.best_victim, Victim::None);
+        assert!(features.has_queens);
+        assert!(!features.is_attacked);
+        assert!(!features.is_defended);
+    }
+
+    #[test]
+    fn blacks_moves_are_mirrored() {
+        let features = features_of("e4 Nf6");
+        assert_eq!(features.black, 1);
+        assert_eq!(features.to, usize::from(Square::F3));
+        assert_eq!(features.advance, 3 + 2);
+        assert_eq!(features.kind, MoveKind::Quiet);
+        assert!(features.is_defended);
+        assert!(!features.threatens, "a pawn is worth less than the knight");
+    }
+
+    #[test]
+    fn a_pawn_capture_is_described() {
+        let features = features_of("e4 d5 exd5");
+        assert_eq!(features.captured, optional_role_index(Some(Role::Pawn)));
+        assert_eq!(features.kind, MoveKind::Capture);
+        assert!(features.is_pawn_capture());
+        assert!(features.pawn_could_take_pawn);
+        assert!(features.same_piece);
+        assert!(features.was_attacked, "by the pawn on d5");
+        assert!(features.is_attacked, "by the queen");
+        assert!(!features.recaptures);
+    }
+
+    #[test]
+    fn a_recapture_is_made_or_declined() {
+        let made = features_of("e4 d5 exd5 Qxd5");
+        assert_eq!(made.kind, MoveKind::Recapture);
+        assert_eq!(made.opponent_move, OpponentMove::Capture);
+        assert_eq!(made.material_lead, 2, "a pawn down");
+        assert_eq!(made.distance, 2, "three squares");
+        assert!(made.recaptures);
+
+        let declined = features_of("e4 d5 exd5 Nf6");
+        assert!(declined.could_recapture);
+        assert!(!declined.recaptures);
+    }
+
+    #[test]
+    fn a_check_is_given_and_evaded() {
+        assert!(features_of("e4 d5 Bb5").gives_check);
+        assert!(!features_of("e4 e5 Bb5").gives_check, "the pawn on d7 is in the way");
+
+        let evasion = features_of("e4 d5 Bb5 c6");
+        assert_eq!(evasion.kind, MoveKind::CheckEvasion);
+        assert_eq!(evasion.opponent_move, OpponentMove::Check);
+        assert_eq!(evasion.legal_moves, 2, "five ways to block");
+        assert!(evasion.threatens, "the pawn attacks the bishop");
+    }
+
+    #[test]
+    fn castling_moves_the_king_to_a_wing_and_ends_the_rights() {
+        let castling = features_of("e4 e5 Nf3 Nc6 Bc4 Bc5 O-O");
+        assert_eq!(castling.kind, MoveKind::Castling);
+        assert_eq!(castling.to, usize::from(Square::G1));
+        assert_eq!(castling.castling_rights, 3);
+
+        let next = features_of("e4 e5 Nf3 Nc6 Bc4 Bc5 O-O Nf6 d3");
+        assert_eq!(next.king_wing, Wing::Kingside);
+        assert_eq!(next.castling_rights, 0);
+        assert_eq!(features_of("h4 a6 Rh3 a5 e4").castling_rights, 1, "only the queenside");
+    }
+
+    #[test]
+    fn the_best_victim_counts_whether_or_not_it_is_taken() {
+        assert_eq!(features_of("e4 e5 Nf3 Qh4 a3").best_victim, Victim::Queen);
+        assert_eq!(features_of("e4 e5 Nf3 Nc6 Bb5 a6 Ba4").best_victim, Victim::Minor);
+    }
+
+    #[test]
+    fn a_promotion_in_an_ending_is_described() {
+        let features = features_from_fen("r6k/1P6/8/8/8/8/8/1K6 w - - 0 60", "b8=N");
+        assert_eq!(features.promotion, optional_role_index(Some(Role::Knight)));
+        assert_eq!(features.best_victim, Victim::Rook);
+        assert_eq!(features.material_lead, 1, "two to four pawns down");
+        assert_eq!(features.non_pawns, 0);
+        assert_eq!(features.phase, 6, "30 moves or more");
+        assert_eq!(features.king_wing, Wing::Queenside);
+        assert!(!features.has_queens);
+    }
+
+    #[test]
+    fn a_move_that_repeats_a_position_is_marked() {
+        assert_eq!(features_of("Nf3 Nf6 Ng1").repeats, 0);
+        assert_eq!(features_of("Nf3 Nf6 Ng1 Ng8").repeats, 1);
+    }
+
+    #[test]
+    fn clocks_are_bucketed() {
+        let features = ClockFeatures::new(TIMING, 0.5);
+        assert!(features.whole_seconds);
+        assert_eq!(features.spent, 13, "2.6 to 3.3 s");
+        assert_eq!(features.coarse_spent, 4, "2.2 to 4.5 s");
+        assert_eq!(features.last_spent, 1, "0.25 to 0.65 s");
+        assert_eq!(features.opponent_spent, 2, "0.65 to 1.2 s");
+        assert_eq!(features.coarse_remaining, 4, "45 to 100 s");
+        assert_eq!(features.remaining_share, 8, "57 of 180 s is 30% to 38%");
+        assert_eq!(features.lead_share, 2, "33 of 180 s behind is 10% to 20%");
+        assert!(!ClockFeatures::new(Timing { after: 57.3, ..TIMING }, 0.5).whole_seconds);
+    }
+
+    #[test]
+    fn absent_clocks_take_the_last_buckets() {
+        let features = ClockFeatures::new(Timing::ABSENT, f32::NAN);
+        assert!(!features.whole_seconds);
+        assert_eq!(features.spent, 24);
+        assert_eq!(features.coarse_spent, 8);
+        assert_eq!(features.last_spent, 8);
+        assert_eq!(features.opponent_spent, 8);
+        assert_eq!(features.coarse_remaining, 6);
+        assert_eq!(features.remaining_share, 16);
+        assert_eq!(features.lead_share, 11);
+    }
+
+    #[test]
+    fn each_cross_has_rows_of_its_own() {
+        let rows = rows_with(Hidden::NOTHING, TIMING);
+        assert_eq!(rows[0], 1 + Square::E4 as u32, "White, a pawn, e4");
+        assert_eq!(rows[1], 1 + 2 * 6 * 64, "White, move 0");
+        assert!(rows.is_sorted_by(|a, b| a < b));
+        assert!((rows[CROSSES - 1] as usize) < TABLE_ROWS);
+    }
+
+    #[test]
+    fn a_hidden_input_cannot_reach_the_rows() {
+        let cases = [
+            (Hidden::MOVE_TIME, Timing { spent: 20.0, ..TIMING }),
+            (Hidden::LOW_TIME, Timing { before: 4.0, ..TIMING }),
+            (Hidden::OPPONENT_CLOCK, Timing { opponent: 10.0, opponent_spent: 30.0, ..TIMING }),
+            (Hidden::OPPONENT_SHARE, Timing { opponent: 10.0, ..TIMING }),
+            (Hidden::SHARE_AFTER, Timing { after: 5.0, ..TIMING }),
+        ];
+        for (hidden, changed) in cases {
+            assert_ne!(rows_with(Hidden::NOTHING, changed), rows_with(Hidden::NOTHING, TIMING), "{hidden:?}");
+            assert_eq!(rows_with(hidden, changed), rows_with(hidden, TIMING), "{hidden:?}");
+        }
+    }
+
+    #[test]
+    fn a_hidden_board_leaves_the_move_number_and_the_clocks() {
+        let rows_of = |moves| table_rows(&Turn { hidden: Hidden::BOARD, ..last_turn(moves) }, TIMING, 0.5);
+        assert_eq!(rows_of("e4")[0], DROPPED_ROW);
+        assert_eq!(rows_of("e4"), rows_of("Nf3"));
+        assert_ne!(rows_of("e4"), rows_of("e4 e5 Nf3"));
+        assert_ne!(rows_with(Hidden::BOARD, TIMING), rows_with(Hidden::BOARD, Timing::ABSENT));
+    }
+}
