@@ -1,77 +1,75 @@
-//! Pages that need nothing but themselves: each task's `report.html`, and the chart of a game.
+//! The result of an evaluation, and its forms: terminal text, JSON Lines, `report.json` and `report.html`.
+//!
+//! A task's report holds typed rows. Each kind of row lists its columns through [`Row`], and a [`Table`] made from
+//! such rows gives every form. Nothing here measures anything.
 
 mod chart;
-mod curve;
-mod identification;
-mod tables;
+mod comparison;
+pub(crate) mod html;
+pub mod moves;
+pub mod outcome;
+mod parts;
+mod plot;
+pub mod style;
+mod style_page;
+mod table;
+mod tabular;
 
-use chessprint_store::{Provenance, StepRecord};
-use chessprint_telemetry::counted;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use anyhow::Result;
+use chessprint_store::{StepRecord, file};
 
-use self::chart::{Scale, Series};
+pub(crate) use self::plot::{Plot, PlotSeries, Point};
 pub use self::{
-    curve::{curves_as_page, curves_as_svg},
-    identification::identification,
-    tables::findings,
+    comparison::{ComparedFigures, LabelledCell},
+    parts::{EvaluationInfo, Group, Summary},
+    table::{Cell, Column, Interval, Row, Table, Unit},
 };
+use self::{moves::MovesReport, outcome::OutcomeReport, style::StyleReport};
 
-const STYLE: PreEscaped<&str> = PreEscaped(include_str!("style.css"));
-/// A training curve is averaged down to about this many points.
-const POINTS: usize = 60;
-/// The sources that are named.
-const SOURCES: usize = 12;
-
-fn page(title: &str, body: &Markup) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width, initial-scale=1";
-            title { "chessprint: " (title.to_lowercase()) }
-            style { (STYLE) }
-            h1 { (title) }
-            (body)
-        }
-    };
-    page.into_string()
+/// Every figure of an evaluation.
+pub enum Report {
+    /// Identifying players.
+    Style(StyleReport),
+    /// Predicting moves.
+    Moves(MovesReport),
+    /// Forecasting outcomes.
+    Outcome(OutcomeReport),
 }
 
-fn provenance(step: u64, sources: &[String], fingerprint: &str) -> Markup {
-    html! {
-        p.note {
-            "The model after " (counted(step, "step")) ", on " (sources[..sources.len().min(SOURCES)].join(", "))
-            @if sources.len() > SOURCES { " and " (sources.len() - SOURCES) " more" }
-            " (dataset " (fingerprint) "). Written by " (Provenance::current()) "."
+impl Report {
+    /// Every table, with all its rows.
+    pub fn tables(&self) -> Vec<Table> {
+        match self {
+            Self::Style(report) => report.tables(),
+            Self::Moves(report) => report.tabular().tables,
+            Self::Outcome(report) => report.tabular().tables,
         }
     }
-}
 
-fn training(steps: &[StepRecord], note: &str) -> Markup {
-    let curves = |trained: fn(&StepRecord) -> f32, validated: fn(&StepRecord) -> Option<f32>| {
-        let mean = |steps: &[StepRecord]| {
-            [
-                steps[steps.len() / 2].step as f64,
-                f64::from(steps.iter().map(trained).sum::<f32>()) / steps.len() as f64,
-            ]
-        };
-        let validations =
-            steps.iter().filter_map(|record| Some([record.step as f64, validated(record)?.into()]));
-        [
-            Series::new("training", "model", steps.chunks(steps.len().div_ceil(POINTS).max(1)).map(mean)),
-            Series::new("validation", "second", validations),
-        ]
-    };
-    let (losses, accuracies) = (
-        curves(|record| record.loss, |record| record.validation_loss),
-        curves(|record| record.accuracy, |record| record.validation_accuracy),
-    );
-    html! {
-        h2 { "Training" }
-        p { (note) }
-        div.pair {
-            (chart::lines("Loss", ("step", Scale::Linear), Scale::Linear, &losses))
-            (chart::lines("Accuracy", ("step", Scale::Linear), Scale::Percent, &accuracies))
+    /// The part that is shown in a terminal.
+    pub fn summary(&self) -> Summary {
+        match self {
+            Self::Style(report) => report.summary(),
+            Self::Moves(report) => report.tabular().summary(),
+            Self::Outcome(report) => report.tabular().summary(),
+        }
+    }
+
+    /// The text of `report.json`.
+    pub fn to_json(&self) -> Result<String> {
+        match self {
+            Self::Style(report) => file::to_json(report),
+            Self::Moves(report) => file::to_json(&report.tabular()),
+            Self::Outcome(report) => file::to_json(&report.tabular()),
+        }
+    }
+
+    /// The text of `report.html`, which needs no other file. `steps` gives its training curves.
+    pub fn to_html(&self, steps: &[StepRecord]) -> String {
+        match self {
+            Self::Style(report) => style_page::page(report, steps),
+            Self::Moves(report) => report.tabular().page(steps),
+            Self::Outcome(report) => report.tabular().page(steps),
         }
     }
 }
