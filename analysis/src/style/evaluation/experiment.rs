@@ -1,0 +1,184 @@
+//! The vectors of one experiment: which games make each reference and query, and where they are saved.
+
+use std::{iter, ops::Range};
+
+use anyhow::{Context, Result};
+use chessprint_config::Condition;
+use chessprint_dataset::Dataset;
+use chessprint_games::{ClockDetail, Hidden, Span};
+use chessprint_models::{Opening, StyleModel};
+use chessprint_store::Seed;
+use chessprint_telemetry::Progress;
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use crate::{
+    opening_lines::OpeningLines,
+    style::{
+        embedder::{EmbeddedGames, Embedder, PlayerGames},
+        profile::Profile,
+        profile_file::ProfileStore,
+    },
+};
+
+/// About the most queries in one block of players.
+const BLOCK_QUERIES: usize = 2048;
+/// Players whose games one thread embeds together.
+const TASK_PLAYERS: usize = 8;
+// The ends of the stems of a block's two files.
+const REFERENCES: &str = "references";
+const QUERIES: &str = "queries";
+
+/// Some players, each of whom is to be identified among them all, under one condition.
+#[derive(Clone)]
+pub struct Experiment<'a> {
+    /// Tells its files from those of other experiments.
+    pub name: String,
+    pub model: &'a StyleModel,
+    pub dataset: &'a Dataset,
+    pub store: ProfileStore,
+    pub condition: Condition,
+    /// Rows of the dataset. A player's index here is their number as a subject.
+    pub players: Vec<usize>,
+    /// The numbers of games in a query, rising.
+    pub query_sizes: Vec<usize>,
+    pub reference_games: usize,
+}
+
+/// Some games of one subject.
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub subject: usize,
+    pub games: usize,
+}
+
+/// A block of subjects, and the names of its two files.
+pub struct SavedBlock {
+    pub subjects: Range<usize>,
+    /// It has a row for each subject.
+    pub references: String,
+    /// It has a row for each of [`Experiment::queries`].
+    pub queries: String,
+}
+
+#[derive(Default)]
+struct BlockProfiles {
+    references: Vec<Profile>,
+    queries: Vec<Profile>,
+}
+
+impl Experiment<'_> {
+    /// Ranges of subjects, each of which is embedded and saved as a whole.
+    pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let most_queries_each: usize = self.query_sizes.iter().map(|size| self.largest_query() / size).sum();
+        let length = BLOCK_QUERIES.div_ceil(most_queries_each);
+        let subjects = self.players.len();
+        (0..subjects).step_by(length).map(move |first| first..subjects.min(first + length))
+    }
+
+    /// By subject, then size.
+    pub fn queries(&self, block: Range<usize>) -> Vec<Query> {
+        let mut queries = Vec::new();
+        for subject in block {
+            let available = self.query_games(self.players[subject]);
+            for &games in &self.query_sizes {
+                queries.extend(iter::repeat_n(Query { subject, games }, available / games));
+            }
+        }
+        queries
+    }
+
+    /// The ordinals of a player's reference games, followed by those of their query games.
+    pub fn games(&self, player: usize) -> Vec<u32> {
+        let mut ordinals: Vec<_> = (0..self.dataset.counts()[player]).collect();
+        if self.condition == Condition::Shuffled {
+            ordinals.shuffle(&mut Seed(0).of("shuffle").at(player as u64).rng());
+        }
+        let wanted = self.reference_games + self.query_games(player);
+        ordinals.split_off(ordinals.len().saturating_sub(wanted))
+    }
+
+    pub fn largest_query(&self) -> usize {
+        self.query_sizes.last().copied().unwrap_or(1)
+    }
+
+    /// A block's files, if they are among the names that are `present` and are undamaged.
+    pub fn find_saved(&self, block: &Range<usize>, present: &[String]) -> Option<SavedBlock> {
+        Some(SavedBlock {
+            subjects: block.clone(),
+            references: self.store.find(&self.stem(block, REFERENCES), present)?,
+            queries: self.store.find(&self.stem(block, QUERIES), present)?,
+        })
+    }
+
+    /// Every block. It fails unless they are all saved.
+    pub fn saved_blocks(&self) -> Result<Vec<SavedBlock>> {
+        let present = self.store.folder.list()?;
+        let saved: Option<Vec<_>> = self.blocks().map(|block| self.find_saved(&block, &present)).collect();
+        saved.with_context(|| format!("vectors are missing in {}: evaluate again", self.store.folder))
+    }
+
+    pub fn embed_and_save(&self, block: &Range<usize>, progress: &Progress) -> Result<()> {
+        let tasks = self.players[block.clone()].par_chunks(TASK_PLAYERS).map(|players| {
+            let profiles = self.embed(players)?;
+            progress.advance(players.len() as u64)?;
+            Ok(profiles)
+        });
+        let mut all = BlockProfiles::default();
+        for profiles in tasks.collect::<Result<Vec<_>>>()? {
+            all.references.extend(profiles.references);
+            all.queries.extend(profiles.queries);
+        }
+        self.store.write(&self.stem(block, REFERENCES), &all.references)?;
+        self.store.write(&self.stem(block, QUERIES), &all.queries)?;
+        Ok(())
+    }
+
+    fn embed(&self, players: &[usize]) -> Result<BlockProfiles> {
+        let embedder = Embedder { model: self.model, span: span_of(self.condition) };
+        let chosen: Vec<_> =
+            players.iter().map(|&player| PlayerGames { player, ordinals: self.games(player) }).collect();
+        let mut profiles = BlockProfiles::default();
+        for (&player, games) in players.iter().zip(embedder.embed_players(self.dataset, &chosen)?) {
+            let (reference_games, query_games) = games.split_at(games.len() - self.query_games(player));
+            profiles.references.push(ranking_profile(embedder, reference_games));
+            for &size in &self.query_sizes {
+                profiles
+                    .queries
+                    .extend(query_games.chunks_exact(size).map(|games| ranking_profile(embedder, games)));
+            }
+        }
+        Ok(profiles)
+    }
+
+    /// How many of a player's games go into queries, which is at most half.
+    fn query_games(&self, player: usize) -> usize {
+        (self.dataset.counts()[player] as usize / 2).min(self.largest_query())
+    }
+
+    fn stem(&self, block: &Range<usize>, content: &str) -> String {
+        format!("{}-{}-{content}", self.name, block.start)
+    }
+}
+
+/// A profile with only what ranking needs.
+fn ranking_profile(embedder: Embedder<'_>, games: &[EmbeddedGames]) -> Profile {
+    Profile { game_hashes: Vec::new(), lines: OpeningLines::default(), ..embedder.profile("", games) }
+}
+
+/// What the model is shown of each game.
+fn span_of(condition: Condition) -> Span {
+    let whole = Span::default();
+    match condition {
+        Condition::Unchanged | Condition::Shuffled => whole,
+        Condition::OpeningHidden => Span { skip: Opening::MOVES.into(), ..whole },
+        Condition::WholeSeconds => Span { clocks: ClockDetail::WholeSeconds, ..whole },
+        Condition::BoardOnly => Span { clocks: ClockDetail::Absent, ..whole },
+        Condition::ClockOnly => Span { hidden: Hidden::BOARD, ..whole },
+        Condition::NoLowTime => Span { hidden: Hidden::LOW_TIME, ..whole },
+        Condition::NoMoveTime => Span { hidden: Hidden::MOVE_TIME, ..whole },
+        Condition::NoOppClock => Span { hidden: Hidden::OPPONENT_CLOCK, ..whole },
+        Condition::NoOppClockPercent => Span { hidden: Hidden::OPPONENT_SHARE, ..whole },
+        Condition::NoPostClockPercent => Span { hidden: Hidden::SHARE_AFTER, ..whole },
+    }
+}
