@@ -2,22 +2,30 @@
 
 use std::collections::BTreeSet;
 
-/// The most that are offered.
-const COUNT: usize = 3;
-/// The least Jaro-Winkler similarity of a name that is offered.
-const LIKE: f64 = 0.8;
+const MAX_SUGGESTIONS: usize = 3;
+/// The least Jaro-Winkler similarity of a name that is suggested.
+const MIN_SIMILARITY: f64 = 0.8;
 
 /// The nearest so far of the names that have been considered.
 ///
 /// ```
-/// let mut near = chessprint_analysis::names::Suggestions::to("Aldre");
-/// ["birch", "alder", "alder", "Alders"].into_iter().for_each(|name| near.consider(name));
-/// assert_eq!(near.question().unwrap(), r#"did you mean "alder" or "Alders"?"#);
+/// let mut suggestions = chessprint_analysis::names::Suggestions::to("Aldre");
+/// for name in ["birch", "alder", "alder", "Alders"] {
+///     suggestions.consider(name);
+/// }
+/// assert_eq!(suggestions.question().unwrap(), r#"did you mean "alder" or "Alders"?"#);
 /// ```
 pub struct Suggestions {
     typed: String,
-    /// By their distance in millionths.
-    nearest: BTreeSet<(u32, String)>,
+    nearest: BTreeSet<Suggestion>,
+}
+
+/// The nearest sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Suggestion {
+    /// One minus the similarity, in millionths.
+    distance: u32,
+    name: String,
 }
 
 impl Suggestions {
@@ -29,27 +37,35 @@ impl Suggestions {
     /// Keeps `name` if it is among the nearest.
     pub fn consider(&mut self, name: &str) {
         let lower = name.to_lowercase();
+        let mut similarity = strsim::jaro_winkler(&self.typed, &lower);
         // A surname alone, or a name without its club, is as good as a near miss.
-        let floor = if self.typed.len() > 2 && lower.contains(&self.typed) { LIKE } else { 0.0 };
-        let similarity = strsim::jaro_winkler(&self.typed, &lower).max(floor);
-        if similarity >= LIKE {
-            self.keep((((1.0 - similarity) * 1e6) as u32, name.into()));
+        if self.typed.len() > 2 && lower.contains(&self.typed) {
+            similarity = similarity.max(MIN_SIMILARITY);
+        }
+        if similarity >= MIN_SIMILARITY {
+            self.insert(Suggestion { distance: ((1.0 - similarity) * 1e6) as u32, name: name.into() });
         }
     }
 
-    pub(crate) fn absorb(&mut self, other: Self) {
-        other.nearest.into_iter().for_each(|entry| self.keep(entry));
+    pub(crate) fn merge(&mut self, other: Self) {
+        for suggestion in other.nearest {
+            self.insert(suggestion);
+        }
     }
 
-    fn keep(&mut self, entry: (u32, String)) {
-        if self.nearest.insert(entry) && self.nearest.len() > COUNT {
+    fn insert(&mut self, suggestion: Suggestion) {
+        self.nearest.insert(suggestion);
+        if self.nearest.len() > MAX_SUGGESTIONS {
             self.nearest.pop_last();
         }
     }
 
-    /// `None` if no name was near.
+    /// "did you mean ...?", or `None` if no name was near.
     pub fn question(&self) -> Option<String> {
-        let names: Vec<_> = self.nearest.iter().map(|(_, name)| format!("{name:?}")).collect();
-        (!names.is_empty()).then(|| format!("did you mean {}?", names.join(" or ")))
+        if self.nearest.is_empty() {
+            return None;
+        }
+        let names: Vec<_> = self.nearest.iter().map(|suggestion| format!("{:?}", suggestion.name)).collect();
+        Some(format!("did you mean {}?", names.join(" or ")))
     }
 }

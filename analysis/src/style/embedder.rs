@@ -1,0 +1,164 @@
+//! From games to a player's profile.
+
+use std::mem;
+
+use anyhow::Result;
+use chessprint_dataset::Dataset;
+use chessprint_games::{Game, Hidden, Side, Span, Windows};
+use chessprint_models::{EmbeddingSum, Opening, StyleModel};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::profile::Profile;
+use crate::opening_lines::OpeningLines;
+
+/// Games that go through the network together.
+const BATCH_GAMES: usize = 32;
+/// The baseline counts this many of a player's first moves.
+const BASELINE_MOVES: usize = 5;
+/// Different games of fewer plies may well have the same moves, so their clocks are hashed too.
+const UNIQUE_PLIES: usize = 30;
+
+/// What is kept of one game, or of several added up, until their player's profile is made.
+#[derive(Default)]
+pub struct EmbeddedGames {
+    embedding_sum: EmbeddingSum,
+    game_hashes: Vec<u64>,
+    opening_paths: Vec<u16>,
+    lines: OpeningLines,
+}
+
+impl EmbeddedGames {
+    pub fn add(&mut self, later: &Self) {
+        self.embedding_sum.add(&later.embedding_sum);
+        self.game_hashes.extend(&later.game_hashes);
+        self.opening_paths.extend(&later.opening_paths);
+        self.lines.extend(&later.lines);
+    }
+}
+
+/// Some games of one of a dataset's players.
+pub struct PlayerGames {
+    pub player: usize,
+    pub ordinals: Vec<u32>,
+}
+
+/// A model, and how much of each game it is shown.
+#[derive(Clone, Copy)]
+pub struct Embedder<'a> {
+    pub model: &'a StyleModel,
+    pub span: Span,
+}
+
+impl<'a> Embedder<'a> {
+    /// Shows the model everything but the player's first so many moves.
+    pub fn skipping(model: &'a StyleModel, moves: u32) -> Self {
+        Self { model, span: Span { skip: moves, ..Span::default() } }
+    }
+
+    /// The profile that some games make, which come oldest first.
+    pub fn profile<'g>(self, name: &str, games: impl IntoIterator<Item = &'g EmbeddedGames>) -> Profile {
+        let mut sum = EmbeddedGames::default();
+        for game in games {
+            sum.add(game);
+        }
+        self.profile_from_sum(name, sum)
+    }
+
+    /// The same for games that are already added up.
+    pub fn profile_from_sum(self, name: &str, sum: EmbeddedGames) -> Profile {
+        let opening = Opening::after_skipping(self.span.skip);
+        Profile {
+            name: name.into(),
+            player_embedding: self.model.player_embedding(&sum.embedding_sum, opening),
+            game_hashes: sum.game_hashes,
+            opening_paths: sum.opening_paths,
+            lines: sum.lines.latest(),
+        }
+    }
+
+    /// Embeds each of the chosen games. The result is by player, then game.
+    pub fn embed_players(self, dataset: &Dataset, chosen: &[PlayerGames]) -> Result<Vec<Vec<EmbeddedGames>>> {
+        let mut queue = EmbeddingQueue::new(self);
+        for PlayerGames { player, ordinals } in chosen {
+            for &ordinal in ordinals {
+                let (game, side) = dataset.game(*player, ordinal)?;
+                queue.push(&game, side)?;
+            }
+        }
+        let mut games = queue.finish()?.into_iter();
+        Ok(chosen.iter().map(|player| games.by_ref().take(player.ordinals.len()).collect()).collect())
+    }
+
+    /// Embeds each of these games of one player.
+    pub fn embed_player(
+        self,
+        dataset: &Dataset,
+        player: usize,
+        ordinals: Vec<u32>,
+    ) -> Result<Vec<EmbeddedGames>> {
+        Ok(self.embed_players(dataset, &[PlayerGames { player, ordinals }])?.swap_remove(0))
+    }
+}
+
+/// Takes games one at a time, and runs the network on them in batches.
+pub struct EmbeddingQueue<'a> {
+    embedder: Embedder<'a>,
+    /// The inputs of the last of `games`, which still lack their embeddings.
+    pending: Windows,
+    games: Vec<EmbeddedGames>,
+}
+
+impl<'a> EmbeddingQueue<'a> {
+    pub fn new(embedder: Embedder<'a>) -> Self {
+        Self { embedder, pending: Windows::default(), games: Vec::new() }
+    }
+
+    /// A game in which no move is shown gives an empty result.
+    pub fn push(&mut self, game: &Game<'_>, side: Side) -> Result<()> {
+        let span = self.embedder.span;
+        self.pending.push(game, side, span)?;
+
+        let shown_moves = game.moves.iter().skip(side as usize).step_by(2).skip(span.skip as usize);
+        let mut embedded = EmbeddedGames::default();
+        if shown_moves.len() > 0 {
+            embedded.game_hashes = vec![game_hash(game, side)];
+        }
+        if !span.hidden.meets(Hidden::BOARD) {
+            embedded.opening_paths = shown_moves.take(BASELINE_MOVES).map(|played| played.path()).collect();
+        }
+        if span.skip == 0 {
+            embedded.lines = OpeningLines::of(game, side);
+        }
+        self.games.push(embedded);
+
+        if self.pending.lengths().len() == BATCH_GAMES {
+            self.embed_pending()?;
+        }
+        Ok(())
+    }
+
+    /// One for each game, in the order in which they were pushed.
+    pub fn finish(mut self) -> Result<Vec<EmbeddedGames>> {
+        if !self.pending.lengths().is_empty() {
+            self.embed_pending()?;
+        }
+        Ok(self.games)
+    }
+
+    fn embed_pending(&mut self) -> Result<()> {
+        let sums = self.embedder.model.embedding_sums(&mem::take(&mut self.pending))?;
+        for (game, sum) in self.games.iter_mut().rev().zip(sums.into_iter().rev()) {
+            game.embedding_sum = sum;
+        }
+        Ok(())
+    }
+}
+
+fn game_hash(game: &Game<'_>, side: Side) -> u64 {
+    let mut hasher = Xxh3::with_seed(side as u64);
+    hasher.update(bytemuck::cast_slice(game.moves));
+    if game.moves.len() < UNIQUE_PLIES {
+        hasher.update(bytemuck::cast_slice(game.clocks));
+    }
+    hasher.digest()
+}

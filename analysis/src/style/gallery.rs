@@ -1,0 +1,137 @@
+//! A gallery's folder: a manifest, a copy of the model, and files of profiles.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use chessprint_games::PlayerId;
+use chessprint_models::ModelContext;
+use chessprint_store::{
+    Location, file,
+    folder::{self, Kind},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    model_file::StyleModelFile,
+    profile::Profile,
+    profile_file::{ProfileFile, ProfileStore},
+    profiler::Profiler,
+};
+use crate::names::Suggestions;
+
+const MANIFEST_FILE: &str = "gallery.json";
+pub(super) const PROFILE_FILE_PREFIX: &str = "players-";
+const MODEL_FILE_PREFIX: &str = "model-";
+const CHECKSUM_DIGITS: usize = 16;
+
+/// Enrolled players, with the model that made their vectors.
+pub struct Gallery {
+    /// Queries must be embedded by this model.
+    pub file: StyleModelFile,
+    pub(super) store: ProfileStore,
+    pub(super) manifest: Manifest,
+}
+
+/// `gallery.json`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    /// The checksum of the model file, which is also in that file's name.
+    pub model: String,
+    pub skip_moves: u32,
+    pub players: usize,
+    /// The names of the files of profiles.
+    #[serde(rename = "sheets")]
+    pub files: Vec<String>,
+}
+
+impl Manifest {
+    fn model_file_name(&self) -> String {
+        let checksum = self.model.replace(|c: char| !c.is_ascii_hexdigit(), "");
+        format!("{MODEL_FILE_PREFIX}{checksum}.safetensors")
+    }
+
+    /// Makes files that are in `folder` its gallery. A gallery that was there stays whole until that moment.
+    pub fn publish(&self, folder: &Location, model: &StyleModelFile) -> Result<()> {
+        let model_file_name = self.model_file_name();
+        folder.join(&model_file_name).write(&model.bytes)?;
+        folder.join(MANIFEST_FILE).write(file::to_json(self)?.as_bytes())?;
+        for name in folder.list()? {
+            let is_current = name == model_file_name || self.files.contains(&name);
+            if is_gallery_file(&name) && !is_current {
+                folder.join(&name).remove()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether this is a name that an enrolment gives to a file of profiles or to a model.
+fn is_gallery_file(name: &str) -> bool {
+    has_checksummed_name(name, PROFILE_FILE_PREFIX, ".arrow")
+        || has_checksummed_name(name, MODEL_FILE_PREFIX, ".safetensors")
+}
+
+fn has_checksummed_name(name: &str, prefix: &str, extension: &str) -> bool {
+    let Some(middle) = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(extension)) else {
+        return false;
+    };
+    let checksum = middle.rsplit('.').next().unwrap_or_default();
+    checksum.len() == CHECKSUM_DIGITS && checksum.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Gallery {
+    /// Opens a gallery, or the one inside a project folder.
+    pub fn open(path: &Path, context: ModelContext) -> Result<Self> {
+        let folder = folder::find(&Location::parse(path)?, Kind::Gallery, MANIFEST_FILE)?;
+        let manifest: Manifest = file::read_json(&folder.join(MANIFEST_FILE))?;
+        let file = StyleModelFile::read(&folder.join(&manifest.model_file_name()), context)?;
+        Ok(Self { store: ProfileStore { folder, width: file.model.width() }, file, manifest })
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Location {
+        &self.store.folder
+    }
+
+    /// How many are enrolled.
+    pub fn players(&self) -> usize {
+        self.manifest.players
+    }
+
+    /// Each player's first this many moves are ignored.
+    pub fn skip_moves(&self) -> u32 {
+        self.manifest.skip_moves
+    }
+
+    /// Whether vectors made with this model and this many skipped moves can be compared with its own.
+    pub fn is_compatible(&self, file: &StyleModelFile, skip_moves: u32) -> bool {
+        file.checksum == self.file.checksum && skip_moves == self.skip_moves()
+    }
+
+    /// Makes profiles that can be compared with this gallery's.
+    pub fn profiler<'a>(&'a self, only: Option<&'a str>) -> Profiler<'a> {
+        Profiler { model: &self.file.model, skip_moves: self.skip_moves(), only }
+    }
+
+    /// An enrolled player.
+    pub fn profile(&self, name: &str) -> Result<Profile> {
+        let wanted = PlayerId::new(name);
+        let mut suggestions = Suggestions::to(name);
+        for file in self.profile_files() {
+            let file = file?;
+            if let Some(row) = file.rows().find(|&row| file.player_id(row) == wanted) {
+                return Ok(file.profile(row));
+            }
+            for other in file.names.iter().flatten() {
+                suggestions.consider(other);
+            }
+        }
+        let advice = suggestions.question().unwrap_or("give a SOURCE with their games".into());
+        bail!("{name:?} is not enrolled in {}: {advice}", self.folder())
+    }
+
+    /// Opens them one at a time, so that a gallery may be larger than memory.
+    pub(crate) fn profile_files(&self) -> impl Iterator<Item = Result<ProfileFile>> {
+        self.manifest.files.iter().map(|name| self.store.open(name))
+    }
+}

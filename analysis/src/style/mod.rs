@@ -1,0 +1,27 @@
+//! Using a style model: a profile of each player, galleries of profiles, identification, and how well that works.
+
+mod embedder;
+pub mod encoding;
+mod enrolment;
+mod evaluation;
+pub mod export;
+mod gallery;
+mod model_file;
+mod posterior;
+mod profile;
+mod profile_file;
+mod profiler;
+mod search;
+mod verification;
+
+pub(crate) use self::{embedder::Embedder, profile_file::ProfileFile};
+pub use self::{
+    enrolment::{Enrolment, EnrolmentCounts, ExistingGallery},
+    evaluation::StyleEvaluator,
+    gallery::Gallery,
+    model_file::StyleModelFile,
+    profile::Profile,
+    profiler::Profiler,
+    search::{Identification, Match},
+    verification::Verification,
+};

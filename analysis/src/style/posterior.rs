@@ -1,0 +1,79 @@
+//! From likelihood ratios to probabilities, by Bayes's rule.
+//!
+//! `prior` is always the prior probability that the player is any of the candidates. They share it equally.
+
+/// Sums of ratios stay finite below the exponential of this.
+const MAX_LOG_RATIO: f64 = 500.0;
+
+pub fn likelihood_ratio(log_ratio: f64) -> f64 {
+    log_ratio.min(MAX_LOG_RATIO).exp()
+}
+
+/// What one query's likelihood ratios say of some candidates, and of "nobody among them".
+#[derive(Clone, Copy, Default)]
+pub struct Posterior {
+    candidates: usize,
+    ratio_sum: f64,
+    pub best_ratio: f64,
+}
+
+impl Posterior {
+    /// Over one candidate.
+    pub fn single(ratio: f64) -> Self {
+        Self { candidates: 1, ratio_sum: ratio, best_ratio: ratio }
+    }
+
+    /// Over the candidates of both.
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            candidates: self.candidates + other.candidates,
+            ratio_sum: self.ratio_sum + other.ratio_sum,
+            best_ratio: self.best_ratio.max(other.best_ratio),
+        }
+    }
+
+    /// That it is the candidate with this ratio.
+    pub fn probability(self, ratio: f64, prior: f64) -> f64 {
+        ratio / (self.ratio_sum + self.nobody_weight(prior))
+    }
+
+    /// That it is the likeliest candidate.
+    pub fn best_probability(self, prior: f64) -> f64 {
+        self.probability(self.best_ratio, prior)
+    }
+
+    /// That it is none of them.
+    pub fn nobody_probability(self, prior: f64) -> f64 {
+        self.probability(self.nobody_weight(prior), prior)
+    }
+
+    /// Whether the likeliest candidate is likelier than nobody.
+    pub fn names_someone(self, prior: f64) -> bool {
+        self.best_ratio > self.nobody_weight(prior)
+    }
+
+    /// The prior odds of nobody against any one candidate.
+    fn nobody_weight(self, prior: f64) -> f64 {
+        self.candidates.max(1) as f64 * (1.0 - prior) / prior
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn percent(probability: f64) -> f64 {
+        (100.0 * probability).round()
+    }
+
+    #[test]
+    fn matches_a_case_worked_by_hand() {
+        // Beforehand each of the two has 0.1 and nobody 0.8. Afterwards they stand as 1.0 to 0.2 to 0.8.
+        let posterior = Posterior::single(10.0).merge(Posterior::single(2.0));
+        assert_eq!(percent(posterior.probability(10.0, 0.2)), 50.0);
+        assert_eq!(percent(posterior.probability(2.0, 0.2)), 10.0);
+        assert_eq!(percent(posterior.nobody_probability(0.2)), 40.0);
+        assert!(posterior.names_someone(0.2));
+        assert!(!posterior.names_someone(0.1));
+    }
+}

@@ -1,0 +1,225 @@
+//! From files of games to a profile of each named player, in memory.
+
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
+
+use anyhow::{Result, bail};
+use chessprint_config::{self as config, misuse};
+use chessprint_dataset::{
+    ScanEvent, Source,
+    pgn::{Games, Reason, Replayer, Skip, SkipTally},
+    scan,
+};
+use chessprint_games::{PlayerId, Side};
+use chessprint_models::StyleModel;
+use chessprint_telemetry::counted;
+use rayon::prelude::*;
+
+use super::{
+    embedder::{EmbeddedGames, Embedder, EmbeddingQueue},
+    profile::Profile,
+};
+use crate::names::Suggestions;
+
+/// How games are turned into profiles.
+pub struct Profiler<'a> {
+    /// The model that gives the vectors.
+    pub model: &'a StyleModel,
+    /// Each player's first this many moves are ignored.
+    pub skip_moves: u32,
+    /// Profile the player of this name alone.
+    pub only: Option<&'a str>,
+}
+
+impl Profiler<'_> {
+    /// Everyone who made a move that is not ignored, in order of appearance. It fails if there is nobody. Duplicate
+    /// games count once.
+    #[tracing::instrument(name = "profile", level = "debug", skip_all)]
+    pub fn profiles(&self, sources: &[Source], settings: &config::Sources) -> Result<Vec<Profile>> {
+        let only = self.only.and_then(PlayerId::new);
+        if self.only.is_some() && only.is_none() {
+            misuse!("a player needs a name: `?` and an empty one stand for nobody");
+        }
+        let mut totals = Totals::new(self.suggestions());
+        let consume = |source: usize, event: ScanEvent<Result<EmbeddedChunk>>| {
+            if let ScanEvent::Games { first, output } = event {
+                totals.add(output?, &sources[source], first);
+            }
+            Ok(())
+        };
+        scan("embed", sources, settings, |_, games| self.embed_chunk(games, only.as_ref()), consume)?;
+
+        totals.skipped.warn();
+        if totals.players.is_empty() {
+            bail!(
+                "no readable game has {} with more than {}: {}",
+                self.only.map_or("a named player".into(), |name| format!("{name:?}")),
+                counted(self.skip_moves, "move"),
+                totals.suggestions.question().unwrap_or("`chessprint games` shows the names".into())
+            );
+        }
+        let embedder = self.embedder();
+        let players = totals.players.into_par_iter();
+        Ok(players.map(|player| embedder.profile_from_sum(&player.name, player.games)).collect())
+    }
+
+    /// The player with the most games, as in an export of one account. If two share that, the error names `flag`.
+    pub fn main_player(&self, sources: &[Source], settings: &config::Sources, flag: &str) -> Result<Profile> {
+        let mut profiles = self.profiles(sources, settings)?;
+        profiles.sort_by_key(|profile| Reverse(profile.games()));
+        if let [first, second, ..] = &profiles[..]
+            && first.games() == second.games()
+        {
+            misuse!(
+                "{:?} and {:?} have the same number of games: choose one with {flag}",
+                first.name,
+                second.name
+            );
+        }
+        Ok(profiles.swap_remove(0))
+    }
+
+    fn embedder(&self) -> Embedder<'_> {
+        Embedder::skipping(self.model, self.skip_moves)
+    }
+
+    fn suggestions(&self) -> Suggestions {
+        Suggestions::to(self.only.unwrap_or_default())
+    }
+
+    /// Runs on any thread. A game is replayed only if it has a wanted player.
+    fn embed_chunk(&self, games: &mut Games<'_>, only: Option<&PlayerId>) -> Result<EmbeddedChunk> {
+        let mut seats = Vec::new();
+        let mut skips = Vec::new();
+        let mut suggestions = self.suggestions();
+        let mut queue = EmbeddingQueue::new(self.embedder());
+        let mut replayer = Replayer::default();
+        for (number, record) in (0..).zip(games) {
+            let players =
+                Side::BOTH.map(|side| wanted_player(record.tags.name(side)?, only, &mut suggestions));
+            if players.iter().all(Option::is_none) {
+                continue;
+            }
+            let game = match record.replay(&mut replayer) {
+                Ok(replayed) => replayed.game,
+                Err(skip) => {
+                    skips.push(SkippedGame { number, skip });
+                    continue;
+                }
+            };
+            let identity = record.identity(&game);
+            for (side, player) in Side::BOTH.into_iter().zip(players) {
+                if let Some(NamedPlayer { id, name }) = player
+                    && game.moves_by(side) > self.skip_moves as usize
+                {
+                    queue.push(&game, side)?;
+                    seats.push(Seat { game: identity, side, player: id, name: name.into() });
+                }
+            }
+        }
+        Ok(EmbeddedChunk { seats, games: queue.finish()?, skips, suggestions })
+    }
+}
+
+struct NamedPlayer<'a> {
+    id: PlayerId,
+    name: Cow<'a, str>,
+}
+
+/// `None` if the name stands for nobody, or for someone other than `only`, who is then a possible suggestion.
+fn wanted_player<'a>(
+    name: Cow<'a, str>,
+    only: Option<&PlayerId>,
+    suggestions: &mut Suggestions,
+) -> Option<NamedPlayer<'a>> {
+    let id = PlayerId::new(&name)?;
+    if only.is_some_and(|only| *only != id) {
+        suggestions.consider(&name);
+        return None;
+    }
+    Some(NamedPlayer { id, name })
+}
+
+/// What some consecutive games of a source gave.
+struct EmbeddedChunk {
+    seats: Vec<Seat>,
+    /// One for each seat.
+    games: Vec<EmbeddedGames>,
+    skips: Vec<SkippedGame>,
+    suggestions: Suggestions,
+}
+
+/// One player's side of one game.
+struct Seat {
+    /// The same for every copy of the game.
+    game: u128,
+    side: Side,
+    player: PlayerId,
+    /// As this game spells it.
+    name: String,
+}
+
+struct SkippedGame {
+    /// From 0 in its chunk.
+    number: u64,
+    skip: Skip,
+}
+
+/// The chunks so far, added up in the order of the sources.
+struct Totals {
+    players: Vec<PlayerTotal>,
+    /// Into `players`.
+    indices: HashMap<PlayerId, usize>,
+    seen_seats: HashSet<u128>,
+    skipped: SkipTally,
+    suggestions: Suggestions,
+}
+
+struct PlayerTotal {
+    name: String,
+    games: EmbeddedGames,
+}
+
+impl Totals {
+    fn new(suggestions: Suggestions) -> Self {
+        Self {
+            players: Vec::new(),
+            indices: HashMap::new(),
+            seen_seats: HashSet::new(),
+            skipped: SkipTally::default(),
+            suggestions,
+        }
+    }
+
+    /// `first_game` is the number of the chunk's first game in its source.
+    fn add(&mut self, chunk: EmbeddedChunk, source: &Source, first_game: u64) {
+        for SkippedGame { number, skip } in &chunk.skips {
+            self.skipped.note(source.name(), first_game + number, skip);
+        }
+        self.suggestions.merge(chunk.suggestions);
+
+        // The game of the last duplicate seat, if that seat was White's.
+        let mut white_duplicate = None;
+        for (seat, game) in chunk.seats.into_iter().zip(chunk.games) {
+            if self.seen_seats.insert(seat.game ^ seat.side as u128) {
+                self.add_game(seat, &game);
+                continue;
+            }
+            // A duplicate game counts once, even if both of its seats are wanted.
+            let is_counted_already = seat.side == Side::Black && white_duplicate == Some(seat.game);
+            self.skipped.count(Reason::Duplicate, u64::from(!is_counted_already));
+            white_duplicate = (seat.side == Side::White).then_some(seat.game);
+        }
+    }
+
+    fn add_game(&mut self, seat: Seat, game: &EmbeddedGames) {
+        let index = *self.indices.entry(seat.player).or_insert(self.players.len());
+        if index == self.players.len() {
+            self.players.push(PlayerTotal { name: seat.name, games: EmbeddedGames::default() });
+        }
+        self.players[index].games.add(game);
+    }
+}

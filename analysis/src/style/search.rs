@@ -1,0 +1,240 @@
+//! The enrolled players nearest to some queries.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use chessprint_models::{LikelihoodRatios, Opening};
+use chessprint_nn::Matrix;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{
+    gallery::Gallery,
+    posterior::{Posterior, likelihood_ratio},
+    profile::Profile,
+    profile_file::ProfileFile,
+};
+
+/// Enrolled players who are scored at once: few enough to stay in the processor's cache.
+const TILE_PLAYERS: usize = 128;
+
+/// Who one query may be.
+#[derive(Serialize)]
+pub struct Identification<'a> {
+    /// As the query's games name them.
+    pub player: &'a str,
+    /// How many games are in the query.
+    pub games: u32,
+    /// By falling score.
+    pub matches: Vec<Match>,
+    /// `None` if "nobody in this gallery" is likelier than any one player.
+    pub likeliest: Option<String>,
+    /// That it is the likeliest of the enrolled players, who need not be among the matches.
+    pub likeliest_probability: Option<f64>,
+    /// That the player is not enrolled. `None` if the model has no calibration.
+    pub nobody_probability: Option<f64>,
+    /// The query's games that are also behind an enrolled vector.
+    pub enrolled_games: usize,
+}
+
+/// An enrolled player who resembles a query.
+#[derive(Serialize)]
+pub struct Match {
+    /// Their name.
+    pub player: String,
+    /// The cosine of the two vectors.
+    pub score: f32,
+    /// That the query's games are theirs. `None` if the model has no calibration.
+    pub probability: Option<f64>,
+    /// How many games are behind their vector.
+    pub games: u32,
+}
+
+impl Gallery {
+    /// The `count` nearest players to each query, and at least one. `prior` is the prior probability that a player is
+    /// enrolled.
+    #[tracing::instrument(level = "debug", skip_all)]
+    pub fn identify<'a>(
+        &self,
+        queries: &'a [Profile],
+        count: usize,
+        prior: f64,
+    ) -> Result<Vec<Identification<'a>>> {
+        let search = Search::new(self, queries, count.max(1));
+        let mut totals = search.empty_results();
+        // A few files at a time bound the memory. They are merged in order, so the threads cannot change a result.
+        for names in self.manifest.files.chunks(2 * rayon::current_num_threads()) {
+            let by_file = names.par_iter().map(|name| Ok(search.search_file(&self.store.open(name)?)));
+            for results in by_file.collect::<Result<Vec<_>>>()? {
+                for (total, result) in totals.iter_mut().zip(results) {
+                    total.merge(result, search.count);
+                }
+            }
+        }
+        Ok(queries
+            .iter()
+            .zip(totals)
+            .map(|(query, total)| search.identification(query, total, prior))
+            .collect())
+    }
+}
+
+/// A match whose probability is not known until every file has been searched.
+struct Neighbour {
+    player: String,
+    score: f32,
+    games: u32,
+    likelihood_ratio: f64,
+}
+
+/// What has been found for one query in some of the files.
+#[derive(Default)]
+struct PartialResult {
+    /// By falling score. Of equal scores the earlier comes first.
+    nearest: Vec<Neighbour>,
+    posterior: Posterior,
+    /// The player with the posterior's best ratio.
+    likeliest: String,
+    /// The hashes of the query's games that are also an enrolled player's.
+    shared_games: HashSet<u64>,
+}
+
+impl PartialResult {
+    fn is_among_nearest(&self, score: f32, count: usize) -> bool {
+        self.nearest.get(count - 1).is_none_or(|last| score > last.score)
+    }
+
+    fn insert(&mut self, neighbour: Neighbour, count: usize) {
+        let index = self.nearest.partition_point(|other| other.score >= neighbour.score);
+        self.nearest.insert(index, neighbour);
+        self.nearest.truncate(count);
+    }
+
+    /// `likeliest` is the player with the best ratio of `posterior`.
+    fn add_candidates(&mut self, posterior: Posterior, likeliest: &str) {
+        if posterior.best_ratio > self.posterior.best_ratio {
+            likeliest.clone_into(&mut self.likeliest);
+        }
+        self.posterior = self.posterior.merge(posterior);
+    }
+
+    fn merge(&mut self, later: Self, count: usize) {
+        for neighbour in later.nearest {
+            if self.is_among_nearest(neighbour.score, count) {
+                self.insert(neighbour, count);
+            }
+        }
+        self.add_candidates(later.posterior, &later.likeliest);
+        self.shared_games.extend(later.shared_games);
+    }
+}
+
+struct Search<'a> {
+    gallery: &'a Gallery,
+    queries: &'a [Profile],
+    /// `[queries, width]`.
+    query_vectors: Vec<f32>,
+    /// By a game's hash, the index of the query that has it.
+    query_of_game: HashMap<u64, usize>,
+    /// The matches to keep for each query.
+    count: usize,
+}
+
+impl<'a> Search<'a> {
+    fn new(gallery: &'a Gallery, queries: &'a [Profile], count: usize) -> Self {
+        let mut query_vectors = Vec::new();
+        let mut query_of_game = HashMap::default();
+        for (index, query) in queries.iter().enumerate() {
+            query_vectors.extend(&query.player_embedding.vector);
+            query_of_game.extend(query.game_hashes.iter().map(|&hash| (hash, index)));
+        }
+        Self { gallery, queries, query_vectors, query_of_game, count }
+    }
+
+    fn empty_results(&self) -> Vec<PartialResult> {
+        self.queries.iter().map(|_| PartialResult::default()).collect()
+    }
+
+    /// `None` if the model has none.
+    fn calibration(&self, query: &Profile) -> Option<LikelihoodRatios<'_>> {
+        let opening = Opening::after_skipping(self.gallery.skip_moves());
+        self.gallery.file.model.odds(query.player_embedding.evidence, opening)
+    }
+
+    /// A result for each query.
+    fn search_file(&self, file: &ProfileFile) -> Vec<PartialResult> {
+        let width = self.gallery.store.width;
+        let mut results = self.empty_results();
+        for first in file.rows().step_by(TILE_PLAYERS) {
+            let rows = first..file.rows().end.min(first + TILE_PLAYERS);
+            let vectors = file.vectors(rows.clone());
+            // [queries, rows]
+            let scores =
+                Matrix::new(&self.query_vectors, width).times(Matrix::new(&vectors, width).transposed());
+            let by_query = results.par_iter_mut().zip(self.queries).zip(scores.par_chunks(rows.len()));
+            by_query.for_each(|((result, query), scores)| {
+                self.add_scores(result, query, file, rows.clone(), scores)
+            });
+        }
+        for hash in file.rows().flat_map(|row| file.game_hashes(row)) {
+            if let Some(&query) = self.query_of_game.get(hash) {
+                results[query].shared_games.insert(*hash);
+            }
+        }
+        results
+    }
+
+    /// `scores` are the query's against those rows of the file.
+    fn add_scores(
+        &self,
+        result: &mut PartialResult,
+        query: &Profile,
+        file: &ProfileFile,
+        rows: Range<usize>,
+        scores: &[f32],
+    ) {
+        let calibration = self.calibration(query);
+        for (row, &score) in rows.zip(scores) {
+            let name = file.names.value(row);
+            let sample = file.sample_info(row);
+            let ratio = match &calibration {
+                Some(calibration) => likelihood_ratio(calibration.log_ratio(score, sample)),
+                None => 0.0,
+            };
+            if result.is_among_nearest(score, self.count) {
+                let neighbour =
+                    Neighbour { player: name.into(), score, games: sample.games, likelihood_ratio: ratio };
+                result.insert(neighbour, self.count);
+            }
+            result.add_candidates(Posterior::single(ratio), name);
+        }
+    }
+
+    fn identification<'q>(
+        &self,
+        query: &'q Profile,
+        result: PartialResult,
+        prior: f64,
+    ) -> Identification<'q> {
+        let posterior = self.calibration(query).is_some().then_some(result.posterior);
+        let mut matches = Vec::new();
+        for Neighbour { player, score, games, likelihood_ratio } in result.nearest {
+            let probability = posterior.map(|posterior| posterior.probability(likelihood_ratio, prior));
+            matches.push(Match { player, score, probability, games });
+        }
+        let likeliest = match posterior {
+            Some(posterior) => posterior.names_someone(prior).then_some(result.likeliest),
+            None => matches.first().map(|nearest| nearest.player.clone()),
+        };
+        Identification {
+            player: &query.name,
+            games: query.games(),
+            matches,
+            likeliest,
+            likeliest_probability: posterior.map(|posterior| posterior.best_probability(prior)),
+            nobody_probability: posterior.map(|posterior| posterior.nobody_probability(prior)),
+            enrolled_games: result.shared_games.len(),
+        }
+    }
+}
