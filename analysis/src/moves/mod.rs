@@ -1,16 +1,16 @@
-//! Predicting moves: for whom, in games and at the board, and how well.
+//! Predicting moves: for which player, in games and over UCI, and how well.
 
-mod cast;
 mod engine;
 mod evaluation;
+mod metrics;
+mod players;
 mod predictor;
 mod repertoire;
-mod scores;
+mod scoring;
 mod vectors;
 
-pub use cast::{MimickedPlayer, PlayerContext, PlayerIndex};
 pub use engine::Engine;
-pub use evaluation::Evaluator;
+pub use evaluation::MoveEvaluator;
+pub use players::{MimickedPlayer, PlayerContext, PlayerIndex};
 pub use predictor::{MoveProbabilities, MoveQuery, Predictor};
-pub(crate) use repertoire::Lines;
 pub use vectors::player_vectors;

@@ -1,150 +1,151 @@
-//! A player's earlier openings, and how they bend a network's prediction.
+//! A player's earlier openings, and how they adjust a network's prediction.
 
 use chessprint_config::RepertoireConfig;
-use chessprint_games::{Game, PackedMove, Replay, Side, Timing, Turn};
+use chessprint_games::{PackedMove, Replay, Timing, Turn};
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
-/// The plies of each game that are kept, and the games.
-const PLIES: usize = 30;
-const GAMES: usize = 200;
-/// Begins a game's line. No move has this bit, and the lowest is then the player's side.
-const BEGINS: u16 = 1 << 15;
+use crate::opening_lines::{LINE_PLIES, OpeningLine, OpeningLines};
+
 /// A move that was made so many moves earlier or later counts 1/e as much.
-const NEARBY: f32 = 3.0;
+const NEARBY_MOVES: f32 = 3.0;
 /// A move that is made in one game of so many counts as a habit.
-const HABIT: f32 = 10.0;
+const HABIT_GAMES: f32 = 10.0;
 
-/// The first plies of a player's games, oldest first.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Lines(pub Vec<u16>);
-
-impl Lines {
-    pub fn of(game: &Game<'_>, side: Side) -> Self {
-        let moves = bytemuck::cast_slice(&game.moves[..game.moves.len().min(PLIES)]);
-        Self([&[BEGINS | side as u16], moves].concat())
-    }
-
-    /// Without the games that are too old to matter.
-    pub fn latest(self) -> Self {
-        let kept: usize = self.games().rev().take(GAMES).map(<[_]>::len).sum();
-        Self(self.0[self.0.len() - kept..].into())
-    }
-
-    /// Whether one of them is this game's, and is too long for that to be chance.
-    pub fn holds(&self, game: &Game<'_>, side: Side) -> bool {
-        let line = Self::of(game, side);
-        game.moves.len() >= PLIES && self.games().any(|known| known == line.0)
-    }
-
-    fn games(&self) -> impl DoubleEndedIterator<Item = &[u16]> {
-        self.0.chunk_by(|_, next| next & BEGINS == 0)
-    }
+/// One time that the player made a move.
+struct Occurrence {
+    /// A hash of the position.
+    position: u64,
+    /// A hash of the player's own pieces alone.
+    setup: u64,
+    move_number: u16,
+    /// Falls with the age of the game.
+    weight: f32,
 }
 
-/// When a move was made.
-struct Precedent {
-    position: u64,
-    setup: u64,
-    number: u16,
-    weight: f32,
+/// What a player has played with one colour.
+#[derive(Default)]
+struct SideRepertoire {
+    /// By the packed move, on the real board and not the mover's view of it.
+    occurrences: HashMap<u16, Vec<Occurrence>>,
+    /// The sum of the games' weights.
+    games: f32,
 }
 
 /// What a player has played, with later games weighing more.
 #[derive(Default)]
 pub struct Repertoire {
-    /// For each side, by the move on the real board.
-    precedents: [HashMap<u16, Vec<Precedent>>; 2],
-    games: [f32; 2],
+    /// By `Side as usize`.
+    sides: [SideRepertoire; 2],
 }
 
-/// A hash of the mover's own pieces alone.
-fn setup(turn: &Turn) -> u64 {
+fn setup_hash(turn: &Turn) -> u64 {
     Turn { roles: turn.roles.map(|squares| squares & turn.own), ..*turn }.position()
 }
 
-impl Repertoire {
-    pub fn new(lines: &Lines, repertoire_config: &RepertoireConfig) -> Self {
-        let mut repertoire = Self::default();
-        for (age, line) in lines.games().rev().enumerate() {
-            let (side, weight) =
-                (usize::from(line[0] & 1), (-(age as f64) / repertoire_config.half_life).exp2() as f32);
-            repertoire.games[side] += weight;
-            let mut replay = Replay::default();
-            for (ply, &bits) in line[1..].iter().enumerate() {
-                let turn = (ply % 2 == side).then(|| replay.turn(PackedMove::NONE, Timing::ABSENT));
-                if replay.play(bytemuck::cast(bits)).is_err() {
-                    break;
-                }
-                if let Some(turn) = turn {
-                    let precedent = Precedent {
-                        position: turn.position(),
-                        setup: setup(&turn),
-                        number: turn.number,
-                        weight,
-                    };
-                    repertoire.precedents[side].entry(bits).or_default().push(precedent);
-                }
+/// The sum of each occurrence's weight times its `relevance`.
+fn weighted_count(occurrences: &[Occurrence], relevance: impl Fn(&Occurrence) -> f32) -> f32 {
+    occurrences.iter().map(|one| one.weight * relevance(one)).sum()
+}
+
+impl SideRepertoire {
+    /// Takes the line up to its first illegal move, if it has one.
+    fn add(&mut self, line: &OpeningLine<'_>, weight: f32) {
+        self.games += weight;
+        let mut replay = Replay::default();
+        for (ply, &packed) in line.moves.iter().enumerate() {
+            let own_turn = (ply % 2 == line.side).then(|| replay.turn(PackedMove::NONE, Timing::ABSENT));
+            if replay.play(bytemuck::cast(packed)).is_err() {
+                break;
             }
+            if let Some(turn) = own_turn {
+                self.occurrences.entry(packed).or_default().push(Occurrence {
+                    position: turn.position(),
+                    setup: setup_hash(&turn),
+                    move_number: turn.number,
+                    weight,
+                });
+            }
+        }
+    }
+
+    fn occurrences_of(&self, played: PackedMove) -> &[Occurrence] {
+        self.occurrences.get(&bytemuck::cast(played)).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Repertoire {
+    pub fn new(lines: &OpeningLines, config: &RepertoireConfig) -> Self {
+        let mut repertoire = Self::default();
+        for (age, line) in lines.newest_first().enumerate() {
+            let weight = (-(age as f64) / config.half_life).exp2() as f32;
+            repertoire.sides[line.side].add(&line, weight);
         }
         repertoire
     }
 
     /// Moves like the player's earlier ones become likelier. Then, in a position that they have had, the result counts
     /// as `network_games` beside their own games.
-    pub fn bend(&self, turn: &Turn, choices: &mut [(PackedMove, f32)], repertoire_config: &RepertoireConfig) {
-        let side = turn.side() as usize;
-        if !repertoire_config.enabled || turn.ply() >= PLIES || self.games[side] == 0.0 {
+    pub fn adjust(&self, turn: &Turn, moves: &mut [(PackedMove, f32)], config: &RepertoireConfig) {
+        let side = &self.sides[turn.side() as usize];
+        if !config.enabled || turn.ply() >= LINE_PLIES || side.games == 0.0 {
             return;
         }
-        let (position, setup, mut counts) = (turn.position(), setup(turn), Vec::new());
-        for (played, chance) in choices.iter_mut() {
-            let precedents =
-                self.precedents[side].get(&bytemuck::cast(*played)).map_or(&[][..], Vec::as_slice);
-            let sum = |share: &dyn Fn(&Precedent) -> f32| {
-                precedents.iter().map(|one| one.weight * share(one)).sum::<f32>()
-            };
-            let nearby = sum(&|one| (-f32::from(one.number.abs_diff(turn.number)) / NEARBY).exp());
-            *chance *= (1.0 + sum(&|one| (one.setup == setup).into()))
-                .powf(repertoire_config.setup_power as f32)
-                * (1.0 + HABIT * nearby / self.games[side]).powf(repertoire_config.move_power as f32);
-            counts.push(sum(&|one| (one.position == position).into()));
+        let position = turn.position();
+        let setup = setup_hash(turn);
+        // How often the player made each move in this very position.
+        let mut counts = Vec::new();
+        for (played, probability) in moves.iter_mut() {
+            let occurrences = side.occurrences_of(*played);
+            let in_setup = weighted_count(occurrences, |one| f32::from(one.setup == setup));
+            let nearby = weighted_count(occurrences, |one| {
+                (-f32::from(one.move_number.abs_diff(turn.number)) / NEARBY_MOVES).exp()
+            });
+            let setup_factor = (1.0 + in_setup).powf(config.setup_power as f32);
+            let habit_factor = (1.0 + HABIT_GAMES * nearby / side.games).powf(config.move_power as f32);
+            *probability *= setup_factor * habit_factor;
+            counts.push(weighted_count(occurrences, |one| f32::from(one.position == position)));
         }
-        let (prior, total) =
-            (repertoire_config.network_games as f32, choices.iter().map(|choice| choice.1).sum::<f32>());
-        let games = prior + counts.iter().sum::<f32>();
-        for ((_, chance), count) in choices.iter_mut().zip(counts) {
-            *chance = (prior * *chance / total + count) / games;
+
+        let network_games = config.network_games as f32;
+        let total: f32 = moves.iter().map(|&(_, probability)| probability).sum();
+        let games = network_games + counts.iter().sum::<f32>();
+        for ((_, probability), count) in moves.iter_mut().zip(counts) {
+            *probability = (network_games * *probability / total + count) / games;
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use chessprint_games::{Game, Side};
+
     use super::*;
+
+    fn one_move_line(played: PackedMove, side: Side) -> OpeningLines {
+        OpeningLines::of(
+            &Game { moves: &[played], clocks: &[], time_control: None, berserk: [false; 2] },
+            side,
+        )
+    }
 
     #[test]
     fn later_games_count_more_and_only_for_their_own_side() {
         let start = Replay::default();
         let [e4, d4, c4] = ["e4", "d4", "c4"].map(|name| PackedMove::read(start.position(), name).unwrap());
-        let line = |(played, side)| {
-            Lines::of(&Game { moves: &[played], clocks: &[], time_control: None, berserk: [false; 2] }, side)
-                .0
-        };
-        let lines = Lines([(c4, Side::Black), (e4, Side::White), (d4, Side::White)].map(line).concat());
-        let repertoire_config = RepertoireConfig {
+        let mut lines = one_move_line(c4, Side::Black);
+        lines.extend(&one_move_line(e4, Side::White));
+        lines.extend(&one_move_line(d4, Side::White));
+        let config = RepertoireConfig {
             enabled: true,
             half_life: 1.0,
             network_games: 0.5,
             setup_power: 0.0,
             move_power: 0.0,
         };
-        let mut choices = [(e4, 0.5), (d4, 0.0), (c4, 0.5)];
-        Repertoire::new(&lines, &repertoire_config).bend(
-            &start.turn(PackedMove::NONE, Timing::ABSENT),
-            &mut choices,
-            &repertoire_config,
-        );
-        assert_eq!(choices.map(|choice| choice.1), [0.375, 0.5, 0.125]);
+
+        let turn = start.turn(PackedMove::NONE, Timing::ABSENT);
+        let mut moves = [(e4, 0.5), (d4, 0.0), (c4, 0.5)];
+        Repertoire::new(&lines, &config).adjust(&turn, &mut moves, &config);
+        assert_eq!(moves.map(|(_, probability)| probability), [0.375, 0.5, 0.125]);
     }
 }

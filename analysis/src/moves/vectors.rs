@@ -1,4 +1,4 @@
-//! The frozen vectors that a move model is trained with.
+//! The frozen player vectors that a move model is trained with.
 
 use anyhow::Result;
 use chessprint_config::Train;
@@ -9,37 +9,43 @@ use chessprint_telemetry::{Progress, Unit};
 use rand::seq::index;
 use rayon::prelude::*;
 
-use super::cast::network_part;
-use crate::profile::{Lens, Record};
+use crate::style::Embedder;
 
-/// Of a player's games, enough that each vector has about the thesis's 100.
-const GAMES: usize = 133;
+/// The most games of a player that are embedded. With one fold left out, that gives each vector about the 100 of the
+/// thesis (see docs/results.md).
+const MAX_GAMES: usize = 133;
 
-/// Each player's vectors, from games that are not reserved.
+/// Each player's vector for each fold, from games that are not reserved.
 #[tracing::instrument(name = "prepare", level = "debug", skip_all)]
 pub fn player_vectors(model: &StyleModel, dataset: &Dataset, train: &Train) -> Result<PlayerVectors> {
-    let (lens, width) = (Lens::skipping(model, 0), model.embedding());
-    let progress = Progress::new("prepare", Unit::Items("players"), 0, dataset.counts().len() as u64);
-    let of_player = |(player, &games): (usize, &u32)| {
-        let games = train.unreserved(games) as usize;
-        let chosen = index::sample(
-            &mut Seed(train.split_seed).of("vectors").at(player as u64).rng(),
-            games,
-            games.min(GAMES),
-        );
-        let ordinals: Vec<_> = chosen.into_iter().map(|ordinal| ordinal as u32).collect();
-        let folds =
-            ordinals.iter().map(|&ordinal| Ok(dataset.seat(player, ordinal)?.game % PlayerVectors::FOLDS));
-        let folds = folds.collect::<Result<Vec<_>>>()?;
-        let records = lens.records(dataset, &[(player, ordinals)])?.swap_remove(0);
-        let without = |fold| {
-            let others =
-                records.iter().zip(&folds).filter(|&(_, &own)| own != fold).map(|(record, _)| record);
-            network_part(&lens.profile("", Record::of(others)), width)
-        };
+    let players = dataset.counts().len();
+    let progress = Progress::new("prepare", Unit::Items("players"), 0, players as u64);
+    let by_player = (0..players).into_par_iter().map(|player| {
+        let vectors = fold_vectors(model, dataset, train, player)?;
         progress.advance(1)?;
-        Ok((0..PlayerVectors::FOLDS).flat_map(without).collect())
-    };
-    let players = dataset.counts().par_iter().enumerate().map(of_player).collect::<Result<Vec<Vec<_>>>>()?;
-    Ok(PlayerVectors { values: players.concat(), width })
+        Ok(vectors)
+    });
+    let values = by_player.collect::<Result<Vec<_>>>()?.concat();
+    Ok(PlayerVectors { values, width: model.embedding() })
+}
+
+/// `[folds, embedding]`. A fold's vector is made from the player's games in the other folds.
+fn fold_vectors(model: &StyleModel, dataset: &Dataset, train: &Train, player: usize) -> Result<Vec<f32>> {
+    let available = train.unreserved(dataset.counts()[player]) as usize;
+    let mut rng = Seed(train.split_seed).of("vectors").at(player as u64).rng();
+    let chosen = index::sample(&mut rng, available, available.min(MAX_GAMES));
+    let ordinals: Vec<_> = chosen.into_iter().map(|ordinal| ordinal as u32).collect();
+    let mut folds = Vec::new();
+    for &ordinal in &ordinals {
+        folds.push(dataset.seat(player, ordinal)?.game % PlayerVectors::FOLDS);
+    }
+
+    let embedder = Embedder::skipping(model, 0);
+    let games = embedder.embed_player(dataset, player, ordinals)?;
+    let mut vectors = Vec::new();
+    for left_out in 0..PlayerVectors::FOLDS {
+        let others = games.iter().zip(&folds).filter(|&(_, &fold)| fold != left_out).map(|(game, _)| game);
+        vectors.extend(embedder.profile("", others).network_vector(model.embedding()));
+    }
+    Ok(vectors)
 }
