@@ -1,25 +1,12 @@
 //! What is done with a trained model: galleries, identification, prediction, evaluation and its report.
+//!
+//! [`style`], [`moves`] and [`outcome`] each use and measure the model of one task. Their evaluators fill in the rows
+//! that [`report`] defines, and `report` turns those into text, JSON and HTML.
 
-mod belief;
-pub mod encoding;
-mod enrolment;
-pub mod evaluation;
-pub mod export;
 pub mod exposure;
-pub mod findings;
-mod gallery;
 pub mod moves;
 pub mod names;
+mod opening_lines;
 pub mod outcome;
-mod profile;
-mod profiler;
 pub mod report;
-mod search;
-mod sheet;
-
-pub use belief::Verification;
-pub use enrolment::{Enrolled, Enrolment, ExistingGallery};
-pub use gallery::Gallery;
-pub use profile::{Profile, StyleModelFile};
-pub use profiler::{Profiler, Profiles};
-pub use search::{Identification, Match};
+pub mod style;

@@ -1,25 +1,44 @@
+//! The forecasts along one game, and the moves that changed them most.
+
 use anyhow::Result;
 use chessprint_games::{Game, Header, Replay, Side, Windows};
 use chessprint_models::outcome::{OutcomeInput, OutcomeModel, OutcomeProbabilities};
 
 /// A turning point moves White's expected score by at least this much.
-const TURN: f32 = 0.12;
-/// The most that are marked, and the fewest plies between two.
-const TURNING_POINTS: usize = 5;
-const APART: usize = 4;
+const MIN_SWING: f32 = 0.12;
+const MAX_TURNING_POINTS: usize = 5;
+/// The fewest plies between two turning points.
+const MIN_PLIES_APART: usize = 4;
 
 /// The forecasts of one game.
-pub struct Curve {
+pub struct ForecastCurve {
     /// Who played it.
     pub title: String,
-    /// Each with the number of plies played.
-    pub points: Vec<(usize, OutcomeProbabilities)>,
-    /// The plies after which the forecast moved most, each with its move, such as `21... Rxe4`.
-    pub turning_points: Vec<(usize, String)>,
+    /// By rising ply.
+    pub points: Vec<CurvePoint>,
+    /// By rising ply.
+    pub turning_points: Vec<TurningPoint>,
 }
 
-impl Curve {
-    /// After the last move, or with `every_ply` after each.
+/// One forecast.
+#[derive(Clone, Copy)]
+pub struct CurvePoint {
+    /// How many plies had been played.
+    pub ply: usize,
+    /// Of a win for White, a draw, and a win for Black.
+    pub probabilities: OutcomeProbabilities,
+}
+
+/// One of the moves that changed the forecast most.
+pub struct TurningPoint {
+    /// How many plies had been played after it.
+    pub ply: usize,
+    /// Such as `21... Rxe4`.
+    pub played: String,
+}
+
+impl ForecastCurve {
+    /// Forecasts after the last move, or with `every_ply` after each. `names` are White's and Black's.
     pub fn of(
         model: &OutcomeModel,
         game: &Game<'_>,
@@ -27,65 +46,93 @@ impl Curve {
         names: [&str; 2],
         every_ply: bool,
     ) -> Result<Self> {
-        let (windows, last) = (Windows::of_plies(game, header)?, game.moves.len());
-        let cuts = (if every_ply { last.min(1) } else { last }..=last).collect();
-        let case = OutcomeInput {
+        let windows = Windows::of_plies(game, header)?;
+        let last = game.moves.len();
+        let first = if every_ply { last.min(1) } else { last };
+        let input = OutcomeInput {
             plies: windows.turns(),
-            cuts,
+            cuts: (first..=last).collect(),
             header,
             context: model.vocabulary.context(&header, names),
             noise: None,
         };
-        let points: Vec<_> =
-            case.cuts.iter().copied().zip(model.forecast(std::slice::from_ref(&case))?).collect();
-        let (turns, mut replay, mut turning_points) =
-            (turning_points(&points), Replay::default(), Vec::new());
-        for (ply, &played) in game.moves.iter().enumerate().take(turns.iter().copied().max().unwrap_or(0)) {
-            if turns.contains(&(ply + 1)) {
-                let dots = if ply % 2 == Side::White as usize { "." } else { "..." };
-                turning_points.push((
-                    ply + 1,
-                    format!("{}{dots} {}", ply / 2 + 1, played.san(replay.position()).unwrap_or_default()),
-                ));
-            }
-            replay.play(played)?;
-        }
+        let forecasts = model.forecast(&[input])?;
+        let points: Vec<_> = (first..=last)
+            .zip(forecasts)
+            .map(|(ply, probabilities)| CurvePoint { ply, probabilities })
+            .collect();
+        let turning_points = name_moves(game, &turning_plies(&points))?;
         Ok(Self { title: names.join(" - "), points, turning_points })
     }
 }
 
-/// A swing must outlast the reply and not undo the ply before, or every exchange of pieces would be one.
-fn turning_points(points: &[(usize, OutcomeProbabilities)]) -> Vec<usize> {
-    let score =
-        |at: usize| points[at.min(points.len() - 1)].1[0] + points[at.min(points.len() - 1)].1[1] / 2.0;
-    let swing = |at: usize| {
-        let changes = [
-            score(at) - score(at - 1),
-            score(at + 1) - score(at - 1),
-            score(at) - score(at.saturating_sub(2)),
-        ];
-        let least = |sign: f32| changes.iter().fold(1.0, |least, change| (sign * change).min(least));
-        (points[at].0, least(1.0).max(least(-1.0)))
-    };
-    let (mut swings, mut chosen) = (
-        (1..points.len()).map(swing).filter(|swing| swing.1 >= TURN).collect::<Vec<_>>(),
-        Vec::<usize>::new(),
-    );
-    swings.sort_by(|a, b| b.1.total_cmp(&a.1));
-    for (ply, _) in swings {
-        if chosen.len() < TURNING_POINTS && chosen.iter().all(|other| other.abs_diff(ply) >= APART) {
+/// Replays the game to write out the move that led to each of `plies`.
+fn name_moves(game: &Game<'_>, plies: &[usize]) -> Result<Vec<TurningPoint>> {
+    let last = plies.iter().copied().max().unwrap_or(0);
+    let mut replay = Replay::default();
+    let mut turning_points = Vec::new();
+    for (index, &played) in game.moves.iter().enumerate().take(last) {
+        if plies.contains(&(index + 1)) {
+            let number = index / 2 + 1;
+            let dots = if index % 2 == Side::White as usize { "." } else { "..." };
+            let san = played.san(replay.position()).unwrap_or_default();
+            turning_points.push(TurningPoint { ply: index + 1, played: format!("{number}{dots} {san}") });
+        }
+        replay.play(played)?;
+    }
+    Ok(turning_points)
+}
+
+/// How far one ply moved White's expected score.
+struct Swing {
+    ply: usize,
+    size: f32,
+}
+
+/// The plies with the largest swings, largest first.
+fn turning_plies(points: &[CurvePoint]) -> Vec<usize> {
+    let mut swings: Vec<_> =
+        (1..points.len()).map(|index| swing(points, index)).filter(|swing| swing.size >= MIN_SWING).collect();
+    swings.sort_by(|a, b| b.size.total_cmp(&a.size));
+
+    let mut chosen = Vec::<usize>::new();
+    for Swing { ply, .. } in swings {
+        let is_apart = chosen.iter().all(|other| other.abs_diff(ply) >= MIN_PLIES_APART);
+        if is_apart && chosen.len() < MAX_TURNING_POINTS {
             chosen.push(ply);
         }
     }
     chosen
 }
 
+/// A swing must outlast the reply and not undo the ply before, or every exchange of pieces would be one. So its size
+/// is the least of three changes in the same direction.
+fn swing(points: &[CurvePoint], index: usize) -> Swing {
+    let score = |index: usize| {
+        let [white, draw, _] = points[index.min(points.len() - 1)].probabilities;
+        white + draw / 2.0
+    };
+    let changes = [
+        score(index) - score(index - 1),
+        score(index + 1) - score(index - 1),
+        score(index) - score(index.saturating_sub(2)),
+    ];
+    let rise = changes.into_iter().fold(1.0, f32::min);
+    let fall = changes.into_iter().map(|change| -change).fold(1.0, f32::min);
+    Swing { ply: points[index].ply, size: rise.max(fall) }
+}
+
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn a_swing_that_lasts_is_a_turning_point_and_a_blip_is_not() {
         let wins = [0.5, 0.5, 0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.1, 0.1, 0.1];
-        let points: Vec<_> = (1..).zip(wins.map(|win| [win, 0.0, 1.0 - win])).collect();
-        assert_eq!(super::turning_points(&points), [10]);
+        let points: Vec<_> = (1..)
+            .zip(wins)
+            .map(|(ply, win)| CurvePoint { ply, probabilities: [win, 0.0, 1.0 - win] })
+            .collect();
+        assert_eq!(turning_plies(&points), [10]);
     }
 }

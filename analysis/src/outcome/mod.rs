@@ -1,10 +1,13 @@
-//! Forecasting outcomes: which games are kept out of training, how good the forecasts are, and a game's curve.
+//! Forecasting outcomes: which games are held out of training, how good the forecasts are, and a game's curve.
 
 mod baseline;
+mod chart;
 mod curve;
 mod evaluation;
+mod metrics;
 mod split;
 
-pub use curve::Curve;
-pub use evaluation::Evaluator;
+pub use chart::{curves_as_page, curves_as_svg};
+pub use curve::{CurvePoint, ForecastCurve, TurningPoint};
+pub use evaluation::OutcomeEvaluator;
 pub use split::Split;
