@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use chessprint_analysis::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_models::Opening;
@@ -197,7 +197,7 @@ impl<'a> EnrollJob<'a> {
             misuse!("a new gallery needs --model")
         };
         let skip_moves = self.request.skip_moves.or(existing.map(Gallery::skip_moves)).unwrap_or(0);
-        if existing.is_some_and(|gallery| !gallery.takes(file, skip_moves)) {
+        if existing.is_some_and(|gallery| !gallery.is_compatible(file, skip_moves)) {
             misuse!(
                 "{} was made with another --model or --skip-moves: leave those out",
                 self.request.out.display()

@@ -3,7 +3,7 @@ use std::{
     path::PathBuf,
 };
 
-use chessprint_analysis::{self as analysis, Gallery};
+use chessprint_analysis::style::{self, Gallery};
 use chessprint_config::misuse;
 use chessprint_dataset::Source;
 use chessprint_telemetry::counted;
@@ -77,7 +77,7 @@ pub fn identify(request: &IdentifyRequest, options: &Options) -> Result<Vec<Iden
         let gallery = Gallery::open(&request.gallery, options.context(&settings.runtime)?)?;
         let sources = Source::resolve(&request.sources, &settings.sources)?;
         let queries = gallery.profiler(request.player.as_deref()).profiles(&sources, &settings.sources)?;
-        let found = gallery.identify(&queries.0, request.top, settings.identify.prior)?;
+        let found = gallery.identify(&queries, request.top, settings.identify.prior)?;
 
         let identifications: Vec<_> = found.into_iter().map(Identification::new).collect();
         warn_of_weak_answers(&identifications);
@@ -101,7 +101,7 @@ pub fn warn_of_no_calibration() {
 }
 
 impl Identification {
-    fn new(found: analysis::Identification<'_>) -> Self {
+    fn new(found: style::Identification<'_>) -> Self {
         Self {
             player: found.player.into(),
             games: found.games,
@@ -115,7 +115,7 @@ impl Identification {
 }
 
 impl Match {
-    fn new(analysis::Match { player, score, probability, games }: analysis::Match) -> Self {
+    fn new(style::Match { player, score, probability, games }: style::Match) -> Self {
         Self { player, score, probability, games }
     }
 }

@@ -4,8 +4,8 @@ use std::{
 };
 
 use chessprint_analysis::{
-    Gallery,
     moves::{MimickedPlayer, MoveProbabilities, MoveQuery, PlayerContext, PlayerIndex, Predictor},
+    style::Gallery,
 };
 use chessprint_config::{Settings, Usage, misuse};
 use chessprint_dataset::{
@@ -133,7 +133,7 @@ pub fn each_prediction(
             counted(reference_games, "game")
         );
     }
-    job.players.warn_of_strangers();
+    job.players.warn_of_unknown_names();
     Ok(())
 }
 
@@ -171,8 +171,7 @@ impl<'a> MoveJob<'a> {
             None => None,
         };
         let players = PlayerIndex::new(&model, gallery.as_ref(), mimicked, &settings.repertoire)?;
-        if gallery.is_none() && request.as_player.as_ref().is_some_and(|name| players.persona(name).is_none())
-        {
+        if gallery.is_none() && request.as_player.as_ref().is_some_and(|name| players.find(name).is_none()) {
             misuse!("--as needs the --gallery in which that player is enrolled");
         }
         let predictor = Predictor { model, repertoire_config: settings.repertoire.clone() };
@@ -181,10 +180,10 @@ impl<'a> MoveJob<'a> {
 
     pub fn lone_mover(&self) -> LoneMover {
         let player = match &self.request.as_player {
-            Some(name) => self.players.persona(name),
+            Some(name) => self.players.find(name),
             None => self.players.mimicked(),
         };
-        self.players.warn_of_strangers();
+        self.players.warn_of_unknown_names();
         let rating = self.request.rating.or(player.as_ref().map(|player| player.rating));
         LoneMover { player, rating: rating.unwrap_or(0) }
     }
@@ -193,7 +192,7 @@ impl<'a> MoveJob<'a> {
         let replay = Replay::from_fen(fen).map_err(|fault| Usage(format!("--fen {fen:?}: {fault}")))?;
         let LoneMover { player, rating } = self.lone_mover();
         let plies = [replay.turn(PackedMove::NONE, Timing::ABSENT)];
-        self.predict(&[MoveQuery { plies: &plies, ratings: [rating; 2], persona: player.as_ref() }])
+        self.predict(&[MoveQuery { plies: &plies, ratings: [rating; 2], player: player.as_ref() }])
     }
 
     fn predict_game(
@@ -203,8 +202,8 @@ impl<'a> MoveJob<'a> {
     ) -> anyhow::Result<PredictedGame> {
         let game = &replayed.game;
         let players = Side::BOTH.map(|side| match &self.request.as_player {
-            Some(name) => self.players.persona(name),
-            None => self.players.persona(&record.tags.name(side)?),
+            Some(name) => self.players.find(name),
+            None => self.players.find(&record.tags.name(side)?),
         });
         let mut header = ratings_only(record);
         for rating in header.ratings.iter_mut().filter(|rating| **rating == 0) {
@@ -218,7 +217,7 @@ impl<'a> MoveJob<'a> {
             queries.push(MoveQuery {
                 plies: Turn::history(windows.turns(), ply),
                 ratings: header.ratings_for(side),
-                persona: players[side as usize].as_ref(),
+                player: players[side as usize].as_ref(),
             });
         }
         let is_reference_of = |side: Side| {
@@ -244,7 +243,7 @@ impl<'a> MoveJob<'a> {
             ply: turn.ply(),
             moves: likeliest.collect(),
             played: (turn.played != PackedMove::NONE).then(|| turn.oriented(turn.played).to_string()),
-            as_player: query.persona.map(|player| player.name.clone()),
+            as_player: query.player.map(|player| player.name.clone()),
         }
     }
 }

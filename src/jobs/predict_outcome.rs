@@ -3,7 +3,7 @@ use std::{
     path::PathBuf,
 };
 
-use chessprint_analysis::outcome::Curve;
+use chessprint_analysis::outcome::{CurvePoint, ForecastCurve};
 use chessprint_dataset::{
     Source,
     pgn::{Record, ReplayedGame},
@@ -55,12 +55,12 @@ pub struct OutcomeForecast {
 }
 
 impl OutcomeForecast {
-    pub(crate) fn along(curve: &Curve) -> Vec<Self> {
+    pub(crate) fn along(curve: &ForecastCurve) -> Vec<Self> {
         let mut forecasts = Vec::new();
-        for &(ply, probabilities) in &curve.points {
+        for &CurvePoint { ply, probabilities } in &curve.points {
             let [white, draw, black] = probabilities.map(rounded);
-            let turning_point = curve.turning_points.iter().find(|(at, _)| *at == ply);
-            let turning_point = turning_point.map(|(_, played)| played.clone());
+            let turning_point = curve.turning_points.iter().find(|point| point.ply == ply);
+            let turning_point = turning_point.map(|point| point.played.clone());
             forecasts.push(Self { ply, white, draw, black, turning_point });
         }
         forecasts
@@ -86,7 +86,7 @@ pub fn predict_outcome(
 pub fn each_curve(
     request: &PredictOutcomeRequest,
     options: &Options,
-    consume: impl FnMut(Vec<GameResult<Curve>>) -> anyhow::Result<()>,
+    consume: impl FnMut(Vec<GameResult<ForecastCurve>>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let settings = options.settings()?;
     let file = Run::open(&request.model)?.finished_model()?;
@@ -98,7 +98,7 @@ pub fn each_curve(
     }
     let forecast = |record: &Record<'_>, replayed: &ReplayedGame<'_>| {
         let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
-        Curve::of(&model, &replayed.game, ratings_only(record), [&white, &black], request.every_ply)
+        ForecastCurve::of(&model, &replayed.game, ratings_only(record), [&white, &black], request.every_ply)
     };
     let sources = Source::resolve(&request.sources, &settings.sources)?;
     each_game("predict", &sources, &settings.sources, forecast, consume)

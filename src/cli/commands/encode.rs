@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_analysis::{StyleModelFile, encoding};
+use chessprint_analysis::style::{
+    StyleModelFile,
+    encoding::{self, EncodedGames},
+};
 use chessprint_dataset::Dataset;
 use chessprint_nn::Backend;
 use chessprint_store::{Run, file};
@@ -34,7 +37,8 @@ impl Arguments {
         options.settings()?;
         let file = StyleModelFile::of(&Run::open(&self.model)?, options.context_on(Backend::Cpu))?;
         let dataset = Dataset::open(&self.data)?;
-        let (games, bytes) = encoding::of_player(&file.model, &dataset, &self.player, self.latest)?;
+        let EncodedGames { games, bytes } =
+            encoding::of_player(&file.model, &dataset, &self.player, self.latest)?;
         file::write(&self.out, &bytes)?;
         common.output().result(&json!({"file": self.out.to_string_lossy(), "games": games}), || {
             [format!("Wrote {} to {}", counted(games, "game"), self.out.display())]

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chessprint_analysis::{Gallery, export};
+use chessprint_analysis::style::{Gallery, export};
 use chessprint_nn::Backend;
 use chessprint_telemetry::counted;
 use serde_json::json;

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use chessprint_analysis::{outcome::Curve, report};
+use chessprint_analysis::outcome::{ForecastCurve, curves_as_page, curves_as_svg};
 use chessprint_config::misuse;
 use chessprint_store::file;
 use serde::Serialize;
@@ -60,8 +60,8 @@ enum Remark {
 /// What `--chart` draws.
 struct Chart<'a> {
     path: &'a Path,
-    draw: fn(&[Curve]) -> String,
-    curves: Vec<Curve>,
+    draw: fn(&[ForecastCurve]) -> String,
+    curves: Vec<ForecastCurve>,
     games: usize,
 }
 
@@ -94,7 +94,7 @@ impl Arguments {
 }
 
 /// A line for each ply, or for the last alone.
-fn lines(curve: &Curve, every_ply: bool) -> Vec<Line> {
+fn lines(curve: &ForecastCurve, every_ply: bool) -> Vec<Line> {
     let mut forecasts = OutcomeForecast::along(curve);
     if !every_ply {
         forecasts = Vec::from_iter(forecasts.pop());
@@ -127,14 +127,14 @@ impl<'a> Chart<'a> {
     fn new(path: &'a Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let draw = match extension.to_str() {
-            Some("svg") => report::curves_as_svg,
-            Some("html") => report::curves_as_page,
+            Some("svg") => curves_as_svg,
+            Some("html") => curves_as_page,
             _ => misuse!("--chart must end in .svg or .html"),
         };
         Ok(Self { path, draw, curves: Vec::new(), games: 0 })
     }
 
-    fn add(&mut self, curve: Curve) {
+    fn add(&mut self, curve: ForecastCurve) {
         self.games += 1;
         if self.games <= CHARTED {
             self.curves.push(curve);

@@ -1,9 +1,10 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use chessprint_analysis::findings::{
-    Table,
+use chessprint_analysis::report::{
+    Column, Report, Row, Table,
     Unit::{Percent, Plain},
+    outcome::Protocol,
 };
 use chessprint_dataset::Dataset;
 use chessprint_nn::device;
@@ -11,31 +12,77 @@ use chessprint_store::{
     file,
     folder::{self, Kind},
 };
-use serde_json::json;
+use serde::Serialize;
 
 use super::train;
 use crate::{
-    EvaluateRequest, Task, TrainRequest,
+    EvaluateRequest, Options, Task, TrainRequest,
     cli::{
         flags::{Common, DeviceFlags, TrainingFlags, WorkerFlags, refused},
         report::print_table,
     },
-    jobs::{
-        evaluate::{EvaluationJob, Report},
-        train::Recipe,
-    },
+    jobs::{evaluate::EvaluationJob, train::Recipe},
 };
 
-const BOARDS: [&str; 2] = ["bitmap", "algebraic"];
-/// Table 1 of Dreżewski and Wątor (2021): the accuracy with each kind of board.
-const PAPER: [(&str, usize, [f64; 2]); 6] = [
-    ("content", 20, [0.3839, 0.3938]),
-    ("content", 50, [0.4968, 0.4795]),
-    ("content", 80, [0.5962, 0.5773]),
-    ("fusion", 20, [0.3457, 0.5196]),
-    ("fusion", 50, [0.5114, 0.5114]),
-    ("fusion", 80, [0.689, 0.6703]),
+/// One cell of the paper's table.
+struct PaperCell {
+    /// The name of the network, and of its preset.
+    network: &'static str,
+    plies: usize,
+    board: &'static str,
+    accuracy: f64,
+}
+
+/// Table 1 of Dreżewski and Wątor (2021).
+const PAPER_CELLS: [PaperCell; 12] = [
+    PaperCell { network: "content", plies: 20, board: "bitmap", accuracy: 0.3839 },
+    PaperCell { network: "content", plies: 20, board: "algebraic", accuracy: 0.3938 },
+    PaperCell { network: "content", plies: 50, board: "bitmap", accuracy: 0.4968 },
+    PaperCell { network: "content", plies: 50, board: "algebraic", accuracy: 0.4795 },
+    PaperCell { network: "content", plies: 80, board: "bitmap", accuracy: 0.5962 },
+    PaperCell { network: "content", plies: 80, board: "algebraic", accuracy: 0.5773 },
+    PaperCell { network: "fusion", plies: 20, board: "bitmap", accuracy: 0.3457 },
+    PaperCell { network: "fusion", plies: 20, board: "algebraic", accuracy: 0.5196 },
+    PaperCell { network: "fusion", plies: 50, board: "bitmap", accuracy: 0.5114 },
+    PaperCell { network: "fusion", plies: 50, board: "algebraic", accuracy: 0.5114 },
+    PaperCell { network: "fusion", plies: 80, board: "bitmap", accuracy: 0.689 },
+    PaperCell { network: "fusion", plies: 80, board: "algebraic", accuracy: 0.6703 },
 ];
+
+impl PaperCell {
+    /// Of its run's folder.
+    fn name(&self) -> String {
+        format!("{}-{}-{}", self.network, self.plies, self.board)
+    }
+}
+
+/// Our accuracy in one cell, beside the paper's.
+#[derive(Serialize)]
+struct ReproducedRow {
+    model: &'static str,
+    plies: usize,
+    board: &'static str,
+    steps: u64,
+    seconds: u64,
+    paper: f64,
+    /// Over all games, as the paper counts.
+    accuracy: Option<f64>,
+    /// Over the games that are not over yet, if there are any.
+    running_accuracy: Option<f64>,
+}
+
+impl Row for ReproducedRow {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::new("model", "Model", Plain, |row| row.model.into()),
+        Column::new("plies", "Plies", Plain, |row| row.plies.into()),
+        Column::new("board", "Board", Plain, |row| row.board.into()),
+        Column::new("steps", "Steps", Plain, |row| row.steps.into()),
+        Column::new("seconds", "Seconds", Plain, |row| row.seconds.into()),
+        Column::new("paper", "The paper", Percent, |row| row.paper.into()),
+        Column::new("accuracy", "By its protocol", Percent, |row| row.accuracy.into()),
+        Column::new("running_accuracy", "Still running", Percent, |row| row.running_accuracy.into()),
+    ];
+}
 
 #[derive(clap::Args)]
 #[command(mut_arg("preset", |flag| refused(flag, "each cell has its own")))]
@@ -64,61 +111,48 @@ impl Arguments {
         // What can be refused is refused before any cell is trained.
         let runtime = options.settings()?.runtime;
         device::assign(runtime.device, runtime.workers)?;
-        let test = self.test.as_ref().unwrap_or(&self.data);
-        Dataset::open_players(test)?;
+        Dataset::open_players(self.test_data())?;
         let _claim = folder::claim(&self.out, Kind::Table)?;
-        let mut table = Table::new(
-            "table_1",
-            "Accuracy beside the paper's table 1",
-            "",
-            &[
-                ("model", "Model", Plain),
-                ("plies", "Plies", Plain),
-                ("board", "Board", Plain),
-                ("steps", "Steps", Plain),
-                ("seconds", "Seconds", Plain),
-                ("paper", "The paper", Percent),
-                ("accuracy", "By its protocol", Percent),
-                ("running_accuracy", "Still running", Percent),
-            ],
-        );
-        for (preset, plies, published) in PAPER {
-            for (board, published) in BOARDS.into_iter().zip(published) {
-                let name = format!("{preset}-{plies}-{board}");
-                tracing::info!("cell {} of {}: {name}", table.rows.len() + 1, 2 * PAPER.len());
-                let options = options
-                    .clone()
-                    .set("preset", preset)
-                    .set("model.outcome.network", preset)
-                    .set("model.outcome.plies", plies)
-                    .set("model.outcome.board", board);
-                let out = self.out.join(name);
-                let seconds = train::train(&Recipe::new(
-                    &TrainRequest::new(Task::Outcome, &self.data, &out),
-                    &options,
-                )?)?
-                .seconds;
-                let request = EvaluateRequest { data: Some(test.clone()), ..EvaluateRequest::new(&out) };
-                let Report::Outcome(findings) = EvaluationJob::open(&request, &options)?.run()? else {
-                    bail!("{} is not a run of `train outcome`", out.display());
-                };
-                let figure = |protocol| {
-                    let rows = findings.tables.iter().flat_map(|table| &table.rows);
-                    rows.filter(|row| row["protocol"] == protocol).find_map(|row| row["accuracy"].as_f64())
-                };
-                table.push(json!([
-                    preset,
-                    plies,
-                    board,
-                    findings.step,
-                    seconds.round() as u64,
-                    published,
-                    figure("paper"),
-                    figure("running")
-                ]));
-            }
+
+        let mut rows = Vec::new();
+        for (index, cell) in PAPER_CELLS.iter().enumerate() {
+            tracing::info!("cell {} of {}: {}", index + 1, PAPER_CELLS.len(), cell.name());
+            rows.push(self.train_and_evaluate(cell, &options)?);
         }
+        let table = Table::new("table_1", &rows).with_title("Accuracy beside the paper's table 1");
         file::write_json(&self.out.join("table.json"), &table)?;
         print_table(&table, common.output())
+    }
+
+    fn test_data(&self) -> &Path {
+        self.test.as_ref().unwrap_or(&self.data)
+    }
+
+    fn train_and_evaluate(&self, cell: &PaperCell, options: &Options) -> Result<ReproducedRow> {
+        let options = options
+            .clone()
+            .set("preset", cell.network)
+            .set("model.outcome.network", cell.network)
+            .set("model.outcome.plies", cell.plies)
+            .set("model.outcome.board", cell.board);
+        let run = self.out.join(cell.name());
+        let recipe = Recipe::new(&TrainRequest::new(Task::Outcome, &self.data, &run), &options)?;
+        let trained = train::train(&recipe)?;
+
+        let request = EvaluateRequest { data: Some(self.test_data().into()), ..EvaluateRequest::new(&run) };
+        let report = match EvaluationJob::open(&request, &options)?.run()? {
+            Report::Outcome(report) => report,
+            Report::Style(_) | Report::Moves(_) => bail!("{} is not a run of `train outcome`", run.display()),
+        };
+        Ok(ReproducedRow {
+            model: cell.network,
+            plies: cell.plies,
+            board: cell.board,
+            steps: report.info.step,
+            seconds: trained.seconds.round() as u64,
+            paper: cell.accuracy,
+            accuracy: report.accuracy_by(Protocol::Paper),
+            running_accuracy: report.accuracy_by(Protocol::Running),
+        })
     }
 }

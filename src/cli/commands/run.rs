@@ -4,7 +4,7 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_analysis::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
 use chessprint_config::{Layers, Settings};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_nn::{Backend, device};
@@ -96,7 +96,7 @@ fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &
     let _claim = folder::claim(folder, Kind::Gallery)?;
     let found = Gallery::open(folder, options.context_on(Backend::Cpu)).ok();
     let existing = match &found {
-        Some(gallery) if gallery.takes(&file, 0) => ExistingGallery::Kept(gallery),
+        Some(gallery) if gallery.is_compatible(&file, 0) => ExistingGallery::Kept(gallery),
         Some(gallery) if gallery.players() > dataset.counts().len() => {
             let folder = folder.display();
             tracing::warn!(

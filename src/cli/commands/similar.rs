@@ -1,7 +1,7 @@
 use std::{ffi::OsString, path::PathBuf, slice};
 
 use anyhow::Result;
-use chessprint_analysis::Gallery;
+use chessprint_analysis::style::Gallery;
 use chessprint_dataset::Source;
 use chessprint_games::PlayerId;
 use chessprint_telemetry::counted;
@@ -52,7 +52,7 @@ impl Arguments {
             Some(name) if self.sources.is_empty() => gallery.profile(name)?,
             name => {
                 let sources = Source::resolve(&self.sources, &settings.sources)?;
-                gallery.profiler(name).profiles(&sources, &settings.sources)?.main_player("--player")?
+                gallery.profiler(name).main_player(&sources, &settings.sources, "--player")?
             }
         };
 

@@ -39,7 +39,7 @@ impl Arguments {
         let mut engine = Engine::new(job.predictor, player, rating, self.sample, seed);
 
         while let Some(command) = read_line()? {
-            let Some(answers) = engine.hear(command.trim_start_matches('\u{feff}'))? else { break };
+            let Some(answers) = engine.handle_command(command.trim_start_matches('\u{feff}'))? else { break };
             for answer in answers {
                 common.output().result(&json!({"line": answer}), || [answer])?;
             }

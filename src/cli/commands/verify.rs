@@ -4,7 +4,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use chessprint_analysis::{Gallery, Profile, Profiler, StyleModelFile, Verification};
+use chessprint_analysis::style::{Gallery, Profile, Profiler, StyleModelFile, Verification};
 use chessprint_config::Sources;
 use chessprint_dataset::Source;
 use chessprint_store::Run;
@@ -68,12 +68,13 @@ impl Arguments {
             None => (0, StyleModelFile::of(&Run::open(&self.model.unwrap_or_default())?, context)?),
         };
         let profiler = |only| Profiler { model: &file.model, skip_moves, only };
-        let both = [
-            main_player(&profiler(self.player.as_deref()), &self.first, &settings.sources, "--player")?,
-            main_player(&profiler(self.other.as_deref()), &self.second, &settings.sources, "--other")?,
-        ];
+        let first =
+            main_player(&profiler(self.player.as_deref()), &self.first, &settings.sources, "--player")?;
+        let second =
+            main_player(&profiler(self.other.as_deref()), &self.second, &settings.sources, "--other")?;
 
-        let verification = Verification::on(&both, &file.model, skip_moves, settings.identify.prior);
+        let verification =
+            Verification::new(&first, &second, &file.model, skip_moves, settings.identify.prior);
         if verification.shared_games > 0 {
             let shared = counted(verification.shared_games, "game");
             tracing::warn!("the two sets share {shared}, so the score is too good");
@@ -82,8 +83,8 @@ impl Arguments {
             warn_of_no_calibration();
         }
         let row = Row {
-            players: both.each_ref().map(|profile| profile.name.as_str()),
-            games: both.each_ref().map(Profile::games),
+            players: [&first.name, &second.name],
+            games: [first.games(), second.games()],
             verification,
         };
         common.output().result(&row, || row.words())
@@ -93,8 +94,7 @@ impl Arguments {
 /// The player with the most games in a source. If there is a tie, the error says to choose with `flag`.
 fn main_player(profiler: &Profiler<'_>, source: &OsStr, reading: &Sources, flag: &str) -> Result<Profile> {
     let sources = Source::resolve(&[source], reading)?;
-    let profiles = profiler.profiles(&sources, reading);
-    profiles.and_then(|profiles| profiles.main_player(flag)).with_context(|| source.display().to_string())
+    profiler.main_player(&sources, reading, flag).with_context(|| source.display().to_string())
 }
 
 impl Row<'_> {

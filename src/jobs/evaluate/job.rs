@@ -1,10 +1,10 @@
 use anyhow::{Result, anyhow, ensure};
 use chessprint_analysis::{
-    StyleModelFile,
-    evaluation::{Evaluation, Evaluator},
-    exposure::{games_trained_on, groups, own_dataset},
-    findings::Findings,
-    moves, outcome, report,
+    exposure::{games_trained_on, groups, training_dataset},
+    moves::MoveEvaluator,
+    outcome::OutcomeEvaluator,
+    report::{Report, moves::MovesReport, outcome::OutcomeReport},
+    style::{StyleEvaluator, StyleModelFile},
 };
 use chessprint_config::{ModelInfo, Settings, Task, misuse};
 use chessprint_dataset::Dataset;
@@ -13,20 +13,13 @@ use chessprint_models::{
     moves::MoveModel,
     outcome::{OutcomeModel, Vocabulary},
 };
-use chessprint_store::{Asset, Location, MetricsLog, Partition, Run, RunInfo, SavedModel, file};
+use chessprint_store::{Asset, Location, MetricsLog, Partition, Run, RunInfo, SavedModel};
 use rayon::prelude::*;
 
 use crate::{EvaluateRequest, Options};
 
 /// The folder in a run that holds an unfinished evaluation's vectors.
 const WORK_FOLDER: &str = "evaluation";
-
-/// Every figure of an evaluation.
-pub enum Report {
-    Style(Evaluation),
-    Moves(Findings),
-    Outcome(Findings),
-}
 
 /// A model, and the dataset that it is measured on.
 pub struct EvaluationJob {
@@ -88,8 +81,8 @@ impl EvaluationJob {
                 let file = self.style_model()?;
                 let evaluator = self.style_evaluator(&file)?;
                 let groups = groups(&self.info, &self.dataset)?;
-                let evaluation = evaluator.run(&|player| groups[player], self.settings.identify.prior)?;
-                let report = self.write(Report::Style(evaluation))?;
+                let figures = evaluator.run(&groups, self.settings.identify.prior)?;
+                let report = self.write(Report::Style(figures))?;
                 evaluator.clear()?;
                 Ok(report)
             }
@@ -109,16 +102,8 @@ impl EvaluationJob {
 
     fn write(&self, report: Report) -> Result<Report> {
         let steps = MetricsLog::read(&self.run.metrics())?;
-        let (json, html) = match &report {
-            Report::Style(evaluation) => {
-                (file::to_json(evaluation)?, report::identification(evaluation, &steps))
-            }
-            Report::Moves(findings) | Report::Outcome(findings) => {
-                (file::to_json(findings)?, report::findings(findings, &steps))
-            }
-        };
-        self.report_file("json").write(json.as_bytes())?;
-        self.report_file("html").write(html.as_bytes())?;
+        self.report_file("json").write(report.to_json()?.as_bytes())?;
+        self.report_file("html").write(report.to_html(&steps).as_bytes())?;
         Ok(report)
     }
 
@@ -131,7 +116,7 @@ impl EvaluationJob {
         if self.is_own_dataset() {
             work(&self.dataset)
         } else {
-            work(&own_dataset(&self.info, Dataset::open)?)
+            work(&training_dataset(&self.info, Dataset::open)?)
         }
     }
 
@@ -140,8 +125,13 @@ impl EvaluationJob {
         self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset))
     }
 
-    fn style_evaluator<'a>(&'a self, file: &'a StyleModelFile) -> Result<Evaluator<'a>> {
-        Evaluator::new(file, &self.dataset, &self.settings.evaluate, &self.run.folder().join(WORK_FOLDER))
+    fn style_evaluator<'a>(&'a self, file: &'a StyleModelFile) -> Result<StyleEvaluator<'a>> {
+        StyleEvaluator::new(
+            file,
+            &self.dataset,
+            &self.settings.evaluate,
+            &self.run.folder().join(WORK_FOLDER),
+        )
     }
 
     fn style_model(&self) -> Result<StyleModelFile> {
@@ -176,18 +166,18 @@ impl EvaluationJob {
         StyleModelFile::decode(fitted.encode()?, "the finished checkpoint", self.context)
     }
 
-    fn measure_moves(&self) -> Result<Findings> {
+    fn measure_moves(&self) -> Result<MovesReport> {
         let read =
             |file: &Location| MoveModel::decode(&file.read()?, &file.to_string(), self.context.backend);
         let model = read(&self.model_file)?;
         let base = self.asset(Asset::Base).map(|file| read(&file)).transpose()?;
         let style =
             self.asset(Asset::Style).map(|file| StyleModelFile::read(&file, self.context)).transpose()?;
-        let evaluator = moves::Evaluator {
+        let evaluator = MoveEvaluator {
             model: &model,
             base: base.as_ref(),
             style: style.as_ref().map(|file| &file.model),
-            barred: &games_trained_on(&self.info, &self.dataset, &self.settings.train)?,
+            excluded_games: &games_trained_on(&self.info, &self.dataset, &self.settings.train)?,
             dataset: &self.dataset,
             train: &self.settings.train,
             evaluate: &self.settings.evaluate,
@@ -196,16 +186,17 @@ impl EvaluationJob {
         evaluator.run(&groups(&self.info, &self.dataset)?)
     }
 
-    fn measure_outcomes(&self) -> Result<Findings> {
+    fn measure_outcomes(&self) -> Result<OutcomeReport> {
         let file = &self.model_file;
         let mut model = OutcomeModel::decode(&file.read()?, &file.to_string(), self.context.backend)?;
         // A checkpoint has no vocabulary of its own.
         if let Some(vocabulary) = self.asset(Asset::Vocabulary) {
             model.vocabulary = Vocabulary::decode(&vocabulary.read()?)?;
         }
-        self.with_own_dataset(|own| {
+        self.with_own_dataset(|training_dataset| {
             let Settings { train, evaluate, .. } = &self.settings;
-            outcome::Evaluator { model: &model, own, dataset: &self.dataset, train, evaluate }.run()
+            OutcomeEvaluator { model: &model, training_dataset, dataset: &self.dataset, train, evaluate }
+                .run()
         })
     }
 }

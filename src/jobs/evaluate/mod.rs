@@ -5,10 +5,7 @@ mod scores;
 
 use std::path::PathBuf;
 
-pub use self::{
-    job::{EvaluationJob, Report},
-    scores::Scores,
-};
+pub use self::{job::EvaluationJob, scores::Scores};
 use crate::{Options, Result};
 
 /// What [`evaluate`] is asked.

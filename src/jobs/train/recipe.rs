@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use chessprint_analysis::{StyleModelFile, moves::player_vectors, outcome::Split};
+use chessprint_analysis::{moves::player_vectors, outcome::Split, style::StyleModelFile};
 use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
