@@ -18,7 +18,7 @@ pub fn training_dataset(info: &RunInfo, open: fn(&Path) -> Result<Dataset>) -> R
 
 /// For each player of `dataset`, whether they were trained on. In another dataset than the run's that goes by name.
 pub fn groups(info: &RunInfo, dataset: &Dataset) -> Result<Vec<Group>> {
-    let players = dataset.counts().len();
+    let players = dataset.games_per_player().len();
     if dataset.fingerprint() == info.fingerprint {
         return Ok((0..players).map(|player| group(is_trained(info, player))).collect());
     }
@@ -51,12 +51,12 @@ pub fn games_trained_on(info: &RunInfo, dataset: &Dataset, train: &Train) -> Res
         return Ok(keys);
     }
     let Ok(training) = training_dataset(info, Dataset::open) else { return Ok(keys) };
-    for (player, &games) in training.counts().iter().enumerate() {
+    for (player, &games) in training.games_per_player().iter().enumerate() {
         if !is_trained(info, player) {
             continue;
         }
         for ordinal in 0..train.unreserved(games) {
-            let (key, _) = training.stamp(training.seat(player, ordinal)?.game)?;
+            let (key, _) = training.key_and_start(training.seat(player, ordinal)?.game)?;
             keys.insert(key);
         }
     }
@@ -65,7 +65,7 @@ pub fn games_trained_on(info: &RunInfo, dataset: &Dataset, train: &Train) -> Res
 
 fn trained_names(info: &RunInfo, training: &Dataset) -> Result<HashSet<Option<PlayerId>>> {
     let mut names = HashSet::new();
-    for player in 0..training.counts().len() {
+    for player in 0..training.games_per_player().len() {
         if is_trained(info, player) {
             names.insert(PlayerId::new(training.player(player)?.name));
         }

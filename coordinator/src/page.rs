@@ -21,7 +21,7 @@ pub fn routes(dispatcher: &Arc<Dispatcher>, transport: &Transport) -> HttpRoutes
     let private_routes = HttpRoutes::new()
         .route("/status", get(status).with_state(dispatcher.clone()))
         .route("/targets", get(prometheus_targets).with_state(dispatcher.clone()));
-    transport.guarded(private_routes).route("/", get(page)).route("/page.js", get(script))
+    transport.require_token(private_routes).route("/", get(page)).route("/page.js", get(script))
 }
 
 async fn page() -> impl IntoResponse {

@@ -41,7 +41,7 @@ impl RunFolder {
         let lease = Lease::take(run.folder(), Duration::from_secs_f64(settings.services.timeout_seconds))?;
 
         let steps = settings.train.steps;
-        let saved_step = run.checkpoints().newest_whole()?;
+        let saved_step = run.checkpoints().newest_valid()?;
         if run.has_progress()? {
             resume::check(&run, saved_step, &info, settings)?;
         }

@@ -57,7 +57,7 @@ impl RunWriter {
     pub fn run(mut self, requests: mpsc::Receiver<WriteRequest>, dispatcher: &Dispatcher) -> Result<()> {
         let outcome = self.write_until_closed(requests, dispatcher);
         self.progress = None;
-        self.lease.let_go();
+        self.lease.release();
         if let Err(error) = &outcome {
             if error.is::<LeaseLost>() {
                 dispatcher.apply(|state| state.machine.abandon());

@@ -11,7 +11,7 @@ mod resolve;
 pub mod simulate;
 mod source;
 
-pub use arrow::{Dataset, DatasetWriter, GameFacts, GameRows, MANIFEST, Manifest, Player, Seat, ipc};
+pub use arrow::{Dataset, DatasetWriter, GameMetadata, GameRows, MANIFEST, Manifest, Player, Seat, ipc};
 pub use encoding::decode_text;
 pub use read::{ScanEvent, pack_frames, scan};
-pub use source::{Fetch, Fetched, Source};
+pub use source::{Fetch, FetchedFile, Source};

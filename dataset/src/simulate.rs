@@ -42,7 +42,7 @@ pub struct Population {
     /// At least 2.
     pub players: usize,
     /// Games in each of three monthly dumps.
-    pub games_a_month: usize,
+    pub games_per_month: usize,
     /// The same seed gives the same bytes.
     pub seed: Seed,
 }
@@ -66,7 +66,7 @@ impl Population {
     /// The games of a month, given as `yyyy-mm`, in PGN.
     pub fn month(self, month: &str) -> Result<String> {
         let players: Vec<_> = (0..self.players).map(|index| SimulatedPlayer::new(index, self.seed)).collect();
-        (0..self.games_a_month).into_par_iter().map(|index| self.game(&players, month, index)).collect()
+        (0..self.games_per_month).into_par_iter().map(|index| self.game(&players, month, index)).collect()
     }
 
     /// Game number `index` of the month, between two random players, in PGN.
@@ -78,7 +78,7 @@ impl Population {
         let (moves, outcome) = play_game(ByColor { white, black }, &mut rng)?;
         let result = outcome.as_str();
 
-        let second = index * DAYS_PER_MONTH * SECONDS_PER_DAY / self.games_a_month;
+        let second = index * DAYS_PER_MONTH * SECONDS_PER_DAY / self.games_per_month;
         let date = format!("{}.{:02}", month.replace('-', "."), second / SECONDS_PER_DAY + 1);
         let time = format!("{:02}:{:02}:{:02}", second / 3600 % 24, second / 60 % 60, second % 60);
         Ok(format!(

@@ -5,7 +5,7 @@ use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 
 use crate::text::parse_digits;
 
-/// What a [`Moment`] multiplies its date by, to make room for `hhmmss`.
+/// What a [`Timestamp`] multiplies its date by, to make room for `hhmmss`.
 const DATE_SCALE: u64 = 1_000_000;
 
 /// A date as far as it is known, held as the number `yyyymmdd` with zeros for unknown parts.
@@ -21,7 +21,7 @@ pub struct Month(u32);
 /// When a game began, held as the number `yyyymmddhhmmss`, so that it sorts by time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Moment(u64);
+pub struct Timestamp(u64);
 
 impl Date {
     /// Sorts before every known date.
@@ -114,13 +114,13 @@ impl Date {
     }
 
     /// This date at the time of day that `time` starts with (`hh:mm` or `hh:mm:ss`), else at midnight.
-    pub fn at(self, time: &[u8]) -> Moment {
+    pub fn at(self, time: &[u8]) -> Timestamp {
         let mut fields = time.split(|byte| !byte.is_ascii_digit()).map(parse_digits);
         let mut next_below = |limit| fields.next().flatten().filter(|&value| value < limit).unwrap_or(0);
         let hour = next_below(24);
         let minute = next_below(60);
         let second = next_below(60);
-        Moment::new(self, hour, minute, second)
+        Timestamp::new(self, hour, minute, second)
     }
 }
 
@@ -167,7 +167,7 @@ impl fmt::Display for Month {
     }
 }
 
-impl Moment {
+impl Timestamp {
     fn new(date: Date, hour: u32, minute: u32, second: u32) -> Self {
         Self(u64::from(date.0) * DATE_SCALE + u64::from(hour * 10_000 + minute * 100 + second))
     }
@@ -213,7 +213,7 @@ mod tests {
         assert!(date("2021.12.31").at(b"23:59:59") < date("2022-1-1").at(b""));
         assert!(date("20220101").at(b"9:05:00 PST") < date("2022.01.01").at(b"14:00"));
         assert_eq!(
-            Moment::from_unix_milliseconds(1_646_474_400_000),
+            Timestamp::from_unix_milliseconds(1_646_474_400_000),
             Some(date("2022.03.05").at(b"10:00:00"))
         );
     }

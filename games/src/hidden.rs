@@ -25,12 +25,12 @@ impl Hidden {
     /// The opponent's clock in seconds.
     pub const OPPONENT_CLOCK: Self = Self(1 << 3);
     /// The opponent's clock as a fraction of the [allowance](crate::TimeControl::allowance).
-    pub const OPPONENT_SHARE: Self = Self(1 << 4);
+    pub const OPPONENT_CLOCK_FRACTION: Self = Self(1 << 4);
     /// The mover's clock after the move, as a fraction of the allowance.
-    pub const SHARE_AFTER: Self = Self(1 << 5);
+    pub const CLOCK_FRACTION_AFTER: Self = Self(1 << 5);
 
     /// Whether any of `inputs` is hidden.
-    pub fn meets(self, inputs: Self) -> bool {
+    pub fn intersects(self, inputs: Self) -> bool {
         self.0 & inputs.0 != 0
     }
 }

@@ -45,7 +45,7 @@ mod turn;
 mod window;
 
 pub use clock::{Clock, ClockDetail};
-pub use date::{Date, Moment, Month};
+pub use date::{Date, Month, Timestamp};
 pub use game::{Game, Side};
 pub use header::Header;
 pub use hidden::Hidden;

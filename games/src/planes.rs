@@ -40,9 +40,9 @@ const ABSENT: f32 = -1.0;
 const LOW_TIME_SECONDS: f32 = 30.0;
 /// The plane that is zero when each clock input is hidden, as in the thesis's table 4.3.
 const CLOCK_INPUTS: [(Hidden, usize); 5] = [
-    (Hidden::SHARE_AFTER, FRACTION_AFTER),
+    (Hidden::CLOCK_FRACTION_AFTER, FRACTION_AFTER),
     (Hidden::OPPONENT_CLOCK, OPPONENT_CLOCK),
-    (Hidden::OPPONENT_SHARE, OPPONENT_FRACTION),
+    (Hidden::OPPONENT_CLOCK_FRACTION, OPPONENT_FRACTION),
     (Hidden::MOVE_TIME, MOVE_TIME),
     (Hidden::LOW_TIME, LOW_TIME),
 ];
@@ -131,12 +131,12 @@ fn log_scaled(seconds: f32) -> f32 {
 
 fn zero_hidden(planes: &mut [Plane; WITH_CLOCKS], hidden: Hidden) {
     let zeros = Plane::filled(0.0);
-    if hidden.meets(Hidden::BOARD) {
+    if hidden.intersects(Hidden::BOARD) {
         planes[PIECES_BEFORE..BLACK_TO_MOVE].fill(zeros);
         planes[HALFMOVE_CLOCK] = zeros;
     }
     for (input, index) in CLOCK_INPUTS {
-        if hidden.meets(input) {
+        if hidden.intersects(input) {
             planes[index] = zeros;
         }
     }
@@ -164,8 +164,8 @@ mod tests {
             (Hidden::LOW_TIME, 1.0),
             (Hidden::MOVE_TIME, scaled(7.0)),
             (Hidden::OPPONENT_CLOCK, scaled(50.0)),
-            (Hidden::OPPONENT_SHARE, 0.25),
-            (Hidden::SHARE_AFTER, 0.1),
+            (Hidden::OPPONENT_CLOCK_FRACTION, 0.25),
+            (Hidden::CLOCK_FRACTION_AFTER, 0.1),
         ] {
             let pairs = encode(&turn).into_iter().zip(encode(&Turn { hidden, ..turn }));
             let changed: Vec<_> =

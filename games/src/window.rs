@@ -70,7 +70,7 @@ impl Windows {
     }
 
     /// One window of all of a game's [plies](Self::push_plies).
-    pub fn of_plies(game: &Game<'_>, header: Header) -> Result<Self, CorruptGame> {
+    pub fn from_plies(game: &Game<'_>, header: Header) -> Result<Self, CorruptGame> {
         let mut windows = Self::default();
         windows.push_plies(game, header, 0..usize::MAX, ClockDetail::Fine)?;
         Ok(windows)

@@ -35,7 +35,7 @@ fn check_pick(dataset: &Dataset, cut: Cut, pick: &Pick) -> Result<(), Status> {
             }
         }
         Cut::OwnMoves | Cut::UpToMove => {
-            if dataset.counts().get(player as usize).is_none_or(|&games| ordinal >= games) {
+            if dataset.games_per_player().get(player as usize).is_none_or(|&games| ordinal >= games) {
                 let message = format!("the dataset has no game {ordinal} of player {player}");
                 return Err(Status::out_of_range(message));
             }

@@ -57,7 +57,7 @@ pub fn read_moves(text: &str) -> Vec<PackedMove> {
 /// Both sides' turns in a game without clocks, ending with the position after its last move.
 pub fn plies(moves: &str) -> Vec<Turn> {
     let game = Game { moves: &read_moves(moves), clocks: &[], time_control: None, berserk: [false; 2] };
-    Windows::of_plies(&game, Header::UNKNOWN).unwrap().turns().to_vec()
+    Windows::from_plies(&game, Header::UNKNOWN).unwrap().turns().to_vec()
 }
 
 /// A position that has no past, and in which no move has been made.

@@ -153,7 +153,7 @@ impl Transport {
     }
 
     /// Makes `pages` refuse callers without the token.
-    pub fn guarded(&self, pages: HttpRoutes) -> HttpRoutes {
+    pub fn require_token(&self, pages: HttpRoutes) -> HttpRoutes {
         require_token(pages, self.token.clone())
     }
 

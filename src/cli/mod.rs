@@ -57,6 +57,6 @@ pub fn run_command_line(options: Options) -> ExitCode {
         Error::Usage(_) => ("error", 2),
         Error::Failed(_) => ("error", 1),
     };
-    telemetry.last_word(label, &error.to_string());
+    telemetry.log_exit(label, &error.to_string());
     ExitCode::from(status)
 }

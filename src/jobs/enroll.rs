@@ -131,7 +131,7 @@ pub fn enroll(request: &EnrollRequest, options: &Options) -> Result<Enrolled> {
         job.with_enrolment(None, |enrolment, skipped| {
             let enrolled = enrolment.finish(existing)?;
             Ok(Enrolled {
-                players_seen: enrolment.dataset.counts().len(),
+                players_seen: enrolment.dataset.games_per_player().len(),
                 skipped,
                 players_enrolled: enrolled.players,
                 players_known: enrolled.known,
@@ -150,7 +150,7 @@ pub fn enroll_part(
 ) -> anyhow::Result<EnrolledPart> {
     EnrollJob::open(request, options)?.with_enrolment(Some(part), |enrolment, skipped| {
         Ok(EnrolledPart {
-            players_seen: enrolment.dataset.counts().len(),
+            players_seen: enrolment.dataset.games_per_player().len(),
             skipped,
             files: enrolment.prepare(part)?.len(),
             gallery: enrolment.folder.into(),

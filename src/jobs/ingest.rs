@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, ffi::OsStr, path::Path};
 
 use chessprint_config::Settings;
-use chessprint_dataset::{Source, pgn::Reason};
+use chessprint_dataset::{Source, pgn::SkipReason};
 use chessprint_ingest::{Ingest, IngestSummary};
 use chessprint_store::Run;
 
@@ -56,6 +56,6 @@ pub fn run_all_stages(
     Ingest::new(sources, &settings.sources, &settings.select, out)?.requiring(fingerprint).run()
 }
 
-pub fn by_reason_name(counts: &BTreeMap<Reason, u64>) -> BTreeMap<String, u64> {
+pub fn by_reason_name(counts: &BTreeMap<SkipReason, u64>) -> BTreeMap<String, u64> {
     counts.iter().map(|(reason, &games)| (reason.key().into(), games)).collect()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use chessprint_config::Sources;
 use chessprint_dataset::{
     ScanEvent, Source,
-    pgn::{Games, Record, ReplayedGame, Replayer, SkipTally},
+    pgn::{Games, RawGame, ReplayedGame, Replayer, SkipTally},
     scan,
 };
 use chessprint_games::{Header, Side};
@@ -42,7 +42,7 @@ pub fn each_game<T: Send>(
     stage: &'static str,
     sources: &[Source],
     reading: &Sources,
-    describe: impl Fn(&Record<'_>, &ReplayedGame<'_>) -> Result<T> + Sync,
+    describe: impl Fn(&RawGame<'_>, &ReplayedGame<'_>) -> Result<T> + Sync,
     mut consume: impl FnMut(Vec<GameResult<T>>) -> Result<()>,
 ) -> Result<()> {
     let describe_all = |_, games: &mut Games<'_>| {
@@ -76,6 +76,6 @@ pub fn each_game<T: Send>(
 }
 
 /// A game's ratings, and nothing of how it ended.
-pub fn ratings_only(record: &Record<'_>) -> Header {
+pub fn ratings_only(record: &RawGame<'_>) -> Header {
     Header { ratings: Side::BOTH.map(|side| record.tags.rating(side).unwrap_or(0)), ..Header::UNKNOWN }
 }

@@ -10,7 +10,7 @@ use chessprint_analysis::{
 use chessprint_config::{Settings, Usage, misuse};
 use chessprint_dataset::{
     Source,
-    pgn::{Record, ReplayedGame},
+    pgn::{RawGame, ReplayedGame},
 };
 use chessprint_games::{PackedMove, Replay, Side, Timing, Turn, Windows};
 use chessprint_models::moves::MoveModel;
@@ -121,7 +121,7 @@ pub fn each_prediction(
 
     let sources = Source::resolve(&request.sources, &job.settings.sources)?;
     let mut reference_games = 0;
-    let predict = |record: &Record<'_>, replayed: &ReplayedGame<'_>| job.predict_game(record, replayed);
+    let predict = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| job.predict_game(record, replayed);
     each_game("predict", &sources, &job.settings.sources, predict, |games| {
         let predicted = games.iter().filter_map(|game| game.result.as_ref().ok());
         reference_games += predicted.filter(|game| game.is_reference_game).count();
@@ -197,7 +197,7 @@ impl<'a> MoveJob<'a> {
 
     fn predict_game(
         &self,
-        record: &Record<'_>,
+        record: &RawGame<'_>,
         replayed: &ReplayedGame<'_>,
     ) -> anyhow::Result<PredictedGame> {
         let game = &replayed.game;
@@ -210,7 +210,7 @@ impl<'a> MoveJob<'a> {
             *rating = self.request.rating.unwrap_or(0);
         }
 
-        let windows = Windows::of_plies(game, header)?;
+        let windows = Windows::from_plies(game, header)?;
         let mut queries = Vec::new();
         for ply in 0..game.moves.len() {
             let side = Side::BOTH[ply % 2];

@@ -6,7 +6,7 @@ use std::{
 use chessprint_analysis::outcome::{CurvePoint, ForecastCurve};
 use chessprint_dataset::{
     Source,
-    pgn::{Record, ReplayedGame},
+    pgn::{RawGame, ReplayedGame},
 };
 use chessprint_games::Side;
 use chessprint_models::outcome::OutcomeModel;
@@ -96,7 +96,7 @@ pub fn each_curve(
             "the paper's network reads only the first {plies} plies, and takes a shorter game to be over"
         );
     }
-    let forecast = |record: &Record<'_>, replayed: &ReplayedGame<'_>| {
+    let forecast = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
         let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
         ForecastCurve::of(&model, &replayed.game, ratings_only(record), [&white, &black], request.every_ply)
     };

@@ -9,7 +9,7 @@ use chessprint_store::Seed;
 
 use crate::{Options, Result};
 
-pub const SIMULATED: Population = Population { players: 200, games_a_month: 2500, seed: Seed(0) };
+pub const SIMULATED: Population = Population { players: 200, games_per_month: 2500, seed: Seed(0) };
 
 /// Writes the games of 200 simulated players into `folder`, as monthly dumps like Lichess's, and returns the files,
 /// oldest first. They are always the same, and are for trying things out: real players are harder to tell apart.

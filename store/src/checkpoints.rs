@@ -22,7 +22,7 @@ impl Checkpoints {
     }
 
     /// The newest step whose checkpoint is undamaged, or 0 if none was ever saved.
-    pub fn newest_whole(&self) -> Result<u64> {
+    pub fn newest_valid(&self) -> Result<u64> {
         let steps = self.steps()?;
         for &step in &steps {
             let checkpoint = self.at(step);

@@ -166,7 +166,7 @@ impl Lease {
     }
 
     /// Releases the lease, so that the next holder need not wait.
-    pub fn let_go(&self) {
+    pub fn release(&self) {
         let _ = self.update(|holder| holder.is_released = true);
     }
 
@@ -184,7 +184,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.let_go();
+        self.release();
     }
 }
 

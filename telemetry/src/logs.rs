@@ -76,7 +76,7 @@ where
 
 impl Telemetry {
     /// Writes why the process ends, as one line that no filter hides.
-    pub fn last_word(&self, label: &str, text: &str) {
+    pub fn log_exit(&self, label: &str, text: &str) {
         let line = if self.is_json {
             Value::Object(json_line(&label.to_uppercase(), text)).to_string()
         } else {

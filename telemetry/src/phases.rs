@@ -10,7 +10,7 @@ use crate::metrics::PHASE_SECONDS_TOTAL;
 pub const ALL: [&str; 9] =
     ["wait", "validate", "forward", "exchange", "loss", "backward", "reduce", "update", "checkpoint"];
 
-/// [`Recent`] is a plain mean up to this many steps, and an exponential moving average after that.
+/// [`PhaseAverages`] is a plain mean up to this many steps, and an exponential moving average after that.
 const AVERAGED_STEPS: f32 = 100.0;
 
 /// Evaluates an expression as one of the [phases](ALL).
@@ -44,7 +44,7 @@ impl Drop for Phase {
 }
 
 /// Each phase's seconds in a step, averaged over about the last hundred.
-pub struct Recent {
+pub struct PhaseAverages {
     /// Each phase's seconds in this process, at the end of the last step.
     totals: [f64; ALL.len()],
     means: [f32; ALL.len()],
@@ -56,7 +56,7 @@ fn read_totals() -> [f64; ALL.len()] {
     ALL.map(|name| PHASE_SECONDS_TOTAL.with_label_values(&[name]).get())
 }
 
-impl Recent {
+impl PhaseAverages {
     /// Starts measuring now.
     pub fn start() -> Self {
         Self { totals: read_totals(), means: [0.0; ALL.len()], steps: 0.0 }

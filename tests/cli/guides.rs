@@ -61,7 +61,7 @@ impl Guide {
         for folder in ["dumps", "ledger"] {
             fs::create_dir(sandbox.path(folder)).unwrap();
         }
-        let population = Population { players: 12, games_a_month: 150, seed: Seed(1) };
+        let population = Population { players: 12, games_per_month: 150, seed: Seed(1) };
         population.write_dumps(&sandbox.path("dumps")).unwrap();
         lichess.mirror(&sandbox, "2013");
         fs::remove_dir_all(sandbox.path("dumps")).unwrap();

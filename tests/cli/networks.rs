@@ -84,7 +84,7 @@ fn running_statistics_move_a_tenth_of_the_way_once_a_step() {
     ));
 
     let step = sandbox.exported_step();
-    let trained = SavedModel::read(&sandbox.place("run/model.safetensors")).unwrap().arrays;
+    let trained = SavedModel::read(&sandbox.location("run/model.safetensors")).unwrap().arrays;
     for (name, initial) in [("tower.head.norm.running_mean", 0.0), ("tower.head.norm.running_var", 1.0)] {
         // In place of a gradient, a running statistic has its own value minus the batch's.
         let gaps = &step[&format!("gradient.{name}")].values;

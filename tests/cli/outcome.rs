@@ -146,8 +146,8 @@ fn early_stopping_keeps_the_best_weights_through_a_kill() {
 
     // A validation comes before its step's update, so the best weights are those after the step before.
     sandbox.json(&format!("{train} --out short --steps {} --set validate.patience=0", best - 1));
-    let kept = SavedModel::read(&sandbox.place("whole/model.safetensors")).unwrap();
-    let at_best_step = SavedModel::read(&sandbox.place("short/model.safetensors")).unwrap();
+    let kept = SavedModel::read(&sandbox.location("whole/model.safetensors")).unwrap();
+    let at_best_step = SavedModel::read(&sandbox.location("short/model.safetensors")).unwrap();
     assert!(kept.arrays == at_best_step.arrays);
 }
 

@@ -23,7 +23,7 @@ impl Sandbox {
 
     /// The tensors that `bench --export step` wrote, by name.
     pub fn exported_step(&self) -> BTreeMap<String, Array> {
-        TensorFile::<String>::read(&self.place("step")).unwrap().arrays
+        TensorFile::<String>::read(&self.location("step")).unwrap().arrays
     }
 }
 

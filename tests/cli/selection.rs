@@ -32,7 +32,7 @@ fn the_earliest_games_are_kept_when_the_input_is_out_of_order() {
     assert_eq!(summary["skipped"], json!({"duplicate": 20}));
 
     let dataset = Dataset::open(&sandbox.path("data")).unwrap();
-    assert_eq!(dataset.counts(), [25]);
+    assert_eq!(dataset.games_per_player(), [25]);
     for ordinal in 0..25 {
         let (game, _) = dataset.game(0, ordinal).unwrap();
         assert_eq!(game.clocks[0].seconds().unwrap() as u32, ordinal);

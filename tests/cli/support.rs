@@ -44,10 +44,12 @@ impl Sandbox {
     }
 
     /// Like [`with_dataset`](Self::with_dataset), with this many games in each dump.
-    pub fn with_games_a_month(games_a_month: usize) -> Self {
+    pub fn with_games_a_month(games_per_month: usize) -> Self {
         let sandbox = Self::new();
         fs::create_dir(sandbox.path("dumps")).unwrap();
-        Population { players: 20, games_a_month, seed: Seed(1) }.write_dumps(&sandbox.path("dumps")).unwrap();
+        Population { players: 20, games_per_month, seed: Seed(1) }
+            .write_dumps(&sandbox.path("dumps"))
+            .unwrap();
         sandbox.json("ingest dumps --out data");
         sandbox
     }
@@ -64,7 +66,7 @@ impl Sandbox {
     }
 
     /// A path as the store crate takes it.
-    pub fn place(&self, name: &str) -> Location {
+    pub fn location(&self, name: &str) -> Location {
         Location::on_disk(&self.path(name))
     }
 
@@ -163,7 +165,7 @@ impl Sandbox {
 
     /// The records in a run's `metrics.jsonl`, which may be half written.
     pub fn metrics(&self, run: &str) -> Vec<StepRecord> {
-        MetricsLog::read(&self.place(run).join("metrics.jsonl")).unwrap()
+        MetricsLog::read(&self.location(run).join("metrics.jsonl")).unwrap()
     }
 
     /// The numbers of the steps that a run has logged so far.

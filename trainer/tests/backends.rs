@@ -61,7 +61,7 @@ fn emulated_gpu(dtype: DType, largest_tensor: usize) -> Backend {
 
 /// Three games by each of four simulated players, of different lengths, in three shards.
 fn style_batch(step: u64) -> Batch {
-    let pgn = Population { players: PLAYERS, games_a_month: 40, seed: Seed(0) }.month("2022-01").unwrap();
+    let pgn = Population { players: PLAYERS, games_per_month: 40, seed: Seed(0) }.month("2022-01").unwrap();
     let mut games_by_player = BTreeMap::<String, Vec<Windows>>::new();
     let mut replayer = Replayer::default();
     for (number, record) in (0..).zip(Games::new(pgn.as_bytes())) {
@@ -82,7 +82,7 @@ fn style_batch(step: u64) -> Batch {
 
 /// Both sides' plies of six simulated games, with results and ratings, in two shards.
 fn plies_batch() -> Batch {
-    let pgn = Population { players: PLAYERS, games_a_month: 6, seed: Seed(0) }.month("2022-01").unwrap();
+    let pgn = Population { players: PLAYERS, games_per_month: 6, seed: Seed(0) }.month("2022-01").unwrap();
     let mut shards = vec![Windows::default(); 2];
     let mut replayer = Replayer::default();
     for (number, record) in Games::new(pgn.as_bytes()).enumerate() {

@@ -72,7 +72,7 @@ impl MoveEvaluator<'_> {
 
     /// The later half of a player's reserved games is tested on, since the earlier half was validated on.
     fn first_test_game(&self, player: usize) -> u32 {
-        let games = self.dataset.counts()[player];
+        let games = self.dataset.games_per_player()[player];
         self.train.unreserved(games).midpoint(games)
     }
 
@@ -80,7 +80,7 @@ impl MoveEvaluator<'_> {
     fn test_set(&self, players: impl Iterator<Item = usize>) -> Result<TestSet> {
         let mut candidates = Vec::new();
         for player in players {
-            for ordinal in self.first_test_game(player)..self.dataset.counts()[player] {
+            for ordinal in self.first_test_game(player)..self.dataset.games_per_player()[player] {
                 candidates.push((player, ordinal));
             }
         }
@@ -95,7 +95,7 @@ impl MoveEvaluator<'_> {
             }
             let seat = self.dataset.seat(player, ordinal)?;
             let game = self.dataset.game_at(seat.game)?;
-            let (key, _) = self.dataset.stamp(seat.game)?;
+            let (key, _) = self.dataset.key_and_start(seat.game)?;
             if game.moves_by(seat.side) == 0 || self.excluded_games.contains(&key) {
                 continue;
             }
@@ -104,7 +104,7 @@ impl MoveEvaluator<'_> {
                 test_set.players.push(player);
             }
             positions += game.moves_by(seat.side);
-            let plies = Windows::of_plies(&game, self.dataset.header(seat.game)?)?;
+            let plies = Windows::from_plies(&game, self.dataset.header(seat.game)?)?;
             test_set.games.push(TestGame { subject, side: seat.side, plies });
         }
         Ok(test_set)

@@ -18,7 +18,7 @@ const MAX_GAMES: usize = 133;
 /// Each player's vector for each fold, from games that are not reserved.
 #[tracing::instrument(name = "prepare", level = "debug", skip_all)]
 pub fn player_vectors(model: &StyleModel, dataset: &Dataset, train: &Train) -> Result<PlayerVectors> {
-    let players = dataset.counts().len();
+    let players = dataset.games_per_player().len();
     let progress = Progress::new("prepare", Unit::Items("players"), 0, players as u64);
     let by_player = (0..players).into_par_iter().map(|player| {
         let vectors = fold_vectors(model, dataset, train, player)?;
@@ -31,7 +31,7 @@ pub fn player_vectors(model: &StyleModel, dataset: &Dataset, train: &Train) -> R
 
 /// `[folds, embedding]`. A fold's vector is made from the player's games in the other folds.
 fn fold_vectors(model: &StyleModel, dataset: &Dataset, train: &Train, player: usize) -> Result<Vec<f32>> {
-    let available = train.unreserved(dataset.counts()[player]) as usize;
+    let available = train.unreserved(dataset.games_per_player()[player]) as usize;
     let mut rng = Seed(train.split_seed).of("vectors").at(player as u64).rng();
     let chosen = index::sample(&mut rng, available, available.min(MAX_GAMES));
     let ordinals: Vec<_> = chosen.into_iter().map(|ordinal| ordinal as u32).collect();

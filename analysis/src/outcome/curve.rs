@@ -46,7 +46,7 @@ impl ForecastCurve {
         names: [&str; 2],
         every_ply: bool,
     ) -> Result<Self> {
-        let windows = Windows::of_plies(game, header)?;
+        let windows = Windows::from_plies(game, header)?;
         let last = game.moves.len();
         let first = if every_ply { last.min(1) } else { last };
         let input = OutcomeInput {

@@ -68,11 +68,12 @@ impl OutcomeEvaluator<'_> {
         }
         let mut seen_keys = HashSet::default();
         for &game in split.training.iter().chain(&split.validation) {
-            let (key, _) = self.training_dataset.stamp(game)?;
+            let (key, _) = self.training_dataset.key_and_start(game)?;
             seen_keys.insert(key);
         }
         let mut games = Split::games_with_result(self.dataset)?;
-        games.retain(|&game| self.dataset.stamp(game).is_ok_and(|(key, _)| !seen_keys.contains(&key)));
+        games
+            .retain(|&game| self.dataset.key_and_start(game).is_ok_and(|(key, _)| !seen_keys.contains(&key)));
         Ok(games)
     }
 

@@ -68,7 +68,7 @@ impl Split {
     /// The names and ratings in the games to train on.
     pub fn vocabulary(&self, dataset: &Dataset) -> Result<Vocabulary> {
         let mut names = Vec::new();
-        for player in 0..dataset.counts().len() {
+        for player in 0..dataset.games_per_player().len() {
             names.push(dataset.player(player)?.name);
         }
         Ok(Vocabulary::new(&names, &self.training_headers(dataset)?))
@@ -79,7 +79,7 @@ impl Split {
 fn shuffled_games(dataset: &Dataset, split_seed: u64) -> Result<Vec<SeededGame>> {
     let mut games = Vec::new();
     for row in 0..dataset.games() {
-        let (key, began) = dataset.stamp(row)?;
+        let (key, began) = dataset.key_and_start(row)?;
         if dataset.header(row)?.class_for(Side::White).is_some() {
             games.push(SeededGame { row, date: began.date(), seed: Seed(split_seed).at(key) });
         }

@@ -123,7 +123,7 @@ impl<'a> EmbeddingQueue<'a> {
         if shown_moves.len() > 0 {
             embedded.game_hashes = vec![game_hash(game, side)];
         }
-        if !span.hidden.meets(Hidden::BOARD) {
+        if !span.hidden.intersects(Hidden::BOARD) {
             embedded.opening_paths = shown_moves.take(BASELINE_MOVES).map(|played| played.path()).collect();
         }
         if span.skip == 0 {

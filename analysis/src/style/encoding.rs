@@ -19,7 +19,7 @@ pub struct EncodedGames {
 /// Encodes a player's `latest` games.
 pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32) -> Result<EncodedGames> {
     let player = find_player(dataset, name)?;
-    let games = dataset.counts()[player];
+    let games = dataset.games_per_player()[player];
     let mut windows = Windows::default();
     for ordinal in games.saturating_sub(latest)..games {
         let (game, side) = dataset.game(player, ordinal)?;
@@ -40,7 +40,7 @@ pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32)
 fn find_player(dataset: &Dataset, name: &str) -> Result<usize> {
     let id = PlayerId::new(name);
     let mut suggestions = Suggestions::to(name);
-    for player in 0..dataset.counts().len() {
+    for player in 0..dataset.games_per_player().len() {
         let other = dataset.player(player)?.name;
         if PlayerId::new(other) == id {
             return Ok(player);

@@ -70,7 +70,7 @@ impl Enrolment<'_> {
         let store = self.store();
         let present = store.folder.list()?;
         let key = self.cache_key();
-        let players = self.dataset.counts().len();
+        let players = self.dataset.games_per_player().len();
         let all_blocks =
             (0..players).step_by(FILE_PLAYERS).map(|first| first..players.min(first + FILE_PLAYERS));
         let blocks: Vec<_> = part.of(all_blocks).collect();
@@ -101,7 +101,7 @@ impl Enrolment<'_> {
             }
             bail!(
                 "none of {} has {} of more than {}: lower --min-games or --skip-moves",
-                counted(self.dataset.counts().len(), "player"),
+                counted(self.dataset.games_per_player().len(), "player"),
                 counted(self.min_games.max(1), "game"),
                 counted(self.skip_moves, "move")
             );
@@ -178,7 +178,7 @@ impl Enrolment<'_> {
     /// they have too few.
     fn usable_games(&self, player: usize) -> Result<Vec<u32>> {
         let mut ordinals = Vec::new();
-        for ordinal in 0..self.dataset.counts()[player] {
+        for ordinal in 0..self.dataset.games_per_player()[player] {
             let (game, side) = self.dataset.game(player, ordinal)?;
             if game.moves_by(side) > self.skip_moves as usize {
                 ordinals.push(ordinal);

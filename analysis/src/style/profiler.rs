@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use chessprint_config::{self as config, misuse};
 use chessprint_dataset::{
     ScanEvent, Source,
-    pgn::{Games, Reason, Replayer, Skip, SkipTally},
+    pgn::{Games, Replayer, Skip, SkipReason, SkipTally},
     scan,
 };
 use chessprint_games::{PlayerId, Side};
@@ -210,7 +210,7 @@ impl Totals {
             }
             // A duplicate game counts once, even if both of its seats are wanted.
             let is_counted_already = seat.side == Side::Black && white_duplicate == Some(seat.game);
-            self.skipped.count(Reason::Duplicate, u64::from(!is_counted_already));
+            self.skipped.count(SkipReason::Duplicate, u64::from(!is_counted_already));
             white_duplicate = (seat.side == Side::White).then_some(seat.game);
         }
     }

@@ -10,10 +10,10 @@ use arrow_array::{
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use bytemuck::{Pod, Zeroable};
-use chessprint_games::{Clock, Moment, Outcome, PackedMove, Side, TimeControl};
+use chessprint_games::{Clock, Outcome, PackedMove, Side, TimeControl, Timestamp};
 
 use super::{games::GameColumns, table::Columns};
-use crate::pgn::{Record, ReplayedGame};
+use crate::pgn::{RawGame, ReplayedGame};
 
 /// The `base` of a correspondence game.
 const CORRESPONDENCE_BASE: i32 = -1;
@@ -27,11 +27,11 @@ const RESERVED_PLIES: usize = 128;
 /// What is kept of a game besides its players, moves and clocks. Pairs are indexed by [`Side`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct GameFacts {
-    /// [`Record::identity`], low half first.
+pub struct GameMetadata {
+    /// [`RawGame::identity`], low half first.
     pub identity: [u64; 2],
     /// When it was played.
-    pub began: Moment,
+    pub began: Timestamp,
     /// The time control, in seconds.
     base: i32,
     increment: u32,
@@ -43,9 +43,9 @@ pub struct GameFacts {
     padding: u8,
 }
 
-impl GameFacts {
+impl GameMetadata {
     /// The facts of a game that has been replayed.
-    pub fn new(record: &Record<'_>, replayed: &ReplayedGame<'_>) -> Self {
+    pub fn new(record: &RawGame<'_>, replayed: &ReplayedGame<'_>) -> Self {
         let time_control = replayed.game.time_control;
         Self {
             identity: bytemuck::cast(record.identity(&replayed.game)),
@@ -77,7 +77,7 @@ pub struct GameRows {
 }
 
 struct Row {
-    facts: GameFacts,
+    facts: GameMetadata,
     /// Rows of the players table, indexed by [`Side`].
     players: [Option<u32>; 2],
     move_count: usize,
@@ -91,7 +91,7 @@ impl GameRows {
     /// Adds a game. `players` are White's and Black's rows in the players table.
     pub fn push(
         &mut self,
-        facts: GameFacts,
+        facts: GameMetadata,
         players: [Option<u32>; 2],
         moves: &[PackedMove],
         clocks: &[Clock],

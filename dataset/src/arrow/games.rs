@@ -7,7 +7,7 @@ use arrow_array::{
     types::{Int32Type, UInt16Type},
 };
 use arrow_buffer::{ArrowNativeType, OffsetBuffer, ScalarBuffer};
-use chessprint_games::{Game, Header, Moment, TimeControl};
+use chessprint_games::{Game, Header, TimeControl, Timestamp};
 
 use super::{ipc::column, table::Columns};
 
@@ -77,7 +77,7 @@ impl GameColumns {
         self.key.value(row)
     }
 
-    pub fn began(&self, row: usize) -> Moment {
+    pub fn began(&self, row: usize) -> Timestamp {
         bytemuck::cast(self.began.value(row))
     }
 

@@ -10,7 +10,7 @@ mod seats;
 mod table;
 mod writer;
 
-pub use game_rows::{GameFacts, GameRows};
+pub use game_rows::{GameMetadata, GameRows};
 pub use manifest::{MANIFEST, Manifest};
 pub use players::Player;
 pub use reader::Dataset;

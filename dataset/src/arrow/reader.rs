@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use chessprint_games::{Game, Header, Moment, Side};
+use chessprint_games::{Game, Header, Side, Timestamp};
 use chessprint_store::{
     Location, file,
     folder::{self, Kind},
@@ -100,7 +100,7 @@ impl Dataset {
     }
 
     /// How many games each player has. Players are in the order of their names, ignoring case.
-    pub fn counts(&self) -> &[u32] {
+    pub fn games_per_player(&self) -> &[u32] {
         &self.counts
     }
 
@@ -149,7 +149,7 @@ impl Dataset {
     }
 
     /// A game's key, which is a hash that it has in every dataset, and when it began.
-    pub fn stamp(&self, game: u32) -> Result<(u64, Moment)> {
+    pub fn key_and_start(&self, game: u32) -> Result<(u64, Timestamp)> {
         let (columns, row) = self.games.locate(game as usize)?;
         Ok((columns.key(row), columns.began(row)))
     }

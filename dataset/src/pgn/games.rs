@@ -3,8 +3,8 @@
 use super::{
     boundary,
     limits::{LOOKAHEAD, MAX_GAME, MAX_TAG},
-    record::{Defect, Record},
-    skip::Reason,
+    raw_game::{Defect, RawGame},
+    skip::SkipReason,
     tag_pair,
     tags::{Tag, Tags},
     tokens::{is_line_comment, line_length, skip_space},
@@ -74,9 +74,9 @@ impl<'a> Games<'a> {
 }
 
 impl<'a> Iterator for Games<'a> {
-    type Item = Record<'a>;
+    type Item = RawGame<'a>;
 
-    fn next(&mut self) -> Option<Record<'a>> {
+    fn next(&mut self) -> Option<RawGame<'a>> {
         let text = self.text;
         let start = self.cursor;
         if start == text.len() || self.yielded == self.limit {
@@ -91,15 +91,15 @@ impl<'a> Iterator for Games<'a> {
 
         let is_last = self.ends_input && end == text.len();
         let defect = if end - start > MAX_GAME {
-            Some(Defect { reason: Reason::TooLarge, detail: "the game is longer than 1 MiB" })
+            Some(Defect { reason: SkipReason::TooLarge, detail: "the game is longer than 1 MiB" })
         } else if section.longest_value > MAX_TAG {
-            Some(Defect { reason: Reason::TooLarge, detail: "a tag is longer than 4 KiB" })
+            Some(Defect { reason: SkipReason::TooLarge, detail: "a tag is longer than 4 KiB" })
         } else if is_last && section.end == text.len() && !section.is_last_tag_closed {
-            Some(Defect { reason: Reason::Truncated, detail: "the input ends inside a tag" })
+            Some(Defect { reason: SkipReason::Truncated, detail: "the input ends inside a tag" })
         } else {
             None
         };
-        Some(Record { tags, movetext: &text[section.end..end], defect, is_last })
+        Some(RawGame { tags, movetext: &text[section.end..end], defect, is_last })
     }
 }
 

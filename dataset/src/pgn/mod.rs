@@ -1,7 +1,7 @@
 //! PGN as people and programs really write it, read in place and without allocating.
 //!
 //! [`Games`] finds each game and its tags, which is all that a census needs. Moves are looked at only
-//! by [`Record::replay`].
+//! by [`RawGame::replay`].
 
 mod ascii;
 mod boundary;
@@ -9,7 +9,7 @@ mod games;
 mod limits;
 mod main_line;
 mod movetext;
-mod record;
+mod raw_game;
 mod skip;
 mod tag_pair;
 mod tags;
@@ -20,6 +20,6 @@ pub use games::Games;
 pub(crate) use limits::LOOKAHEAD;
 pub use limits::{MAX_GAME, MAX_TAG};
 pub use movetext::Replayer;
-pub use record::{Record, ReplayedGame};
-pub use skip::{Reason, Skip, SkipTally};
+pub use raw_game::{RawGame, ReplayedGame};
+pub use skip::{Skip, SkipReason, SkipTally};
 pub use tags::Tags;

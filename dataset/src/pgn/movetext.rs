@@ -6,7 +6,7 @@ use shakmaty::{Chess, Position};
 
 use super::{
     ascii, boundary,
-    skip::{Reason, Skip},
+    skip::{Skip, SkipReason},
     tokens,
 };
 
@@ -185,7 +185,7 @@ impl Replayer {
     fn illegal_move(&self, word: &[u8]) -> Skip {
         let dots = if self.moves.len().is_multiple_of(2) { "." } else { "..." };
         let quoted = ascii::decode(&word[..word.len().min(MAX_QUOTED_BYTES)]);
-        Reason::IllegalMove.with_detail(format!("{}{dots} {quoted}", self.move_number()))
+        SkipReason::IllegalMove.with_detail(format!("{}{dots} {quoted}", self.move_number()))
     }
 }
 
@@ -203,11 +203,11 @@ fn is_annotation(word: &[u8]) -> bool {
 fn end_game(outcome: Outcome, rest: &[u8]) -> Result<Option<Outcome>, Skip> {
     let rest = rest.trim_ascii_start();
     if rest.starts_with(b"1.") && boundary::starts_with_first_move(rest) {
-        return Err(Reason::IllegalMove.with_detail("another game follows the result on the same line"));
+        return Err(SkipReason::IllegalMove.with_detail("another game follows the result on the same line"));
     }
     if rest.starts_with(b"{\"") && memmem::find(rest, b"\":").is_some() {
         let detail = "JSON follows the result, and is not read: give it as a file of its own";
-        return Err(Reason::IllegalMove.with_detail(detail));
+        return Err(SkipReason::IllegalMove.with_detail(detail));
     }
     Ok(Some(outcome))
 }

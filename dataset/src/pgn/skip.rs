@@ -11,7 +11,7 @@ const MAX_EXAMPLES: usize = 5;
 /// Why a game is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub enum SkipReason {
     /// A move is illegal, ambiguous or unreadable.
     IllegalMove,
     /// Not standard chess from the usual position.
@@ -28,7 +28,7 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skip {
     /// The kind of fault.
-    pub reason: Reason,
+    pub reason: SkipReason,
     /// Where or what it is, such as `6. O-O`.
     pub detail: String,
 }
@@ -37,11 +37,11 @@ pub struct Skip {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SkipTally {
     /// By reason.
-    pub counts: BTreeMap<Reason, u64>,
+    pub counts: BTreeMap<SkipReason, u64>,
     examples: Vec<String>,
 }
 
-impl Reason {
+impl SkipReason {
     /// As messages name it.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -71,7 +71,7 @@ impl Reason {
 
 impl SkipTally {
     /// Counts games without naming them.
-    pub fn count(&mut self, reason: Reason, games: u64) {
+    pub fn count(&mut self, reason: SkipReason, games: u64) {
         if games > 0 {
             *self.counts.entry(reason).or_default() += games;
             metrics::GAMES_SKIPPED_TOTAL.with_label_values(&[reason.key()]).inc_by(games as f64);

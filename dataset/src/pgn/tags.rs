@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use chessprint_games::{Date, Moment, Outcome, PlayerId, Side, TimeControl};
+use chessprint_games::{Date, Outcome, PlayerId, Side, TimeControl, Timestamp};
 use memchr::memmem;
 
 use super::ascii;
@@ -133,7 +133,7 @@ impl<'a> Tags<'a> {
     }
 
     /// The date, with the time of day from the most reliable tag that is present.
-    pub fn moment(&self) -> Moment {
+    pub fn moment(&self) -> Timestamp {
         let best_first = [Tag::UtcTime, Tag::StartTime, Tag::Time, Tag::EndTime];
         let time = best_first.into_iter().find_map(|tag| self.get(tag));
         self.date().at(time.unwrap_or_default())

@@ -3,7 +3,7 @@
 use chessprint_games::{Clock, Outcome};
 use memchr::{memchr, memchr_iter, memchr2, memmem};
 
-use super::skip::{Reason, Skip};
+use super::skip::{Skip, SkipReason};
 
 /// The lengths of the shortest result, `1-0`, and the longest, `1/2 - 1/2`.
 const MIN_RESULT_BYTES: usize = 3;
@@ -132,7 +132,7 @@ pub(super) fn split_result(text: &[u8]) -> Option<(Outcome, &[u8])> {
 }
 
 pub(super) fn unclosed_comment() -> Skip {
-    Reason::Truncated.with_detail("a comment is never closed")
+    SkipReason::Truncated.with_detail("a comment is never closed")
 }
 
 /// A comment's text, and what follows its closing brace. `text` starts after the opening brace.
@@ -163,5 +163,5 @@ pub(super) fn skip_variation(mut text: &[u8]) -> Result<&[u8], Skip> {
             _ => {}
         }
     }
-    Err(Reason::Truncated.with_detail("a variation is never closed"))
+    Err(SkipReason::Truncated.with_detail("a variation is never closed"))
 }

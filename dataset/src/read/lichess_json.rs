@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use chessprint_games::{Moment, Outcome};
+use chessprint_games::{Outcome, Timestamp};
 use serde_json::Value;
 
 /// `None` if the object is not a game.
@@ -83,9 +83,9 @@ fn outcome(game: &Value) -> Outcome {
     }
 }
 
-fn start_time(game: &Value) -> Option<Moment> {
+fn start_time(game: &Value) -> Option<Timestamp> {
     let milliseconds = whole_number(&game["createdAt"])?;
-    Moment::from_unix_milliseconds(milliseconds.try_into().ok()?)
+    Timestamp::from_unix_milliseconds(milliseconds.try_into().ok()?)
 }
 
 /// The value of the `TimeControl` tag.

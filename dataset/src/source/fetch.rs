@@ -33,7 +33,7 @@ pub struct Fetch<'a> {
 }
 
 /// A file that is complete in the folder.
-pub struct Fetched {
+pub struct FetchedFile {
     /// Where it is.
     pub path: PathBuf,
     /// Its size.
@@ -74,7 +74,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// Downloads what is missing, and calls `report` for each file once it is complete.
-    pub fn run(mut self, mut report: impl FnMut(Fetched) -> Result<()>) -> Result<()> {
+    pub fn run(mut self, mut report: impl FnMut(FetchedFile) -> Result<()>) -> Result<()> {
         self.write_counts()?;
         let progress = Progress::new("fetch", Unit::Bytes, 0, self.total_bytes());
         for (name, remote) in &self.files {
@@ -86,7 +86,7 @@ impl<'a> Fetch<'a> {
             let mut output = AtomicFile::create(&path)?;
             self.client.export_account(name, &mut output)?;
             output.commit()?;
-            report(Fetched { bytes: file_size(&path).unwrap_or(0), path, is_verified: false })?;
+            report(FetchedFile { bytes: file_size(&path).unwrap_or(0), path, is_verified: false })?;
         }
         Ok(())
     }
@@ -174,7 +174,7 @@ fn insert_by_name(files: &mut BTreeMap<String, RemoteFile>, file: RemoteFile) ->
 }
 
 /// Downloads `remote` to `path`, unless it is there already.
-fn fetch_file(remote: &RemoteFile, path: PathBuf, progress: &Progress) -> Result<Fetched> {
+fn fetch_file(remote: &RemoteFile, path: PathBuf, progress: &Progress) -> Result<FetchedFile> {
     if is_complete(remote, &path)? {
         progress.add(remote.size.unwrap_or(0));
     } else {
@@ -183,7 +183,11 @@ fn fetch_file(remote: &RemoteFile, path: PathBuf, progress: &Progress) -> Result
         drain(input, |bytes| progress.add(bytes))
             .with_context(|| format!("cannot fetch {}", remote.name()))?;
     }
-    Ok(Fetched { bytes: file_size(&path).unwrap_or(0), path, is_verified: remote.sidecar.sha256.is_some() })
+    Ok(FetchedFile {
+        bytes: file_size(&path).unwrap_or(0),
+        path,
+        is_verified: remote.sidecar.sha256.is_some(),
+    })
 }
 
 /// Whether the file at `path` has the size of `remote`, and its SHA-256 if one is listed.

@@ -15,6 +15,6 @@ mod sidecar;
 
 pub(crate) use argument::RemoteArgument;
 pub(crate) use client::RemoteClient;
-pub use fetch::{Fetch, Fetched};
+pub use fetch::{Fetch, FetchedFile};
 pub use origin::Source;
 pub(crate) use sidecar::{Sidecars, may_hold_games};

@@ -1,6 +1,6 @@
 //! Damage is never a silent short read, and input past a limit costs little.
 
-use chessprint_dataset::pgn::{MAX_GAME, MAX_TAG, Reason};
+use chessprint_dataset::pgn::{MAX_GAME, MAX_TAG, SkipReason};
 
 use crate::{
     container::Container,
@@ -117,7 +117,10 @@ fn an_oversized_game_or_tag_costs_one_game() {
         format!("[Event \"a\"]\n\n1. e4 {} *\n\n", "(\n1. e4 ".repeat(MAX_GAME)),
     ] {
         let text = [games[0].pgn(PgnStyle::default()), giant, games[1].pgn(PgnStyle::default())].concat();
-        assert_eq!(read(text.as_bytes()), [games[0].expected(), Err(Reason::TooLarge), games[1].expected()]);
+        assert_eq!(
+            read(text.as_bytes()),
+            [games[0].expected(), Err(SkipReason::TooLarge), games[1].expected()]
+        );
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use chessprint_config::Settings;
 use chessprint_dataset::{
     ScanEvent, Source,
-    pgn::{Games, Reason, Record, Replayer},
+    pgn::{Games, RawGame, Replayer, SkipReason},
     scan,
 };
 use chessprint_games::{Outcome, PackedMove, Side};
@@ -21,14 +21,14 @@ pub struct ParsedGame {
 }
 
 /// A game, or the reason for skipping it.
-pub type ParseResult = Result<ParsedGame, Reason>;
+pub type ParseResult = Result<ParsedGame, SkipReason>;
 
 pub fn parse_all(games: &mut Games<'_>) -> Vec<ParseResult> {
     let mut replayer = Replayer::default();
     games.map(|record| parse(&record, &mut replayer)).collect()
 }
 
-fn parse(record: &Record<'_>, replayer: &mut Replayer) -> ParseResult {
+fn parse(record: &RawGame<'_>, replayer: &mut Replayer) -> ParseResult {
     let replayed = record.replay(replayer).map_err(|skip| skip.reason)?;
     Ok(ParsedGame {
         white: record.tags.name(Side::White).map(String::from),

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use chessprint_dataset::{
-    GameFacts,
+    GameMetadata,
     pgn::{Skip, SkipTally},
 };
 use chessprint_games::{Clock, PackedMove, Side};
@@ -39,7 +39,7 @@ impl SeatStatus {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct GameEntry {
-    pub facts: GameFacts,
+    pub facts: GameMetadata,
     pub players: [PlayerKey; 2],
     pub move_count: u32,
     pub clock_count: u32,

@@ -8,8 +8,8 @@ use anyhow::Result;
 use bytemuck::Zeroable;
 use chessprint_config::{Select, Sources};
 use chessprint_dataset::{
-    GameFacts, ScanEvent, Source,
-    pgn::{Games, Record, Replayer, Skip, Tags},
+    GameMetadata, ScanEvent, Source,
+    pgn::{Games, RawGame, Replayer, Skip, Tags},
     scan,
 };
 use chessprint_games::{Date, Side};
@@ -94,7 +94,7 @@ impl Extractor<'_> {
     /// Adds the game to `block`, if the merge needs it.
     fn extract_game(
         &self,
-        record: &Record<'_>,
+        record: &RawGame<'_>,
         block: &mut Block,
         replayer: &mut Replayer,
         scratch: &mut String,
@@ -118,7 +118,7 @@ impl Extractor<'_> {
         let mut entry = GameEntry::new(player_keys(&players), statuses);
         if is_wanted {
             let played = record.replay(replayer)?;
-            entry.facts = GameFacts::new(record, &played);
+            entry.facts = GameMetadata::new(record, &played);
             entry.facts.identity = self.names.stored_identity(entry.facts.identity);
             entry.move_count = played.game.moves.len() as u32;
             entry.clock_count = played.game.clocks.len() as u32;

@@ -16,7 +16,7 @@ use anyhow::{Result, bail};
 use chessprint_config::Select;
 use chessprint_dataset::{
     DatasetWriter, Player,
-    pgn::{Reason, SkipTally},
+    pgn::{SkipReason, SkipTally},
 };
 use chessprint_games::Side;
 use chessprint_telemetry::{Progress, counted};
@@ -47,7 +47,7 @@ pub struct IngestSummary {
     /// In the dataset.
     pub players_selected: u64,
     /// Illegal moves are found only in the games of selected players.
-    pub skipped: BTreeMap<Reason, u64>,
+    pub skipped: BTreeMap<SkipReason, u64>,
     /// How many players each rule removed.
     pub funnel: Funnel,
 }
@@ -178,7 +178,7 @@ impl Merge<'_> {
             cancel_check.count_record()?;
             let GameByIdentity { identity, game_number, began, player_numbers } = record?;
             if previous_identity == Some(identity) {
-                self.skipped.count(Reason::Duplicate, 1);
+                self.skipped.count(SkipReason::Duplicate, 1);
                 continue;
             }
             previous_identity = Some(identity);

@@ -4,7 +4,7 @@
 //! has a *number* in the order of appearance, a *rank* among the wanted players by name, and a *row* in the dataset.
 
 use bytemuck::{Pod, Zeroable};
-use chessprint_games::{Moment, Side};
+use chessprint_games::{Side, Timestamp};
 
 /// In place of a player's number, rank or row.
 pub const NO_PLAYER: u32 = u32::MAX;
@@ -34,7 +34,7 @@ impl SeatId {
 pub struct GameByIdentity {
     pub identity: [u64; 2],
     pub game_number: u64,
-    pub began: Moment,
+    pub began: Timestamp,
     /// Indexed by [`Side`]. [`NO_PLAYER`] for a player who is not wanted.
     pub player_numbers: [u32; 2],
 }
@@ -44,7 +44,7 @@ pub struct GameByIdentity {
 #[repr(C)]
 pub struct SeatByPlayer {
     pub player_rank: u64,
-    pub began: Moment,
+    pub began: Timestamp,
     pub seat: SeatId,
 }
 

@@ -64,7 +64,7 @@ fn checkpoint_step(run: &Run, choice: &Path) -> Result<u64> {
     let steps = checkpoints.steps()?;
     let text = choice.to_string_lossy();
     if text == "latest" && !steps.is_empty() {
-        return checkpoints.newest_whole();
+        return checkpoints.newest_valid();
     }
     if let Ok(step) = text.parse() {
         return Ok(step);

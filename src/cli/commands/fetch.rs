@@ -1,7 +1,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
-use chessprint_dataset::{Fetch, Fetched};
+use chessprint_dataset::{Fetch, FetchedFile};
 use serde_json::json;
 
 use crate::cli::{flags::Common, output::Output};
@@ -24,7 +24,7 @@ impl Arguments {
     }
 }
 
-fn print(Fetched { path, bytes, is_verified }: &Fetched, output: Output) -> Result<()> {
+fn print(FetchedFile { path, bytes, is_verified }: &FetchedFile, output: Output) -> Result<()> {
     let check = if *is_verified { "checksum verified" } else { "no checksum listed" };
     let words = format!("{} ({}, {check})", path.display(), chessprint_telemetry::bytes(*bytes));
     output

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use chessprint_dataset::{
     Source,
-    pgn::{Record, ReplayedGame},
+    pgn::{RawGame, ReplayedGame},
 };
 use chessprint_games::{Outcome, Side, Speed, TimeControl};
 use serde::Serialize;
@@ -40,13 +40,13 @@ impl Arguments {
         let settings = common.settings(&[&self.input.reading])?;
         let sources = Source::resolve(&self.input.sources, &settings.sources)?;
         let describe =
-            |record: &Record<'_>, replayed: &ReplayedGame<'_>| Ok(vec![Row::new(record, replayed)]);
+            |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| Ok(vec![Row::new(record, replayed)]);
         each_game("games", &sources, &settings.sources, describe, |games| common.output().games(&games))
     }
 }
 
 impl Row {
-    fn new(record: &Record<'_>, replayed: &ReplayedGame<'_>) -> Self {
+    fn new(record: &RawGame<'_>, replayed: &ReplayedGame<'_>) -> Self {
         let game = replayed.game;
         let tags = &record.tags;
         let date = tags.date();

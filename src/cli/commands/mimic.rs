@@ -60,7 +60,7 @@ impl Arguments {
         let run = Run::at(&self.out)?;
         run_all_stages(&sources, settings, &data, Some(&run))?;
         let dataset = Dataset::open(&data)?;
-        let games = dataset.counts().first().copied().unwrap_or(0);
+        let games = dataset.games_per_player().first().copied().unwrap_or(0);
         if games < FEWEST_GAMES {
             bail!(
                 "{:?} has {} there, and at least {FEWEST_GAMES} are needed",

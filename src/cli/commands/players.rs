@@ -16,7 +16,7 @@ impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         common.settings(&[])?;
         let dataset = Dataset::open(&self.data)?;
-        for row in 0..dataset.counts().len() {
+        for row in 0..dataset.games_per_player().len() {
             let Player { name, games } = dataset.player(row)?;
             common
                 .output()

@@ -97,7 +97,7 @@ fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &
     let found = Gallery::open(folder, options.context_on(Backend::Cpu)).ok();
     let existing = match &found {
         Some(gallery) if gallery.is_compatible(&file, 0) => ExistingGallery::Kept(gallery),
-        Some(gallery) if gallery.players() > dataset.counts().len() => {
+        Some(gallery) if gallery.players() > dataset.games_per_player().len() => {
             let folder = folder.display();
             tracing::warn!(
                 "the model has changed, so players who were added to {folder} must be added again"

@@ -153,7 +153,9 @@ impl EvaluationJob {
         );
 
         let mut fit = PostTrainingFit::new(model, &settings.whitening, &settings.calibration);
-        for plan in chessprint_coordinator::fitting_plans(dataset.counts(), &self.info.held_out, &settings) {
+        for plan in
+            chessprint_coordinator::fitting_plans(dataset.games_per_player(), &self.info.held_out, &settings)
+        {
             let shards = plan.shards.par_iter().map(|shard| chessprint_ingest::windows(dataset, shard));
             let shards =
                 shards.collect::<Result<Vec<_>, _>>().map_err(|status| anyhow!("{}", status.message()))?;

@@ -172,7 +172,10 @@ impl Recipe {
             fingerprint: dataset.fingerprint().into(),
             init: self.init.clone(),
             settings: self.settings.clone(),
-            sampling_index: SamplingIndex { counts: dataset.counts().into(), ..SamplingIndex::default() },
+            sampling_index: SamplingIndex {
+                counts: dataset.games_per_player().into(),
+                ..SamplingIndex::default()
+            },
             assets: Vec::new(),
         };
         match self.settings.task {

@@ -72,7 +72,7 @@ impl<'a> Doubles<'a> {
 }
 
 pub fn losses(sandbox: &Sandbox, run: &str) -> Vec<f32> {
-    let records = MetricsLog::read(&sandbox.place(run).join("metrics.jsonl")).unwrap();
+    let records = MetricsLog::read(&sandbox.location(run).join("metrics.jsonl")).unwrap();
     records.iter().map(|record| record.loss).collect()
 }
 

@@ -10,7 +10,7 @@ use chessprint_config::Settings;
 use chessprint_proto::v1::{Phase, PlanRequest, State, StepReport};
 use chessprint_telemetry::{
     metrics,
-    phases::{self, Recent},
+    phases::{self, PhaseAverages},
     traces,
 };
 use tracing::Span;
@@ -67,7 +67,7 @@ impl GenerationRunner<'_> {
         let mut last_step = *steps.end();
         let mut loaders = self.start_loaders(trainer, steps.clone(), peers.shards_of(rank));
         let mut exchange = exchange::for_team(peers, worker.model_context.backend)?;
-        let mut phase_times = Recent::start();
+        let mut phase_times = PhaseAverages::start();
         for step in steps {
             let pending = self.wait_for_batch(&mut loaders.training, step)?;
             let span = tracing::debug_span!("work", step, rank);
@@ -159,7 +159,7 @@ impl GenerationRunner<'_> {
     }
 
     /// Tells the coordinator of a step that has been taken.
-    fn report(&self, step: u64, record: StepReport, phase_times: &mut Recent) {
+    fn report(&self, step: u64, record: StepReport, phase_times: &mut PhaseAverages) {
         metrics::WORKER_STEPS_TOTAL.inc();
         let state = State { step, generation: self.generation.number() };
         self.worker.status.add_step(state, record, phase_times);

@@ -1,7 +1,7 @@
 //! What a worker tells the coordinator about itself. The training thread writes it, and the heartbeat sends it.
 
 use chessprint_proto::v1::{self, Activity, State, StepReport};
-use chessprint_telemetry::phases::Recent;
+use chessprint_telemetry::phases::PhaseAverages;
 use tokio::sync::watch;
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl StatusPublisher {
     }
 
     /// The worker has taken a step, and now holds `state`.
-    pub fn add_step(&self, state: State, record: StepReport, phase_times: &mut Recent) {
+    pub fn add_step(&self, state: State, record: StepReport, phase_times: &mut PhaseAverages) {
         self.sender.send_modify(|LocalStatus { message, records }| {
             message.state = Some(state);
             message.phases = phase_times.step().collect();

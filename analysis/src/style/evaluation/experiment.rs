@@ -90,7 +90,7 @@ impl Experiment<'_> {
 
     /// The ordinals of a player's reference games, followed by those of their query games.
     pub fn games(&self, player: usize) -> Vec<u32> {
-        let mut ordinals: Vec<_> = (0..self.dataset.counts()[player]).collect();
+        let mut ordinals: Vec<_> = (0..self.dataset.games_per_player()[player]).collect();
         if self.condition == Condition::Shuffled {
             ordinals.shuffle(&mut Seed(0).of("shuffle").at(player as u64).rng());
         }
@@ -153,7 +153,7 @@ impl Experiment<'_> {
 
     /// How many of a player's games go into queries, which is at most half.
     fn query_games(&self, player: usize) -> usize {
-        (self.dataset.counts()[player] as usize / 2).min(self.largest_query())
+        (self.dataset.games_per_player()[player] as usize / 2).min(self.largest_query())
     }
 
     fn stem(&self, block: &Range<usize>, content: &str) -> String {
@@ -178,7 +178,7 @@ fn span_of(condition: Condition) -> Span {
         Condition::NoLowTime => Span { hidden: Hidden::LOW_TIME, ..whole },
         Condition::NoMoveTime => Span { hidden: Hidden::MOVE_TIME, ..whole },
         Condition::NoOppClock => Span { hidden: Hidden::OPPONENT_CLOCK, ..whole },
-        Condition::NoOppClockPercent => Span { hidden: Hidden::OPPONENT_SHARE, ..whole },
-        Condition::NoPostClockPercent => Span { hidden: Hidden::SHARE_AFTER, ..whole },
+        Condition::NoOppClockPercent => Span { hidden: Hidden::OPPONENT_CLOCK_FRACTION, ..whole },
+        Condition::NoPostClockPercent => Span { hidden: Hidden::CLOCK_FRACTION_AFTER, ..whole },
     }
 }

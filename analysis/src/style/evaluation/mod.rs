@@ -71,7 +71,7 @@ impl<'a> StyleEvaluator<'a> {
             width: model.width(),
         };
 
-        let players = dataset.counts().len();
+        let players = dataset.games_per_player().len();
         let pool = Experiment {
             name: format!("{:?}", Condition::Unchanged),
             model,
@@ -122,7 +122,7 @@ impl<'a> StyleEvaluator<'a> {
     #[tracing::instrument(name = "evaluate", level = "debug", skip_all)]
     pub fn run(&self, groups: &[Group], prior: f64) -> Result<StyleReport> {
         self.prepare(Partition::ALL)?;
-        let draws = PoolDraws::new(self.dataset.counts().len());
+        let draws = PoolDraws::new(self.dataset.games_per_player().len());
         let among_everyone = rank(&self.everyone, |rivals, row| draws.observe(rivals, row))?;
         let among_pool = rank(&self.pool, |scores: &mut OpenSetScores, row| scores.observe(self.model, row))?;
 
@@ -183,7 +183,7 @@ impl<'a> StyleEvaluator<'a> {
 
 /// The sizes that leave some player as many games for a reference, rising.
 fn query_sizes(dataset: &Dataset, settings: &config::Evaluate) -> Vec<usize> {
-    let most_games = dataset.counts().iter().max().map_or(0, |&games| games as usize);
+    let most_games = dataset.games_per_player().iter().max().map_or(0, |&games| games as usize);
     let mut sizes = settings.query_games.clone();
     sizes.retain(|size| 2 * size <= most_games);
     sizes.sort_unstable();

@@ -78,15 +78,17 @@ hideable_crosses! { |board, clock|
     MOVE_TIME | BOARD => [clock.coarse_spent; 9, board.legal_moves; 8],
     MOVE_TIME | BOARD => [clock.coarse_spent; 9, board.role; 6, board.was_attacked; 2, board.same_piece; 2],
     MOVE_TIME | BOARD => [clock.coarse_spent; 9, board.material_lead; 7, board.opponent_move as usize; 3],
-    SHARE_AFTER => [clock.remaining_share; 17, board.phase; 7],
-    SHARE_AFTER | OPPONENT_CLOCK | OPPONENT_SHARE => [clock.lead_share; 12, board.phase; 7],
+    CLOCK_FRACTION_AFTER => [clock.remaining_share; 17, board.phase; 7],
+    CLOCK_FRACTION_AFTER | OPPONENT_CLOCK | OPPONENT_CLOCK_FRACTION => [clock.lead_share; 12, board.phase; 7],
 }
 
 /// A move's row in each cross. `last_spent` is the seconds spent on the player's previous move, or NaN.
 pub fn table_rows(turn: &Turn, timing: Timing, last_spent: f32) -> [u32; CROSSES] {
     let rows = cross_rows(BoardFeatures::new(turn), ClockFeatures::new(timing, last_spent));
     let inputs = cross_inputs();
-    std::array::from_fn(|cross| if turn.hidden.meets(inputs[cross]) { DROPPED_ROW } else { 1 + rows[cross] })
+    std::array::from_fn(
+        |cross| if turn.hidden.intersects(inputs[cross]) { DROPPED_ROW } else { 1 + rows[cross] },
+    )
 }
 
 /// Why a move might come quickly or slowly. A move that is several of these counts as the first after `Quiet`.
@@ -585,8 +587,8 @@ mod tests {
             (Hidden::MOVE_TIME, Timing { spent: 20.0, ..TIMING }),
             (Hidden::LOW_TIME, Timing { before: 4.0, ..TIMING }),
             (Hidden::OPPONENT_CLOCK, Timing { opponent: 10.0, opponent_spent: 30.0, ..TIMING }),
-            (Hidden::OPPONENT_SHARE, Timing { opponent: 10.0, ..TIMING }),
-            (Hidden::SHARE_AFTER, Timing { after: 5.0, ..TIMING }),
+            (Hidden::OPPONENT_CLOCK_FRACTION, Timing { opponent: 10.0, ..TIMING }),
+            (Hidden::CLOCK_FRACTION_AFTER, Timing { after: 5.0, ..TIMING }),
         ];
         for (hidden, changed) in cases {
             assert_ne!(rows_with(Hidden::NOTHING, changed), rows_with(Hidden::NOTHING, TIMING), "{hidden:?}");

@@ -77,7 +77,7 @@ impl BookSpec {
     fn opening_moves(self, turns: &[Turn]) -> impl Iterator<Item = OpeningMove> {
         turns
             .iter()
-            .filter(move |turn| turn.number < self.moves && !turn.hidden.meets(Hidden::BOARD))
+            .filter(move |turn| turn.number < self.moves && !turn.hidden.intersects(Hidden::BOARD))
             .map(move |turn| OpeningMove { position: (self.position_key)(turn), path: turn.played.path() })
     }
 }

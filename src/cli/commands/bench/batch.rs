@@ -25,7 +25,7 @@ pub fn make(source: Option<&OsStr>, settings: &Settings) -> Result<Batch> {
     let examples = match source {
         Some(source) => read_examples(source, count, settings)?,
         None => {
-            let population = Population { players: 16, games_a_month: 4 * count + 64, seed: Seed(0) };
+            let population = Population { players: 16, games_per_month: 4 * count + 64, seed: Seed(0) };
             let text = population.month("2022-01")?;
             let fewest_moves = settings.batch.window.min(FULL_WINDOW) as usize;
             examples(&mut Games::new(text.as_bytes()), settings, fewest_moves)?
@@ -80,7 +80,7 @@ fn examples(games: &mut Games<'_>, settings: &Settings, fewest_moves: usize) -> 
                     all.push_mut(Windows::default()).push_plies(game, header, plies, ClockDetail::Fine)?;
                 }
             }
-            Task::Outcome => all.push(Windows::of_plies(game, header)?),
+            Task::Outcome => all.push(Windows::from_plies(game, header)?),
         }
     }
     Ok(all)

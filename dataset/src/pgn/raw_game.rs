@@ -6,12 +6,12 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use super::{
     ascii, boundary, main_line,
     movetext::Replayer,
-    skip::{Reason, Skip},
+    skip::{Skip, SkipReason},
     tags::{Tag, Tags},
 };
 
 /// One game as text: its tags found, its moves not yet read.
-pub struct Record<'a> {
+pub struct RawGame<'a> {
     /// The tags.
     pub tags: Tags<'a>,
     pub(super) movetext: &'a [u8],
@@ -23,7 +23,7 @@ pub struct Record<'a> {
 /// A reason to skip a game, found while looking for its end. Unlike a [`Skip`], it does not allocate.
 #[derive(Clone, Copy)]
 pub(super) struct Defect {
-    pub reason: Reason,
+    pub reason: SkipReason,
     pub detail: &'static str,
 }
 
@@ -35,7 +35,7 @@ pub struct ReplayedGame<'a> {
     pub outcome: Option<Outcome>,
 }
 
-impl Record<'_> {
+impl RawGame<'_> {
     /// Other kinds of file can hold something shaped like a tag, such as `table["key"]`.
     pub(crate) fn looks_like_a_game(&self) -> bool {
         !self.tags.is_empty() || boundary::starts_with_first_move(self.movetext)
@@ -47,10 +47,10 @@ impl Record<'_> {
             return Err(reason.with_detail(detail));
         }
         if self.is_last && self.lacks_promised_result() {
-            return Err(Reason::Truncated.with_detail("the input ends before the game's result"));
+            return Err(SkipReason::Truncated.with_detail("the input ends before the game's result"));
         }
         if let Some(variant) = self.tags.variant() {
-            return Err(Reason::Variant.with_detail(ascii::decode(variant)));
+            return Err(SkipReason::Variant.with_detail(ascii::decode(variant)));
         }
         Ok(())
     }
