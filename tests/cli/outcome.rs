@@ -5,11 +5,8 @@ use std::fs;
 use chessprint_store::SavedModel;
 
 use crate::{
-    cluster::signal,
     recorded::assert_matches_recording,
-    support::{
-        INTERRUPTED, Sandbox, USAGE_ERROR, assert_close, assert_contains, fixture, game, number, wait_until,
-    },
+    support::{INTERRUPTED, Sandbox, USAGE_ERROR, assert_close, assert_contains, fixture, game, number},
 };
 
 /// Flags for an LSTM that trains in seconds.
@@ -169,13 +166,14 @@ fn the_table_has_twelve_cells_and_does_only_what_is_missing() {
     sandbox.fails(longer, USAGE_ERROR, &["early stopping"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn the_table_stops_at_a_checkpoint_in_a_later_cell_too() {
     let sandbox = with_predictable_games();
     let flags = format!("--steps 1500 {SMALL_LSTM} --set validate.patience=0");
     let mut running = sandbox.spawn(&format!("reproduce --data data --out table {flags}"));
-    wait_until(|| !sandbox.steps("table/content-20-algebraic").is_empty());
-    signal("TERM", running.id());
+    crate::support::wait_until(|| !sandbox.steps("table/content-20-algebraic").is_empty());
+    crate::cluster::signal("TERM", running.id());
     assert_eq!(running.exit_status(), Some(INTERRUPTED));
 }
 
