@@ -32,6 +32,8 @@ impl StyleNetwork for BagOfMoves {
     const NAME: &'static str = "bag-of-moves";
 
     fn new(embedding: usize, vb: VarBuilder<'_>) -> Result<Self> {
+        // This runs for every pass, so it only asks for tensors.
+        // `nn::embedding` would start ten times as wide, which is too much for a sum of many rows.
         let small = Init::Randn { mean: 0.0, stdev: 0.1 };
         let table = vb.get_with_hints((GameBatch::FEATURE_VALUES, WIDTH), "features.weight", small)?;
         Ok(Self {
@@ -92,6 +94,7 @@ pub fn demo(folder: &Path, options: Options) -> chessprint::Result<Scores> {
         .set("preset", "demo")
         .set("train.steps", 100)
         .set("batch.games", 4)
+        // The headline figure alone, without the trials with openings or clocks hidden.
         .set("evaluate.conditions", "[]")
         // Without the opening repertoire, a player's vector is the network's work alone.
         .set("model.repertoire.width", 0);

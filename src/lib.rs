@@ -37,7 +37,8 @@
 //! - It prints nothing. Warnings are [`tracing`] events, and progress goes to [`Options::on_progress`].
 //! - It stops soon after its [`CancelToken`] is cancelled, and the same call then takes up what was saved.
 //! - It may be called many times in one process, and from several threads at once on different folders.
-//! - It computes on rayon's global thread pool. It reads no `CHESSPRINT_*` variable, and handles no signal.
+//! - It computes on rayon's global thread pool. Set `CANDLE_NUM_THREADS=1`, or candle's own pool competes with that.
+//! - It reads no `CHESSPRINT_*` variable, and handles no signal.
 //!
 //! # A network of your own
 //!

@@ -61,7 +61,8 @@ impl Options {
         self
     }
 
-    /// Makes `N` the network of new style runs, and lets every job open the models that were trained with it.
+    /// Makes `N` the network of new style runs, and lets every job open the models that were trained with it. A
+    /// program has one such network, so a later call takes the place of an earlier one.
     pub fn network<N: StyleNetwork>(mut self) -> Self {
         self.extensions.network = Some(CustomNetwork::of::<N>());
         self

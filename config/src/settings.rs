@@ -87,6 +87,12 @@ impl Settings {
         crate::differences(earlier, self)
     }
 
+    /// Each setting as `KEY=VALUE`, the form that `--set` takes.
+    pub fn assignments(&self) -> Result<Vec<String>> {
+        let entries = crate::table::flatten(toml::Table::try_from(self)?);
+        Ok(entries.into_iter().map(|(key, value)| format!("{key}={value}")).collect())
+    }
+
     /// The learning rate of `step`, which counts from 1.
     pub fn learning_rate(&self, step: u64) -> f64 {
         self.optimiser.learning_rate * self.schedule.factor_at(step, self.train.steps)

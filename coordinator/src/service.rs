@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chessprint_proto::{
-    RpcResult, RpcStream, assemble, reachable, traced,
+    FITTING_STEP, RpcResult, RpcStream, assemble, reachable, traced,
     v1::{self, Introduction, View, Welcome, WorkerStatus},
 };
 use chessprint_store::{Checkpoints, Location, SavedModel};
@@ -26,8 +26,6 @@ use crate::{
 const MAX_MEMBERS: usize = 4096;
 /// The longest name of a worker or of its device, in bytes.
 const MAX_NAME_BYTES: usize = 256;
-/// A request for the plan of this step asks for a part of post-training fitting. Real steps count from 1.
-const FITTING_STEP: u64 = 0;
 
 type ViewSender = mpsc::Sender<Result<View, Status>>;
 type ViewStream = ReceiverStream<Result<View, Status>>;

@@ -36,3 +36,5 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MAX_PICKS: usize = 1024;
 /// The largest message, in bytes: a full shard of the longest windows fits.
 pub const MAX_MESSAGE: usize = 32 << 20;
+/// A request for the plan of this step asks for a part of the post-training fitting. Real steps count from 1.
+pub const FITTING_STEP: u64 = 0;

@@ -8,7 +8,7 @@ use chessprint_proto::{CoordinatorAddress, Token, Transport};
 use tokio::net::TcpListener;
 
 use super::flags::SecurityFlags;
-use crate::jobs::network::{parse_token, read_token};
+use crate::jobs::connections::{parse_token, read_token};
 
 pub const TOKEN_VARIABLE: &str = "CHESSPRINT_TOKEN";
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use chessprint_config::{Device, Difference, Settings, misuse};
+use chessprint_config::{Device, Settings, misuse};
 use chessprint_coordinator::RunObserver;
 use chessprint_trainer::worker_name;
 use tokio::process::{Child, Command};
@@ -36,12 +36,14 @@ impl WorkerSupervisor {
         }
         let mut command = Command::new(env::current_exe()?);
         command.args(["serve", "worker", "--supervised", "--coordinator", &run.address]);
-        // The coordinator sends the rest of the settings.
-        for Difference { key, now, .. } in own.differences(&Settings::defaults()?)? {
-            if key.starts_with("runtime.") || key.starts_with("services.") {
-                command.args(["--set", &format!("{key}={now}")]);
+        // The coordinator sends the rest of the settings. Defaults are passed too, since a program may have others.
+        for assignment in own.assignments()? {
+            if assignment.starts_with("runtime.") || assignment.starts_with("services.") {
+                command.args(["--set", &assignment]);
             }
         }
+        // The cores belong to rayon, beside which candle's own pool would spin.
+        command.env("CANDLE_NUM_THREADS", "1");
         // The settings are resolved already, and the worker would only repeat the warnings.
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();

@@ -1,11 +1,11 @@
 //! The jobs. Each has a request, a function and a result, which `lib.rs` exports.
 
+pub mod connections;
 pub mod enroll;
 pub mod evaluate;
 pub mod identify;
 pub mod ingest;
 pub mod listing;
-pub mod network;
 pub mod predict_moves;
 pub mod predict_outcome;
 pub mod simulate;

@@ -123,6 +123,11 @@ fn enrolled_games_are_noticed_under_any_name_and_typing_errors_get_advice() {
     sandbox.json("enroll known.pgn --model run --out gallery");
     let warnings = sandbox.stderr("identify asked.pgn --gallery gallery");
     assert_contains(&warnings, "the scores of 1 player are too good");
+    let under_two_names = sandbox.json("identify known.pgn asked.pgn --gallery gallery");
+    assert_eq!(under_two_names.len(), 3);
+    for answer in &under_two_names {
+        assert_eq!(answer["enrolled_games"], 1, "{answer}");
+    }
     let warnings = sandbox.stderr("verify asked.pgn known.pgn --other alder --model run");
     assert_contains(&warnings, "share 1 game");
 

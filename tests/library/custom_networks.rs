@@ -49,6 +49,17 @@ fn the_example_gives_one_model_on_one_worker_on_two_and_after_a_resume() {
 }
 
 #[test]
+fn a_model_that_ge2e_trained_is_fine_tuned_with_a_loss_that_has_parameters() {
+    let project = Project::new();
+    chessprint::train(&project.training(Task::Style, "first"), &tiny(1)).unwrap();
+    let mut request = project.training(Task::Style, "tuned");
+    request.init = Some(project.path("first"));
+    chessprint::train(&request, &tiny(1).loss::<MarginPrototypes>()).unwrap();
+    let arrays = SavedModel::decode(&project.model("tuned"), "the model").unwrap().arrays;
+    assert!((arrays["loss.inverse_temperature"].values[0] - 10.0).abs() < 0.1);
+}
+
+#[test]
 fn a_program_without_the_network_or_the_loss_refuses_by_name() {
     let project = Project::new();
     let request = project.training(Task::Style, "run");

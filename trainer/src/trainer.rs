@@ -55,6 +55,9 @@ impl Trainer {
     /// Continues from the checkpoint of `step`. At step 0 it loads only the weights, from any model file.
     pub fn restore(&mut self, bytes: &[u8], step: u64) -> Result<()> {
         let SavedModel { info, mut arrays } = SavedModel::decode(bytes, "the starting state")?;
+        if step == 0 {
+            self.add_new_loss_parameters(&mut arrays)?;
+        }
         self.task.parameters().load(&mut arrays)?;
         if step > 0 {
             ensure!(info.step == step, "the starting state is of step {}, and not of step {step}", info.step);
@@ -62,6 +65,16 @@ impl Trainer {
             self.early_stopping.load(arrays)?;
         }
         self.step = step;
+        Ok(())
+    }
+
+    /// A model may be fine-tuned with a custom loss that it was not trained with, whose parameters start from the seed.
+    fn add_new_loss_parameters(&self, arrays: &mut BTreeMap<String, Array>) -> Result<()> {
+        for (name, array) in self.task.parameters().save()? {
+            if name.starts_with("loss.") {
+                arrays.entry(name).or_insert(array);
+            }
+        }
         Ok(())
     }
 

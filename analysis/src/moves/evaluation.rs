@@ -141,7 +141,11 @@ impl MoveEvaluator<'_> {
             let games = embedder.embed_player(self.dataset, player, latest(most).collect())?;
             for &size in sizes {
                 let profile = embedder.profile("", &games[games.len().saturating_sub(size)..]);
-                contexts.push(PlayerContext::from_profile(profile, Some(style.embedding()), self.repertoire));
+                contexts.push(PlayerContext::from_profile(
+                    profile,
+                    Some(style.game_vector_len()),
+                    self.repertoire,
+                ));
             }
         } else {
             for &size in sizes {

@@ -135,7 +135,7 @@ impl PlayerIndex {
             check_gallery(gallery, model)?;
             files = gallery.profile_files().collect::<Result<_>>()?;
             if model.style().is_some() {
-                embedding = Some(gallery.file.model.embedding());
+                embedding = Some(gallery.file.model.game_vector_len());
             }
         }
         Ok(Self {

@@ -26,7 +26,7 @@ pub fn player_vectors(model: &StyleModel, dataset: &Dataset, train: &Train) -> R
         Ok(vectors)
     });
     let values = by_player.collect::<Result<Vec<_>>>()?.concat();
-    Ok(PlayerVectors { values, width: model.embedding() })
+    Ok(PlayerVectors { values, width: model.game_vector_len() })
 }
 
 /// `[folds, embedding]`. A fold's vector is made from the player's games in the other folds.
@@ -45,7 +45,7 @@ fn fold_vectors(model: &StyleModel, dataset: &Dataset, train: &Train, player: us
     let mut vectors = Vec::new();
     for left_out in 0..PlayerVectors::FOLDS {
         let others = games.iter().zip(&folds).filter(|&(_, &fold)| fold != left_out).map(|(game, _)| game);
-        vectors.extend(embedder.profile("", others).network_vector(model.embedding()));
+        vectors.extend(embedder.profile("", others).network_vector(model.game_vector_len()));
     }
     Ok(vectors)
 }

@@ -24,7 +24,7 @@ pub(super) const PROFILE_FILE_PREFIX: &str = "players-";
 const MODEL_FILE_PREFIX: &str = "model-";
 const CHECKSUM_DIGITS: usize = 16;
 
-/// Enrolled players, with the model that made their vectors.
+/// Enrolled players, with the model that made their vectors. [`identify`](Self::identify) is in `search.rs`.
 pub struct Gallery {
     /// Queries must be embedded by this model.
     pub file: StyleModelFile,

@@ -22,7 +22,7 @@ pub struct Profile {
 impl Profile {
     /// The games behind the vector.
     pub fn games(&self) -> u32 {
-        self.player_embedding.evidence.games
+        self.player_embedding.sample.games
     }
 
     /// The network's part of the vector, which is its first `embedding` values, at unit length.

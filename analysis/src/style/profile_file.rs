@@ -78,7 +78,7 @@ fn record_batch(profiles: &[Profile], width: usize) -> Result<RecordBatch> {
     let names = StringArray::from_iter_values(profiles.iter().map(|profile| &profile.name));
     let games = UInt32Array::from_iter_values(profiles.iter().map(Profile::games));
     let clocks = UInt8Array::from_iter_values(
-        profiles.iter().map(|profile| profile.player_embedding.evidence.clocks as u8),
+        profiles.iter().map(|profile| profile.player_embedding.sample.clocks as u8),
     );
     let mut vectors = vec![f16::ZERO; profiles.len() * width];
     for (vector, profile) in vectors.chunks_exact_mut(width).zip(profiles) {
@@ -180,7 +180,7 @@ impl ProfileFile {
     pub fn profile(&self, row: usize) -> Profile {
         Profile {
             name: self.names.value(row).into(),
-            player_embedding: PlayerEmbedding { vector: self.vector(row), evidence: self.sample_info(row) },
+            player_embedding: PlayerEmbedding { vector: self.vector(row), sample: self.sample_info(row) },
             game_hashes: self.game_hashes(row).into(),
             opening_paths: self.opening_paths(row).into(),
             lines: OpeningLines { words: list_at::<UInt16Type>(&self.lines, row).into() },

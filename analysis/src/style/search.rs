@@ -135,8 +135,8 @@ struct Search<'a> {
     queries: &'a [Profile],
     /// `[queries, width]`.
     query_vectors: Vec<f32>,
-    /// By a game's hash, the index of the query that has it.
-    query_of_game: HashMap<u64, usize>,
+    /// By a game's hash, the indices of the queries that have it. One game may be there under several names.
+    queries_of_game: HashMap<u64, Vec<usize>>,
     /// The matches to keep for each query.
     count: usize,
 }
@@ -144,12 +144,17 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(gallery: &'a Gallery, queries: &'a [Profile], count: usize) -> Self {
         let mut query_vectors = Vec::new();
-        let mut query_of_game = HashMap::default();
+        let mut queries_of_game: HashMap<u64, Vec<usize>> = HashMap::default();
         for (index, query) in queries.iter().enumerate() {
             query_vectors.extend(&query.player_embedding.vector);
-            query_of_game.extend(query.game_hashes.iter().map(|&hash| (hash, index)));
+            for &hash in &query.game_hashes {
+                let indices = queries_of_game.entry(hash).or_default();
+                if indices.last() != Some(&index) {
+                    indices.push(index);
+                }
+            }
         }
-        Self { gallery, queries, query_vectors, query_of_game, count }
+        Self { gallery, queries, query_vectors, queries_of_game, count }
     }
 
     fn empty_results(&self) -> Vec<PartialResult> {
@@ -159,7 +164,7 @@ impl<'a> Search<'a> {
     /// `None` if the model has none.
     fn calibration(&self, query: &Profile) -> Option<LikelihoodRatios<'_>> {
         let opening = Opening::after_skipping(self.gallery.skip_moves());
-        self.gallery.file.model.odds(query.player_embedding.evidence, opening)
+        self.gallery.file.model.likelihood_ratios(query.player_embedding.sample, opening)
     }
 
     /// A result for each query.
@@ -178,7 +183,7 @@ impl<'a> Search<'a> {
             });
         }
         for hash in file.rows().flat_map(|row| file.game_hashes(row)) {
-            if let Some(&query) = self.query_of_game.get(hash) {
+            for &query in self.queries_of_game.get(hash).into_iter().flatten() {
                 results[query].shared_games.insert(*hash);
             }
         }

@@ -25,9 +25,10 @@ impl Verification {
     /// Compares two profiles that `model` made with so many first moves ignored.
     pub fn new(first: &Profile, second: &Profile, model: &StyleModel, skip_moves: u32, prior: f64) -> Self {
         let score = dot(&first.player_embedding.vector, &second.player_embedding.vector);
-        let calibration = model.odds(first.player_embedding.evidence, Opening::after_skipping(skip_moves));
+        let calibration =
+            model.likelihood_ratios(first.player_embedding.sample, Opening::after_skipping(skip_moves));
         let probability = calibration.map(|calibration| {
-            let ratio = likelihood_ratio(calibration.log_ratio(score, second.player_embedding.evidence));
+            let ratio = likelihood_ratio(calibration.log_ratio(score, second.player_embedding.sample));
             Posterior::single(ratio).probability(ratio, prior)
         });
         let second_games: HashSet<_> = second.game_hashes.iter().collect();

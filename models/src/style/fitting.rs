@@ -142,7 +142,7 @@ impl<'a> PostTrainingFit<'a> {
     }
 
     fn add_to_scatters(&mut self, players: &[Vec<EmbeddedGames>]) {
-        let width = self.model.embedding();
+        let width = self.model.game_vector_len();
         self.scatters.resize_with(VIEWS, || ScatterMatrix::new(width));
         self.scatters.par_iter_mut().enumerate().for_each(|(view, scatter)| {
             for views in players {

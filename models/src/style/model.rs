@@ -22,7 +22,7 @@ const INITIAL_SCALE: f32 = 10.0;
 
 /// A network that embeds a player's moves in one game, with what turns such embeddings into the player's.
 pub struct StyleModel {
-    /// The network's parameters, and last the scale of the GE2E loss.
+    /// The network's parameters, and those of its loss.
     pub parameters: Parameters,
     /// The steps that its file says it was trained for.
     pub step: u64,
@@ -75,7 +75,7 @@ impl StyleModel {
     }
 
     /// The length of a game's embedding, and of the network's part at the start of a player's.
-    pub fn embedding(&self) -> usize {
+    pub fn game_vector_len(&self) -> usize {
         self.config.embedding
     }
 
@@ -114,7 +114,7 @@ impl StyleModel {
     pub fn game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
         let forward = self.network.clone().stage(slice::from_ref(windows), None)?;
         let mut vectors = self.parameters.backend().infer(forward)?;
-        for vector in vectors.chunks_exact_mut(self.embedding()) {
+        for vector in vectors.chunks_exact_mut(self.game_vector_len()) {
             normalise(vector);
         }
         Ok(vectors)
@@ -131,7 +131,7 @@ impl StyleModel {
     }
 
     /// What turns a query's scores into likelihood ratios. `None` if training had too few players to calibrate on.
-    pub fn odds(&self, query: SampleInfo, opening: Opening) -> Option<LikelihoodRatios<'_>> {
+    pub fn likelihood_ratios(&self, query: SampleInfo, opening: Opening) -> Option<LikelihoodRatios<'_>> {
         let calibration = self.player_embedder.calibration.as_ref()?;
         Some(calibration.for_query(query, opening))
     }
@@ -244,7 +244,7 @@ mod tests {
             let model = model(settings);
             let windows = windows(5);
             let together = model.game_vectors(&windows).unwrap();
-            for (turns, expected) in windows.iter().zip(together.chunks(model.embedding())) {
+            for (turns, expected) in windows.iter().zip(together.chunks(model.game_vector_len())) {
                 let alone = Windows::from_parts(turns.into(), vec![turns.len() as u32]).unwrap();
                 assert_close(&model.game_vectors(&alone).unwrap(), expected, "vector");
             }

@@ -17,8 +17,8 @@ use crate::{
         services::TokenFlags,
     },
     jobs::{
+        connections::{io_runtime, listen},
         ingest::run_all_stages,
-        network::{io_runtime, listen},
     },
 };
 

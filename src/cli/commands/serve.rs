@@ -26,7 +26,7 @@ use crate::{
         run_flags::RunFlags,
         services::{CoordinatorFlags, TOKEN_VARIABLE, TokenFlags, advertised},
     },
-    jobs::network::{io_runtime, listen, token_in},
+    jobs::connections::{io_runtime, listen, token_in},
 };
 
 #[derive(clap::Subcommand)]
@@ -169,21 +169,21 @@ impl WorkerArguments {
         let transport = coordinator.token.transport(&settings.services)?;
         let runtime = io_runtime()?;
         let listener = listen(&runtime, &listen_address)?;
-        let context = options.context(&settings.runtime)?;
+        let model_context = options.context(&settings.runtime)?;
 
         let signal = StopSignal::default();
         let stop = signal.listen()?;
         let escape = signal.clone();
         let worker = Worker {
             name: worker_name(std::process::id()),
-            network: runtime.handle().clone(),
+            tokio: runtime.handle().clone(),
             coordinator: coordinator.address(),
             transport,
             address: advertised(&listener, advertise.as_deref())?,
             listener,
-            context,
-            runtime: settings.runtime,
-            escape: Some(Arc::new(move || escape.leave_process())),
+            model_context,
+            runtime_settings: settings.runtime,
+            exit_hook: Some(Arc::new(move || escape.leave_process())),
         };
         match worker.work(stop, pending())? {
             WorkerExit::Finished => Ok(()),

@@ -10,7 +10,7 @@ use chessprint_telemetry::{bytes, counted, duration, phases};
 
 use crate::{
     cli::{flags::Common, services::TokenFlags, table::indented},
-    jobs::network::{ADDRESS_FILE, TOKEN_FILE, io_runtime, read_token},
+    jobs::connections::{ADDRESS_FILE, TOKEN_FILE, io_runtime, read_token},
 };
 
 /// The most characters in the sketch of a loss curve.

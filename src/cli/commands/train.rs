@@ -13,7 +13,7 @@ use crate::{
         supervisor::WorkerSupervisor,
     },
     jobs::{
-        network::io_runtime,
+        connections::io_runtime,
         train::{LocalRun, Recipe},
     },
 };

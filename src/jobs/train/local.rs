@@ -10,7 +10,7 @@ use chessprint_store::Location;
 use tokio::{net::TcpListener, runtime::Runtime};
 
 use super::Recipe;
-use crate::jobs::network::{ADDRESS_FILE, TOKEN_FILE, listen, token_in};
+use crate::jobs::connections::{ADDRESS_FILE, TOKEN_FILE, listen, token_in};
 
 /// Any free port that only this machine can reach.
 pub const LOOPBACK: &str = "127.0.0.1:0";

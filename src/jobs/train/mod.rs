@@ -18,7 +18,7 @@ pub use self::{
     local::LocalRun,
     recipe::{Recipe, training_settings},
 };
-use super::network::io_runtime;
+use super::connections::io_runtime;
 use crate::{Options, Result, Task};
 
 /// What [`train`] is asked.

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{LocalRun, local::LOOPBACK};
-use crate::{Options, jobs::network::listen};
+use crate::{Options, jobs::connections::listen};
 
 /// How often the cancel token is looked at.
 const CANCEL_PERIOD: Duration = Duration::from_millis(20);
@@ -33,15 +33,15 @@ pub fn serve(
         let listener = listen(runtime, LOOPBACK)?;
         workers.push(Worker {
             name: format!("{}/{index}", worker_name(std::process::id())),
-            network: runtime.handle().clone(),
+            tokio: runtime.handle().clone(),
             coordinator: CoordinatorAddress::At(run.address.clone()),
             transport: run.transport.clone(),
             address: listener.local_addr()?.to_string(),
             listener,
-            context: options.context(&settings)?,
-            runtime: settings,
+            model_context: options.context(&settings)?,
+            runtime_settings: settings,
             // A thread that hangs in NCCL cannot be ended, so GPUs exchange their gradients over gRPC.
-            escape: None,
+            exit_hook: None,
         });
     }
 

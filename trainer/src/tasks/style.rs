@@ -54,9 +54,12 @@ impl StyleTask {
         let mut model = StyleModel::new(&settings.model.style_config(), Seed(settings.train.seed), context)?;
         let custom_loss = match settings.loss.custom.as_str() {
             "" => None,
-            name => {
-                Some(LossModule::new(name, model.embedding(), &mut model.parameters, context.extensions)?)
-            }
+            name => Some(LossModule::new(
+                name,
+                model.game_vector_len(),
+                &mut model.parameters,
+                context.extensions,
+            )?),
         };
         Ok(Self { model, custom_loss, settings: settings.clone() })
     }
@@ -107,7 +110,7 @@ impl StyleTask {
         Ok((self.backend().concatenate(&embeddings)?, recorded))
     }
 
-    /// `embeddings` are those of the whole step: (games x players, embedding).
+    /// `embeddings` are those of the whole step, a row for each game. Row `i` is by player `i % players`.
     fn loss(&self, embeddings: &Tensor, players: usize) -> Result<BatchLoss> {
         let scale = self.model.scale();
         let reduction = self.settings.loss.reduction;

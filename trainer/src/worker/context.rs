@@ -18,7 +18,7 @@ pub struct WorkerContext {
     pub transport: Transport,
     pub model_context: ModelContext,
     /// This worker's own settings, which override most of the run's.
-    pub runtime: Runtime,
+    pub runtime_settings: Runtime,
     /// For when NCCL hangs.
     pub exit_hook: Option<ExitHook>,
     pub mailbox: Arc<Mailbox>,

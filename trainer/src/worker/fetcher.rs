@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::{Result, bail, ensure};
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_proto::{
-    Connection, MAX_MESSAGE, Transport, describe,
+    Connection, FITTING_STEP, MAX_MESSAGE, Transport, describe,
     v1::{self, ingest_client::IngestClient},
 };
 use chessprint_telemetry::traces;
@@ -43,7 +43,7 @@ impl BatchFetcher {
             return Ok(None);
         }
         let info = self.batch_info(&request, &plan);
-        let is_post_training = request.step == 0;
+        let is_post_training = request.step == FITTING_STEP;
         let is_as_asked = plan.shards.len() == request.shards as usize && info.games.end <= info.total_games;
         ensure!(is_post_training || is_as_asked, "the coordinator sent another plan than was asked for");
 

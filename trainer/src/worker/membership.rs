@@ -65,7 +65,7 @@ fn run_generation(
 ) -> Result<()> {
     let mut settings = Settings::from_toml(&generation.coordinator.welcome.settings)?;
     let Runtime { checkpoint_steps, workers, .. } = settings.runtime;
-    settings.runtime = Runtime { checkpoint_steps, workers, ..worker.runtime.clone() };
+    settings.runtime = Runtime { checkpoint_steps, workers, ..worker.runtime_settings.clone() };
 
     let watchdog = start_nccl_watchdog(worker, generation);
     let result = GenerationRunner { worker, generation, settings: &settings }.run(trainer);

@@ -36,7 +36,7 @@ pub struct Worker {
     /// What the coordinator calls it.
     pub name: String,
     /// The tokio runtime that moves its messages. The computing is done on the calling thread and rayon's.
-    pub network: Handle,
+    pub tokio: Handle,
     /// Where the coordinator is.
     pub coordinator: CoordinatorAddress,
     /// How to connect and listen.
@@ -46,11 +46,11 @@ pub struct Worker {
     /// Where the other workers reach the listener.
     pub address: String,
     /// The device that it computes on, and any custom network or loss.
-    pub context: ModelContext,
+    pub model_context: ModelContext,
     /// How it computes. The number of workers and when checkpoints are taken are the coordinator's choices.
-    pub runtime: Runtime,
+    pub runtime_settings: Runtime,
     /// Ends the process from another thread, when a call to NCCL will never return. Without it NCCL is not used.
-    pub escape: Option<ExitHook>,
+    pub exit_hook: Option<ExitHook>,
 }
 
 /// Why a worker stopped, other than by its own failure.
@@ -78,11 +78,11 @@ impl Worker {
     ) -> Result<WorkerExit> {
         let introduction = self.introduction();
         let worker = WorkerContext {
-            tokio: self.network,
+            tokio: self.tokio,
             transport: self.transport,
-            model_context: self.context,
-            runtime: self.runtime,
-            exit_hook: self.escape,
+            model_context: self.model_context,
+            runtime_settings: self.runtime_settings,
+            exit_hook: self.exit_hook,
             mailbox: Arc::new(Mailbox::default()),
             status: StatusPublisher::default(),
         };
@@ -112,12 +112,12 @@ impl Worker {
 
     /// What it first tells the coordinator about itself.
     fn introduction(&self) -> v1::Introduction {
-        let backend = self.context.backend;
+        let backend = self.model_context.backend;
         let device = match backend.device().location() {
             DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}, {}", backend.real().as_str()),
             _ => format!("cpu, {}", counted(rayon::current_num_threads(), "thread")),
         };
-        let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some() && self.escape.is_some();
+        let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some() && self.exit_hook.is_some();
         v1::Introduction { name: self.name.clone(), address: self.address.clone(), has_nccl, device }
     }
 }

@@ -12,17 +12,17 @@ use crate::{
     trainer::Trainer,
 };
 
-/// Makes `held` a trainer with the generation's starting state, and offers that state to any peer that will ask.
+/// Makes `kept_trainer` a trainer with the generation's starting state, and offers that state to any peer that will ask.
 pub fn restore_trainer<'t>(
     worker: &WorkerContext,
     generation: &Generation,
     settings: &Settings,
     peers: &GrpcExchange<'_>,
-    held: &'t mut Option<Trainer>,
+    kept_trainer: &'t mut Option<Trainer>,
 ) -> Result<&'t mut Trainer> {
     let view = generation.view();
     if !view.team[generation.rank].has_state {
-        worker.discard_trainer(held);
+        worker.discard_trainer(kept_trainer);
         let assets = |asset| download_asset(generation, asset);
         let mut trainer = Trainer::new(settings, &assets, worker.model_context)?;
         let state = match state_source(&view.team, generation.rank) {
@@ -33,10 +33,10 @@ pub fn restore_trainer<'t>(
         if !state.is_empty() || view.step > 0 {
             trainer.restore(&state, view.step)?;
         }
-        *held = Some(trainer);
+        *kept_trainer = Some(trainer);
     }
     let trainer =
-        held.as_mut().context("the coordinator counts on a state that this worker does not hold")?;
+        kept_trainer.as_mut().context("the coordinator counts on a state that this worker does not hold")?;
     worker.status.set_working(State { step: view.step, generation: view.generation });
 
     if is_state_source(&view.team, generation.rank) {

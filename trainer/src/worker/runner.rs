@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use chessprint_config::Settings;
-use chessprint_proto::v1::{Phase, PlanRequest, State, StepReport};
+use chessprint_proto::{
+    FITTING_STEP,
+    v1::{Phase, PlanRequest, State, StepReport},
+};
 use chessprint_telemetry::{
     metrics,
     phases::{self, PhaseAverages},
@@ -55,12 +58,12 @@ struct PendingStep {
 }
 
 impl GenerationRunner<'_> {
-    /// Runs until the generation ends or nothing is left to do. `held` always matches the worker's published state.
-    pub fn run(&self, held: &mut Option<Trainer>) -> Result<()> {
+    /// Runs until the generation ends or nothing is left to do. `kept_trainer` always matches the worker's published state.
+    pub fn run(&self, kept_trainer: &mut Option<Trainer>) -> Result<()> {
         let Self { worker, generation, settings } = *self;
         let rank = generation.rank;
         let peers = GrpcExchange::connect(generation, &worker.mailbox, &worker.transport)?;
-        let trainer = restore_trainer(worker, generation, settings, &peers, held)?;
+        let trainer = restore_trainer(worker, generation, settings, &peers, kept_trainer)?;
         let mut uploader = (rank == 0).then(|| CheckpointUploader::new(generation));
 
         let steps = self.remaining_steps(trainer);
@@ -186,10 +189,14 @@ impl GenerationRunner<'_> {
         if self.generation.view().phase() == Phase::Saving {
             return uploader.flush();
         }
-        // Step 0 asks for the batches of the post-training fitting, which end at the first empty plan.
+        // The batches of the post-training fitting end at the first empty plan.
         let generation = self.generation.number();
-        let requests =
-            (0..).map(move |part| PlanRequest { generation, step: 0, part, ..PlanRequest::default() });
+        let requests = (0..).map(move |part| PlanRequest {
+            generation,
+            step: FITTING_STEP,
+            part,
+            ..PlanRequest::default()
+        });
         let mut batches = BatchLoader::start(self.fetcher(), requests, self.settings.runtime.prefetch, Ok);
         uploader.upload_model(trainer.final_model(&mut batches)?)
     }

@@ -38,7 +38,7 @@ struct Answers {
 
 impl OpenSetScores {
     pub fn observe(&mut self, model: &StyleModel, row: &ScoreRow<'_>) {
-        let calibration = model.odds(row.sample, Opening::Seen);
+        let calibration = model.likelihood_ratios(row.sample, Opening::Seen);
         let impostor_stride = row.candidates.div_ceil(IMPOSTORS);
         for (index, candidate) in row.references.rows().zip(row.first_subject..) {
             let is_own = candidate == row.subject;

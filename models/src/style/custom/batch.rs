@@ -1,7 +1,7 @@
 use std::cell::Cell;
 
 use candle_core::{Device, Result, Tensor, bail};
-use chessprint_games::{Timing, Turn, Windows, planes};
+use chessprint_games::{Span, Timing, Turn, Windows, planes};
 use chessprint_store::Seed;
 use rand::Rng;
 
@@ -11,6 +11,9 @@ use crate::style::compact::features;
 ///
 /// The games' moves lie back to back, with no padding, and each is seen from the mover's side of the board. A game may
 /// have no moves, but the batch has at least one. Each input is made when it is asked for, on the network's device.
+///
+/// In training a game is cut to `batch.window` moves in a row, which may begin after its first move. In use it is whole,
+/// up to [`MAX_MOVES`](Self::MAX_MOVES).
 pub struct GameBatch<'a> {
     windows: &'a Windows,
     reads_clocks: bool,
@@ -21,6 +24,8 @@ pub struct GameBatch<'a> {
 }
 
 impl<'a> GameBatch<'a> {
+    /// The most moves of one game. A move's number may be higher.
+    pub const MAX_MOVES: usize = Span::MAX_LENGTH as usize;
     /// The planes of each move.
     pub const PLANES: usize = planes::WITH_CLOCKS;
     /// The features of each move.

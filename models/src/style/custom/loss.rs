@@ -63,7 +63,7 @@ impl LossModule {
         Ok(Self { loss, module })
     }
 
-    /// `embeddings` is (games x players, embedding), so that row `i` is by player `i % players`.
+    /// `embeddings` has a row for each game, and row `i` is by player `i % players`. The loss gets them by player.
     pub fn evaluate(&self, embeddings: &Tensor, players: usize) -> Result<ModuleLoss> {
         let embedding = embeddings.dim(1)?;
         self.module.loss(embeddings, |vb, rows| {

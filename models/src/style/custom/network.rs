@@ -19,13 +19,14 @@ use crate::{
 
 /// What the memory plan assumes that a move keeps for the backward pass, in values. It cannot be counted.
 const ASSUMED_ACTIVATIONS: usize = 1 << 15;
-/// Two runs of one pass may differ by this share of their largest value, since a GPU may add in any order.
+/// On a GPU, which may add in any order, two runs of one pass may differ by this share of their largest value.
 const ROUNDING: f32 = 1e-3;
 
 /// A network from a player's moves in one game to a vector, written with candle-nn.
 ///
 /// It is built anew for every pass, so [`new`](Self::new) should do nothing but ask for its tensors. Their first
-/// values follow from `train.seed`. Each must get a gradient at every step, or training stops with its name.
+/// values follow from `train.seed`. Each must get a gradient from every shard, or training stops with its name. A
+/// constant is made with [`Tensor`]'s own functions, and not taken from the `VarBuilder`.
 pub trait StyleNetwork: Sized {
     /// Stored in its model files, which open only in a program that has a network of this name.
     const NAME: &'static str;
@@ -114,7 +115,8 @@ impl CustomModule {
         let first = self.embed(&tape, shards, Some(noise))?.to_vec()?;
         let second = self.embed(&tape, shards, Some(noise))?.to_vec()?;
         let largest = first.iter().fold(0.0, |largest, value| value.abs().max(largest));
-        if first.iter().zip(&second).any(|(first, second)| (first - second).abs() > ROUNDING * largest) {
+        let tolerance = if backend.gpu().is_some() { ROUNDING * largest } else { 0.0 };
+        if first.iter().zip(&second).any(|(first, second)| (first - second).abs() > tolerance) {
             misuse!(
                 "the network {:?} gives different vectors for the same games, since candle's random numbers cannot be \
                  seeded: use GameBatch::dropout",

@@ -115,7 +115,7 @@ impl PlayerEmbedder {
         }
         let sample = sum.sample_info();
         self.apply_part_weights(&mut vector, view_index(opening, sample.clocks));
-        PlayerEmbedding { vector, evidence: sample }
+        PlayerEmbedding { vector, sample }
     }
 
     /// The sum of the games' embeddings, each whitened for the detail of its own clocks.

@@ -31,7 +31,7 @@ pub struct PlayerEmbedding {
     /// At unit length, or zero if no move was seen.
     pub vector: Vec<f32>,
     /// The games that it was made from.
-    pub evidence: SampleInfo,
+    pub sample: SampleInfo,
 }
 
 impl EmbeddingSum {
