@@ -43,6 +43,8 @@ struct Arguments {
 /// process's arguments and variables, prints, handles signals, and may start the program again as its workers.
 pub fn run_command_line(options: Options) -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
+    // The exporter of traces builds a client at once.
+    chessprint_store::s3::prepare_tls();
     let telemetry = chessprint_telemetry::init(command.service_name());
     let common = common.over(options.clone());
     let outcome = options.run(|| match command.execute(&common) {
