@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 ///
 /// ```
 /// use chessprint_games::Hidden;
-/// assert!((Hidden::BOARD | Hidden::MOVE_TIME).meets(Hidden::BOARD));
-/// assert!(!Hidden::NOTHING.meets(Hidden::BOARD));
+/// assert!((Hidden::BOARD | Hidden::MOVE_TIME).intersects(Hidden::BOARD));
+/// assert!(!Hidden::NOTHING.intersects(Hidden::BOARD));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]

@@ -6,7 +6,7 @@ use chessprint_store::SavedModel;
 
 use crate::{
     recorded::assert_matches_recording,
-    support::{INTERRUPTED, Sandbox, USAGE_ERROR, assert_close, assert_contains, fixture, game, number},
+    support::{Sandbox, USAGE_ERROR, assert_close, assert_contains, fixture, game, number, wait_until},
 };
 
 /// Flags for an LSTM that trains in seconds.
@@ -172,9 +172,9 @@ fn the_table_stops_at_a_checkpoint_in_a_later_cell_too() {
     let sandbox = with_predictable_games();
     let flags = format!("--steps 1500 {SMALL_LSTM} --set validate.patience=0");
     let mut running = sandbox.spawn(&format!("reproduce --data data --out table {flags}"));
-    crate::support::wait_until(|| !sandbox.steps("table/content-20-algebraic").is_empty());
+    wait_until(|| !sandbox.steps("table/content-20-algebraic").is_empty());
     crate::cluster::signal("TERM", running.id());
-    assert_eq!(running.exit_status(), Some(INTERRUPTED));
+    assert_eq!(running.exit_status(), Some(crate::support::INTERRUPTED));
 }
 
 /// `benches/lstm.py` recorded PyTorch's results.

@@ -29,12 +29,14 @@ fn every_job_runs_in_one_process() {
         assert_eq!(trained.steps, 3);
         let evaluated =
             chessprint::evaluate(&EvaluateRequest::new(project.path(task.name())), &options).unwrap();
-        assert!(matches!(
-            (task, &evaluated.scores),
-            (Task::Style, Scores::Style { .. })
-                | (Task::Moves, Scores::Moves { .. })
-                | (Task::Outcome, Scores::Outcome { .. })
-        ));
+        let headline = match (task, evaluated.scores) {
+            (Task::Style, Scores::Style { p_at_1, .. }) => p_at_1,
+            (Task::Moves, Scores::Moves { top_1, .. }) => top_1,
+            (Task::Outcome, Scores::Outcome { accuracy, ply: 20, is_still_running: true, .. }) => accuracy,
+            other => panic!("{other:?}"),
+        };
+        let report = fs::read_to_string(project.path(task.name()).join("report.json")).unwrap();
+        assert_eq!(report.parse::<Value>().unwrap()["key_figures"][0][1], headline, "{report}");
         assert!(fs::read_to_string(evaluated.report_html).unwrap().contains("Written by chessprint "));
     }
 
