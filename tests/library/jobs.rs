@@ -29,14 +29,16 @@ fn every_job_runs_in_one_process() {
         assert_eq!(trained.steps, 3);
         let evaluated =
             chessprint::evaluate(&EvaluateRequest::new(project.path(task.name())), &options).unwrap();
-        let headline = match (task, evaluated.scores) {
-            (Task::Style, Scores::Style { p_at_1, .. }) => p_at_1,
-            (Task::Moves, Scores::Moves { top_1, .. }) => top_1,
-            (Task::Outcome, Scores::Outcome { accuracy, ply: 20, is_still_running: true, .. }) => accuracy,
+        let (headline, place_in_report) = match (task, evaluated.scores) {
+            (Task::Style, Scores::Style { p_at_1, .. }) => (p_at_1, "/everyone/0/p_at_1"),
+            (Task::Moves, Scores::Moves { top_1, .. }) => (top_1, "/key_figures/0/1"),
+            (Task::Outcome, Scores::Outcome { accuracy, ply: 20, is_still_running: true, .. }) => {
+                (accuracy, "/key_figures/0/1")
+            }
             other => panic!("{other:?}"),
         };
         let report = fs::read_to_string(project.path(task.name()).join("report.json")).unwrap();
-        assert_eq!(report.parse::<Value>().unwrap()["key_figures"][0][1], headline, "{report}");
+        assert_eq!(report.parse::<Value>().unwrap().pointer(place_in_report), Some(&headline.into()));
         assert!(fs::read_to_string(evaluated.report_html).unwrap().contains("Written by chessprint "));
     }
 
