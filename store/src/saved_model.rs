@@ -24,7 +24,7 @@ impl SavedModel {
     /// Checks a file's bytes without copying its tensors. Messages call the file `name`.
     pub fn verify(bytes: &[u8], name: &str) -> Result<ModelInfo> {
         let stored = tensor_file::verify(bytes, name)?;
-        ModelInfo::from_stored(stored.content, stored.format_version)
+        ModelInfo::from_stored(stored.info, stored.format_version)
             .with_context(|| format!("{name} is damaged"))
     }
 
