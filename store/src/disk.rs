@@ -28,11 +28,13 @@ impl AtomicFile {
         Ok(Self { writer: BufWriter::with_capacity(BUFFER_BYTES, file), temporary, path: path.into() })
     }
 
-    /// Flushes the file to disk and gives it its name.
+    /// Flushes the file to disk, gives it its name, and flushes that too.
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         self.writer.get_ref().sync_data().map_err(|error| self.with_path(error))?;
-        self.commit_unsynced()
+        let folder = self.path.parent().map(Path::to_path_buf).unwrap_or_default();
+        self.commit_unsynced()?;
+        sync_folder(&folder)
     }
 
     /// Gives the file its name without waiting for the disk. This is for bulk data that can be made again,
@@ -71,6 +73,19 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
     file.write_all(bytes)?;
     file.commit()
+}
+
+/// Returns once the names that were made, changed or removed in `folder` are on the disk.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    match File::open(folder).and_then(|opened| opened.sync_all()) {
+        // Windows, and some network file systems, cannot open or flush a folder.
+        Err(error) if !matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            bail!("cannot write to {}: {error}", folder.display())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Reads a whole file, naming it on failure.

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use chessprint_config::misuse;
 
-use crate::Location;
+use crate::{Location, disk, writer_lock};
 
 /// A folder that holds only these, which the system made, counts as empty.
 const SYSTEM_FILES: [&str; 2] = ["lost+found", ".DS_Store"];
@@ -63,7 +63,9 @@ impl Kind {
     /// Refuses a folder that holds something, unless it is one of this kind.
     fn check_empty_or_ours(self, folder: &Location) -> Result<()> {
         let names = folder.list()?;
-        let is_empty = names.iter().all(|name| SYSTEM_FILES.contains(&name.as_str()));
+        let is_empty = names
+            .iter()
+            .all(|name| SYSTEM_FILES.contains(&name.as_str()) || name.starts_with(writer_lock::FILE_PREFIX));
         if !is_empty && !names.contains(&self.marker()) {
             misuse!(
                 "{folder} is not empty and is not a chessprint {} folder: choose another --out",
@@ -99,6 +101,11 @@ pub fn claim(folder: &Path, kind: Kind) -> Result<Claim> {
     let cannot_write = || format!("cannot write to {}", folder.display());
     fs::create_dir_all(folder).with_context(cannot_write)?;
     fs::write(&claim.marker, "").with_context(cannot_write)?;
+    // A folder whose files outlived its marker in a power cut would be refused for ever.
+    disk::sync_folder(folder)?;
+    for parent in claim.created.iter().filter_map(|created| created.parent()) {
+        disk::sync_folder(parent)?;
+    }
     Ok(claim)
 }
 
@@ -130,6 +137,10 @@ impl Drop for Claim {
             if fs::remove_dir(folder).is_err() {
                 break;
             }
+        }
+        let has_new_writer = fs::read_dir(&self.folder).is_ok_and(|mut entries| entries.next().is_some());
+        if has_new_writer {
+            let _ = fs::write(&self.marker, "");
         }
     }
 }

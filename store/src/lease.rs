@@ -11,12 +11,10 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use crate::{
     Location,
-    checksum::checksum,
+    holder::{Holder, Liveness},
     versioned::{from_json, to_json},
 };
 
@@ -24,33 +22,6 @@ use crate::{
 const RENEWALS_PER_TTL: u32 = 4;
 /// How often the file of a holder on another host is read, to see whether it changes.
 const POLL_PERIOD: Duration = Duration::from_millis(100);
-
-/// What a lease file holds.
-#[derive(Clone, Serialize, Deserialize)]
-struct Holder {
-    host: String,
-    /// What a process id is unique within. Containers may share a host's name and not its ids.
-    id_space: String,
-    process: u32,
-    /// The process's start time tells it from a later one with its id.
-    started: Option<u64>,
-    /// The time to live: how long the lease lasts without a heartbeat.
-    #[serde(rename = "term")]
-    ttl: Duration,
-    /// Counts the heartbeats, so that each one changes the file.
-    renewals: u64,
-    #[serde(rename = "has_let_go")]
-    is_released: bool,
-}
-
-/// What is known of a lease's holder without waiting for a heartbeat.
-#[derive(Clone, Copy, PartialEq)]
-enum Liveness {
-    Alive,
-    /// It has released the lease, or exited.
-    Gone,
-    Unknown,
-}
 
 /// The lease has passed to someone else.
 #[derive(Debug, thiserror::Error)]
@@ -62,62 +33,6 @@ pub struct Lease {
     folder: Location,
     number: u64,
     holder: Mutex<Holder>,
-}
-
-/// This machine's name.
-pub fn host_name() -> String {
-    System::host_name().unwrap_or_else(|_| "localhost".into())
-}
-
-impl Holder {
-    fn this_process(ttl: Duration) -> Self {
-        let process = std::process::id();
-        Self {
-            host: host_name(),
-            id_space: process_id_space(),
-            process,
-            started: start_time(process),
-            ttl,
-            renewals: 0,
-            is_released: false,
-        }
-    }
-
-    /// What `observer`, which is this process, can tell about the holder.
-    fn liveness(&self, observer: &Self) -> Liveness {
-        if self.is_released {
-            return Liveness::Gone;
-        }
-        let shares_process_ids = self.host == observer.host && self.id_space == observer.id_space;
-        let can_see_processes = observer.started.is_some();
-        if !shares_process_ids || !can_see_processes {
-            return Liveness::Unknown;
-        }
-        match start_time(self.process) {
-            None => Liveness::Gone,
-            Some(started) if Some(started) == self.started => Liveness::Alive,
-            Some(_) => Liveness::Unknown,
-        }
-    }
-}
-
-/// Identifies this boot of the machine, and this process's PID namespace.
-fn process_id_space() -> String {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-    let namespace = std::fs::read_link("/proc/self/ns/pid").ok();
-    checksum(format!("{boot:?} {namespace:?}").as_bytes())
-}
-
-/// When a process began. `None` if it has exited, or the system does not say.
-fn start_time(process: u32) -> Option<u64> {
-    let mut system = System::new().ok()?;
-    let pid = Pid::from_u32(process);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
-    let process = system.process(pid)?;
-    if process.status() == ProcessStatus::Zombie {
-        return None;
-    }
-    Some(process.start_time())
 }
 
 /// The numbers of the lease files in `folder`.
@@ -213,10 +128,7 @@ fn wait_until_free(run: &Location, file: &Location, observer: &Holder) -> Result
         if liveness == Liveness::Gone {
             return Ok(());
         }
-        let who = match &holder {
-            Some(holder) => format!("{} on {}", holder.process, holder.host),
-            None => "unknown".into(),
-        };
+        let who = holder.as_ref().map_or("unknown".into(), Holder::to_string);
         if liveness == Liveness::Alive || bytes != first_bytes {
             bail!("{run} is being trained by another process ({who})");
         }
