@@ -10,8 +10,11 @@ mod read;
 mod resolve;
 pub mod simulate;
 mod source;
+mod stamp;
 
-pub use arrow::{Dataset, DatasetWriter, GameMetadata, GameRows, MANIFEST, Manifest, Player, Seat, ipc};
+pub use arrow::{
+    Dataset, DatasetWriter, GameMetadata, GameRows, MANIFEST, Manifest, Player, Seat, StoredGame, ipc,
+};
 pub use encoding::decode_text;
 pub use read::{ScanEvent, pack_frames, scan};
 pub use source::{Fetch, FetchedFile, Source};

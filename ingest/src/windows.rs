@@ -54,17 +54,23 @@ fn push_window(windows: &mut Windows, dataset: &Dataset, shard: &Shard, pick: &P
         Cut::OwnMoves => {
             let (game, side) = dataset.game(pick.player as usize, pick.ordinal)?;
             let span = Span { length: shard.window, place: pick.place, clocks, ..Span::default() };
-            windows.push(&game, side, span)?;
+            windows.push(&game.as_game(), side, span)?;
         }
         Cut::UpToMove => {
             let seat = dataset.seat(pick.player as usize, pick.ordinal)?;
-            let game = dataset.game_at(seat.game)?;
+            let stored = dataset.game_at(seat.game)?;
+            let game = stored.as_game();
             let plies = plies_up_to_move(game.moves_by(seat.side), seat.side, pick.place, max_plies(shard));
             windows.push_plies(&game, dataset.header(seat.game)?, plies, clocks)?;
         }
         Cut::Plies => {
             let game = dataset.game_at(pick.game)?;
-            windows.push_plies(&game, dataset.header(pick.game)?, 0..max_plies(shard) + 1, clocks)?;
+            windows.push_plies(
+                &game.as_game(),
+                dataset.header(pick.game)?,
+                0..max_plies(shard) + 1,
+                clocks,
+            )?;
         }
     }
     Ok(())

@@ -114,6 +114,11 @@ fn a_failing_server_is_an_error_even_with_allow_partial() {
 fn game_counts_and_checksums_are_checked_when_present() {
     let mirror = Mirror::new();
     mirror.server.put("/dumps/counts.txt", format!("{JANUARY} 151\n"));
+    // A matching SHA-256 outranks the count, also in a folder that was fetched.
+    assert_eq!(mirror.json("games lichess:2022-01"), mirror.january_games());
+    mirror.json("fetch lichess:2022-01 --out miscounted");
+    assert_eq!(mirror.json("games miscounted"), mirror.january_games());
+    mirror.server.state().files.remove("/dumps/sha256sums.txt");
     mirror.fails("games lichess:2022-01", &[JANUARY, "150 games", "counts.txt lists 151", "--allow-partial"]);
     mirror.server.state().files.remove("/dumps/counts.txt");
     mirror.server.put("/dumps/sha256sums.txt", format!("{} *{JANUARY}\n", "0".repeat(64)));

@@ -1,103 +1,105 @@
 //! Reading the files of the games table.
 
-use arrow_array::{
-    Array, ArrowPrimitiveType, BooleanArray, Int32Array, ListArray, PrimitiveArray, RecordBatch, UInt8Array,
-    UInt16Array, UInt32Array, UInt64Array,
-    cast::AsArray,
-    types::{Int32Type, UInt16Type},
-};
-use arrow_buffer::{ArrowNativeType, OffsetBuffer, ScalarBuffer};
-use chessprint_games::{Game, Header, TimeControl, Timestamp};
+use anyhow::Result;
+use arrow_array::types::{Int32Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type};
+use chessprint_games::{Clock, Game, Header, PackedMove, TimeControl, Timestamp};
 
-use super::{ipc::column, table::Columns};
+use super::{
+    stored_columns::{BitColumn, DecodedFile, ListColumn, NumberColumn, Row},
+    table::Columns,
+};
+
+/// A game that has been read from a dataset. Its fields are those of a [`Game`].
+#[derive(Debug, PartialEq)]
+pub struct StoredGame {
+    /// The main line.
+    pub moves: Vec<PackedMove>,
+    /// Empty, or the mover's clock after each move.
+    pub clocks: Vec<Clock>,
+    time_control: Option<TimeControl>,
+    berserk: [bool; 2],
+}
+
+impl StoredGame {
+    /// Borrows it.
+    pub fn as_game(&self) -> Game<'_> {
+        Game {
+            moves: &self.moves,
+            clocks: &self.clocks,
+            time_control: self.time_control,
+            berserk: self.berserk,
+        }
+    }
+}
 
 /// Pairs of columns are White's and Black's.
 pub(super) struct GameColumns {
-    key: UInt64Array,
-    began: UInt64Array,
-    players: [UInt32Array; 2],
-    white_half_points: UInt8Array,
-    base: Int32Array,
-    increment: UInt32Array,
-    berserk: [BooleanArray; 2],
-    ratings: [UInt16Array; 2],
-    moves: ListColumn<u16>,
-    clocks: ListColumn<i32>,
-}
-
-/// A column of lists of numbers, from which a row is borrowed as a slice.
-struct ListColumn<T: ArrowNativeType> {
-    offsets: OffsetBuffer<i32>,
-    values: ScalarBuffer<T>,
-}
-
-impl<T: ArrowNativeType> ListColumn<T> {
-    fn new<A: ArrowPrimitiveType<Native = T>>(lists: &ListArray) -> Option<Self> {
-        let values = lists.values().as_primitive_opt::<A>()?;
-        Some(Self { offsets: lists.offsets().clone(), values: values.values().clone() })
-    }
-
-    fn get(&self, row: usize) -> &[T] {
-        &self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize]
-    }
+    key: NumberColumn<u64>,
+    began: NumberColumn<u64>,
+    players: [NumberColumn<u32>; 2],
+    white_half_points: NumberColumn<u8>,
+    base: NumberColumn<i32>,
+    increment: NumberColumn<u32>,
+    berserk: [BitColumn; 2],
+    ratings: [NumberColumn<u16>; 2],
+    moves: ListColumn<PackedMove>,
+    clocks: ListColumn<Clock>,
 }
 
 impl Columns for GameColumns {
     const TABLE_NAME: &str = "games";
     const ROWS_PER_FILE: usize = 1 << 15;
 
-    fn from_batch(batch: &RecordBatch) -> Option<Self> {
+    fn from_file(file: &DecodedFile) -> Option<Self> {
         Some(Self {
-            key: column(batch, "key")?,
-            began: column(batch, "began")?,
-            players: [column(batch, "white")?, column(batch, "black")?],
-            white_half_points: column(batch, "white_half_points")?,
-            base: column(batch, "base")?,
-            increment: column(batch, "increment")?,
-            berserk: [column(batch, "white_berserk")?, column(batch, "black_berserk")?],
-            ratings: [column(batch, "white_elo")?, column(batch, "black_elo")?],
-            moves: ListColumn::new::<UInt16Type>(&column(batch, "moves")?)?,
-            clocks: ListColumn::new::<Int32Type>(&column(batch, "clocks")?)?,
+            key: file.numbers::<UInt64Type>("key")?,
+            began: file.numbers::<UInt64Type>("began")?,
+            players: [file.numbers::<UInt32Type>("white")?, file.numbers::<UInt32Type>("black")?],
+            white_half_points: file.numbers::<UInt8Type>("white_half_points")?,
+            base: file.numbers::<Int32Type>("base")?,
+            increment: file.numbers::<UInt32Type>("increment")?,
+            berserk: [file.bits("white_berserk")?, file.bits("black_berserk")?],
+            ratings: [file.numbers::<UInt16Type>("white_elo")?, file.numbers::<UInt16Type>("black_elo")?],
+            moves: file.lists::<UInt16Type, _>("moves")?,
+            clocks: file.lists::<Int32Type, _>("clocks")?,
         })
     }
 }
 
 impl GameColumns {
     /// `game` is its row in the whole table.
-    pub fn header(&self, row: usize, game: u32) -> Header {
-        Header {
-            game,
-            players: self.players.each_ref().map(|players| non_null(players, row).unwrap_or(Header::NONE)),
-            ratings: self.ratings.each_ref().map(|ratings| non_null(ratings, row).unwrap_or(0)),
-            white_half_points: non_null(&self.white_half_points, row).map_or(Header::NONE, u32::from),
+    pub fn header(&self, row: Row<'_>, game: u32) -> Result<Header> {
+        let white_half_points = self.white_half_points.get_unless_null(row)?.map_or(Header::NONE, u32::from);
+        let mut header = Header { game, players: [Header::NONE; 2], ratings: [0; 2], white_half_points };
+        for side in 0..2 {
+            header.players[side] = self.players[side].get_unless_null(row)?.unwrap_or(Header::NONE);
+            header.ratings[side] = self.ratings[side].get_unless_null(row)?.unwrap_or(0);
         }
+        Ok(header)
     }
 
-    pub fn key(&self, row: usize) -> u64 {
-        self.key.value(row)
+    pub fn key(&self, row: Row<'_>) -> Result<u64> {
+        self.key.get(row)
     }
 
-    pub fn began(&self, row: usize) -> Timestamp {
-        bytemuck::cast(self.began.value(row))
+    pub fn began(&self, row: Row<'_>) -> Result<Timestamp> {
+        Ok(bytemuck::cast(self.began.get(row)?))
     }
 
-    pub fn game(&self, row: usize) -> Game<'_> {
-        Game {
-            moves: bytemuck::cast_slice(self.moves.get(row)),
-            clocks: bytemuck::cast_slice(self.clocks.get(row)),
-            time_control: self.time_control(row),
-            berserk: self.berserk.each_ref().map(|flags| flags.value(row)),
-        }
+    pub fn game(&self, row: Row<'_>) -> Result<StoredGame> {
+        let [white_berserk, black_berserk] = &self.berserk;
+        Ok(StoredGame {
+            moves: self.moves.get(row)?,
+            clocks: self.clocks.get(row)?,
+            time_control: self.time_control(row)?,
+            berserk: [white_berserk.get(row)?, black_berserk.get(row)?],
+        })
     }
 
-    fn time_control(&self, row: usize) -> Option<TimeControl> {
-        let base = non_null(&self.base, row)?;
+    fn time_control(&self, row: Row<'_>) -> Result<Option<TimeControl>> {
+        let Some(base) = self.base.get_unless_null(row)? else { return Ok(None) };
         // A negative base stands for correspondence.
-        let Ok(base) = u32::try_from(base) else { return Some(TimeControl::Correspondence) };
-        Some(TimeControl::Timed { base, increment: self.increment.value(row) })
+        let Ok(base) = u32::try_from(base) else { return Ok(Some(TimeControl::Correspondence)) };
+        Ok(Some(TimeControl::Timed { base, increment: self.increment.get(row)? }))
     }
-}
-
-fn non_null<T: ArrowPrimitiveType>(column: &PrimitiveArray<T>, row: usize) -> Option<T::Native> {
-    column.is_valid(row).then(|| column.value(row))
 }

@@ -1,17 +1,21 @@
-//! Arrow IPC files of one record batch, read without copying.
+//! Arrow IPC files of one record batch, decoded without copying.
 
-use std::{fs::File, io::Write, path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::{Array, RecordBatch};
-use arrow_buffer::Buffer;
+use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_ipc::{
     Footer,
     convert::try_fb_to_schema,
     reader::{FileDecoder, read_footer_length},
     writer::FileWriter,
 };
-use bytes::Bytes;
 use chessprint_store::file;
 
 /// `None` if the column is missing or of another type.
@@ -26,18 +30,17 @@ pub fn encode<W: Write>(batch: &RecordBatch, out: W) -> Result<W> {
     Ok(writer.into_inner()?)
 }
 
-/// Maps one of the program's own files into memory.
-pub fn map(path: &Path) -> Result<Bytes> {
-    #[allow(unsafe_code)]
-    // SAFETY: such files are replaced by renaming and never changed in place.
-    let map = unsafe { memmap2::Mmap::map(&File::open(path)?)? };
-    Ok(Bytes::from_owner(map))
+/// A whole file, aligned so that [`decode`] copies none of its columns.
+pub(super) fn read(path: &Path) -> Result<Buffer> {
+    let mut file = File::open(path)?;
+    let mut content = MutableBuffer::from_len_zeroed(file.metadata()?.len().try_into()?);
+    file.read_exact(content.as_slice_mut())?;
+    Ok(content.into())
 }
 
 /// The batch in a file that must have this checksum.
-pub fn decode(bytes: Bytes, checksum: &str) -> Result<RecordBatch> {
-    ensure!(file::checksum(&bytes) == checksum, "its checksum does not match");
-    let buffer = Buffer::from(bytes);
+pub fn decode(buffer: Buffer, checksum: &str) -> Result<RecordBatch> {
+    ensure!(file::checksum(&buffer) == checksum, "its checksum does not match");
     let footer = read_footer(&buffer)?;
     let schema = Arc::new(try_fb_to_schema(footer.schema().context("it has no schema")?)?);
     let block = footer.recordBatches().and_then(|blocks| blocks.iter().next()).context("it has no rows")?;

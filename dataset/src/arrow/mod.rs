@@ -1,5 +1,6 @@
 //! The dataset: three tables of Arrow IPC files, and a manifest. docs/formats.md lists the columns.
 
+mod checked_file;
 mod game_rows;
 mod games;
 pub mod ipc;
@@ -7,10 +8,12 @@ mod manifest;
 mod players;
 mod reader;
 mod seats;
+mod stored_columns;
 mod table;
 mod writer;
 
 pub use game_rows::{GameMetadata, GameRows};
+pub use games::StoredGame;
 pub use manifest::{MANIFEST, Manifest};
 pub use players::Player;
 pub use reader::Dataset;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
 
-use super::{ipc::column, table::Columns};
+use super::{ipc::column, stored_columns::DecodedFile, table::Columns};
 
 /// A row of the players table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +16,7 @@ pub struct Player<'a> {
     pub games: u32,
 }
 
+/// Unlike those of the other tables, these stay in memory.
 pub(super) struct PlayerColumns {
     name: StringArray,
     games: UInt32Array,
@@ -25,8 +26,8 @@ impl Columns for PlayerColumns {
     const TABLE_NAME: &str = "players";
     const ROWS_PER_FILE: usize = 1 << 18;
 
-    fn from_batch(batch: &RecordBatch) -> Option<Self> {
-        Some(Self { name: column(batch, "name")?, games: column(batch, "games")? })
+    fn from_file(file: &DecodedFile) -> Option<Self> {
+        Some(Self { name: column(&file.batch, "name")?, games: column(&file.batch, "games")? })
     }
 }
 

@@ -2,25 +2,25 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use chessprint_games::{Game, Header, Side, Timestamp};
+use anyhow::{Result, ensure};
+use chessprint_games::{Header, Side, Timestamp};
 use chessprint_store::{
-    Location, file,
+    Location, ScratchFolder, file,
     folder::{self, Kind},
 };
 use chessprint_telemetry::{Progress, Unit};
 use rayon::prelude::*;
-use tempfile::TempDir;
 
 use super::{
-    games::GameColumns,
+    checked_file::FileCache,
+    games::{GameColumns, StoredGame},
     manifest::{MANIFEST, Manifest},
     players::{Player, PlayerColumns},
     seats::{Seat, SeatColumns},
     table::Table,
 };
 
-/// Selected players and their games, memory-mapped.
+/// Selected players and their games. The games stay on disk, and reading one fails if its bytes have changed.
 pub struct Dataset {
     folder: Location,
     fingerprint: String,
@@ -34,7 +34,7 @@ pub struct Dataset {
     /// Each player's first row in the seats table.
     first_seats: Vec<usize>,
     /// The local copy of a dataset on S3.
-    _local_copy: Option<TempDir>,
+    _local_copy: Option<ScratchFolder>,
 }
 
 impl Dataset {
@@ -57,23 +57,24 @@ impl Dataset {
         if folder.path().is_none() {
             local_copy = Some(download_files(&folder, &manifest)?);
         }
-        let local = local_copy.as_ref().map(TempDir::path).or(folder.path()).unwrap_or(path);
+        let local = local_copy.as_ref().map(ScratchFolder::path).or(folder.path()).unwrap_or(path);
 
-        let players = Table::<PlayerColumns>::open(local, &manifest.players)?;
+        let cache = FileCache::new();
+        let players = Table::<PlayerColumns>::open(local, &manifest.players, &cache)?;
         let mut counts = Vec::new();
         let mut first_seats = Vec::new();
         let mut next_seat = 0;
         for player in 0..players.row_count() {
             let (columns, row) = players.locate(player)?;
-            let games = columns.player(row).games;
+            let games = columns.player(row.index).games;
             counts.push(games);
             first_seats.push(next_seat);
             next_seat += games as usize;
         }
         Ok(Self {
-            games: Table::open(local, &manifest.games)?,
+            games: Table::open(local, &manifest.games, &cache)?,
             game_count: manifest.games.iter().map(|entry| entry.rows as u32).fold(0, u32::saturating_add),
-            seats: Table::open(local, &manifest.seats)?,
+            seats: Table::open(local, &manifest.seats, &cache)?,
             fingerprint: manifest.fingerprint,
             sources: manifest.sources,
             folder,
@@ -107,11 +108,11 @@ impl Dataset {
     /// A player by index.
     pub fn player(&self, player: usize) -> Result<Player<'_>> {
         let (columns, row) = self.players.locate(player)?;
-        Ok(columns.player(row))
+        Ok(columns.player(row.index))
     }
 
     /// A player's game and the side that they had. `ordinal` counts their games in order of time, from 0.
-    pub fn game(&self, player: usize, ordinal: u32) -> Result<(Game<'_>, Side)> {
+    pub fn game(&self, player: usize, ordinal: u32) -> Result<(StoredGame, Side)> {
         let seat = self.seat(player, ordinal)?;
         Ok((self.game_at(seat.game)?, seat.side))
     }
@@ -128,7 +129,7 @@ impl Dataset {
         let exists = self.counts.get(player).is_some_and(|&count| ordinal < count);
         ensure!(exists, "the dataset has no game {ordinal} of player {player}");
         let (columns, row) = self.seats.locate(self.first_seats[player] + ordinal as usize)?;
-        Ok(columns.seat(row))
+        columns.seat(row, player as u32)
     }
 
     /// How many games it has.
@@ -137,21 +138,21 @@ impl Dataset {
     }
 
     /// A game by its row.
-    pub fn game_at(&self, game: u32) -> Result<Game<'_>> {
+    pub fn game_at(&self, game: u32) -> Result<StoredGame> {
         let (columns, row) = self.games.locate(game as usize)?;
-        Ok(columns.game(row))
+        columns.game(row)
     }
 
     /// A game's players, ratings and result.
     pub fn header(&self, game: u32) -> Result<Header> {
         let (columns, row) = self.games.locate(game as usize)?;
-        Ok(columns.header(row, game))
+        columns.header(row, game)
     }
 
-    /// A game's key, which is a hash that it has in every dataset, and when it began.
+    /// A game's key, which is a hash of its id or else of its tags and moves, and when it began.
     pub fn key_and_start(&self, game: u32) -> Result<(u64, Timestamp)> {
         let (columns, row) = self.games.locate(game as usize)?;
-        Ok((columns.key(row), columns.began(row)))
+        Ok((columns.key(row)?, columns.began(row)?))
     }
 }
 
@@ -163,8 +164,8 @@ fn find_manifest(path: &Path) -> Result<(Location, Manifest)> {
 }
 
 /// Copies the files that `manifest` lists to a temporary folder.
-fn download_files(folder: &Location, manifest: &Manifest) -> Result<TempDir> {
-    let copy = TempDir::with_prefix("chessprint-").context("cannot make a temporary folder: set TMPDIR")?;
+fn download_files(folder: &Location, manifest: &Manifest) -> Result<ScratchFolder> {
+    let copy = ScratchFolder::new()?;
     let names = manifest.file_names();
     let progress = Progress::new("copy", Unit::Items("files"), 0, names.len() as u64);
     names.par_iter().try_for_each(|name| -> Result<()> {
@@ -173,4 +174,83 @@ fn download_files(folder: &Location, manifest: &Manifest) -> Result<TempDir> {
         Ok(())
     })?;
     Ok(copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use chessprint_config::Settings;
+    use chessprint_games::{Clock, PackedMove};
+    use chessprint_store::Seed;
+
+    use super::*;
+    use crate::{
+        DatasetWriter, GameMetadata, GameRows, ScanEvent, Source,
+        pgn::{Games, Replayer},
+        scan,
+        simulate::Population,
+    };
+
+    /// What is expected of one row.
+    struct Written {
+        metadata: GameMetadata,
+        moves: Vec<PackedMove>,
+        clocks: Vec<Clock>,
+    }
+
+    fn replay_all(games: &mut Games<'_>) -> Vec<Written> {
+        let mut replayer = Replayer::default();
+        let mut written = Vec::new();
+        for record in games {
+            let replayed = record.replay(&mut replayer).ok().unwrap();
+            let metadata = GameMetadata::new(&record, &replayed);
+            written.push(Written {
+                metadata,
+                moves: replayed.game.moves.into(),
+                clocks: replayed.game.clocks.into(),
+            });
+        }
+        written
+    }
+
+    fn simulated_games(folder: &Path) -> Vec<Written> {
+        let population = Population { players: 4, games_per_month: 30, seed: Seed(1) };
+        let settings = Settings::defaults().unwrap().sources;
+        let sources = Source::resolve(&population.write_dumps(folder).unwrap(), &settings).unwrap();
+        let mut all = Vec::new();
+        let keep = |_, event| {
+            if let ScanEvent::Games { output, .. } = event {
+                all.extend(output);
+            }
+            Ok(())
+        };
+        scan("read", &sources, &settings, |_, games| replay_all(games), keep).unwrap();
+        all
+    }
+
+    #[test]
+    fn each_row_is_read_as_it_was_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let games = simulated_games(folder.path());
+        // Nulls fall on some bits of each byte of a validity buffer.
+        let white_of = |row: u32| row.is_multiple_of(3).then_some(row);
+        let mut rows = GameRows::default();
+        for (row, game) in (0..).zip(&games) {
+            rows.push(game.metadata, [white_of(row), Some(7)], &game.moves, &game.clocks);
+        }
+        let writer = DatasetWriter::create(folder.path()).unwrap();
+        writer.games(0, rows).unwrap();
+        writer.publish(Vec::new(), String::new(), serde_json::Value::Null).unwrap();
+
+        let dataset = Dataset::open(folder.path()).unwrap();
+        assert_eq!(dataset.games(), 90);
+        for (row, game) in (0..).zip(&games) {
+            let stored = dataset.game_at(row).unwrap();
+            assert_eq!(stored.moves, game.moves);
+            assert_eq!(stored.clocks, game.clocks);
+            let header = dataset.header(row).unwrap();
+            assert_eq!(header.players, [white_of(row).unwrap_or(Header::NONE), 7]);
+            assert_eq!(header.ratings, game.metadata.ratings);
+            assert_eq!(dataset.key_and_start(row).unwrap(), (game.metadata.identity[0], game.metadata.began));
+        }
+    }
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, types::UInt32Type};
 use chessprint_games::Side;
 
-use super::{ipc::column, table::Columns};
+use super::{
+    stored_columns::{BitColumn, DecodedFile, NumberColumn, Row},
+    table::Columns,
+};
 
 /// One player's side of one game. The table is sorted by player, then time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,21 +23,16 @@ pub struct Seat {
 }
 
 pub(super) struct SeatColumns {
-    player: UInt32Array,
-    game: UInt32Array,
-    black: BooleanArray,
+    game: NumberColumn<u32>,
+    black: BitColumn,
 }
 
 impl Columns for SeatColumns {
     const TABLE_NAME: &str = "seats";
     const ROWS_PER_FILE: usize = 1 << 20;
 
-    fn from_batch(batch: &RecordBatch) -> Option<Self> {
-        Some(Self {
-            player: column(batch, "player")?,
-            game: column(batch, "game")?,
-            black: column(batch, "black")?,
-        })
+    fn from_file(file: &DecodedFile) -> Option<Self> {
+        Some(Self { game: file.numbers::<UInt32Type>("game")?, black: file.bits("black")? })
     }
 }
 
@@ -51,8 +49,9 @@ impl SeatColumns {
         Ok(RecordBatch::try_from_iter(columns)?)
     }
 
-    pub fn seat(&self, row: usize) -> Seat {
-        let side = if self.black.value(row) { Side::Black } else { Side::White };
-        Seat { player: self.player.value(row), game: self.game.value(row), side }
+    /// The caller has found the row by its `player`, which therefore need not be read.
+    pub fn seat(&self, row: Row<'_>, player: u32) -> Result<Seat> {
+        let side = if self.black.get(row)? { Side::Black } else { Side::White };
+        Ok(Seat { player, game: self.game.get(row)?, side })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +10,11 @@ use arrow_array::RecordBatch;
 use chessprint_store::file::{AtomicFile, Checksummed};
 use serde::{Deserialize, Serialize};
 
-use super::ipc;
+use super::{
+    checked_file::{CheckedFile, FileCache},
+    ipc,
+    stored_columns::{DecodedFile, Row},
+};
 
 /// The typed columns of one file of a table.
 pub(super) trait Columns: Sized {
@@ -19,10 +23,17 @@ pub(super) trait Columns: Sized {
     const ROWS_PER_FILE: usize;
 
     /// `None` if a column is missing or of another type.
-    fn from_batch(batch: &RecordBatch) -> Option<Self>;
+    fn from_file(file: &DecodedFile) -> Option<Self>;
 
     fn file_name(index: usize) -> String {
         format!("{}-{index:05}.arrow", Self::TABLE_NAME)
+    }
+
+    /// The inverse of [`file_name`](Self::file_name).
+    fn file_index(name: &str) -> Option<usize> {
+        let index =
+            name.strip_prefix(Self::TABLE_NAME)?.strip_prefix('-')?.strip_suffix(".arrow")?.parse().ok()?;
+        (Self::file_name(index) == name).then_some(index)
     }
 }
 
@@ -34,30 +45,36 @@ pub(super) struct FileEntry {
     pub checksum: String,
 }
 
-/// Writes file number `index` of a table.
+/// Writes file number `index` of a table, and waits until it is on the disk.
 pub(super) fn write_file<C: Columns>(folder: &Path, index: usize, batch: &RecordBatch) -> Result<FileEntry> {
     let path = folder.join(C::file_name(index));
     let output = Checksummed::new(AtomicFile::create(&path)?);
     let (file, checksum) = ipc::encode(batch, output)?.finish();
-    file.commit_unsynced()?;
+    file.commit()?;
     Ok(FileEntry { rows: batch.num_rows(), bytes: path.metadata()?.len(), checksum })
 }
 
-/// A table whose files are mapped and checked when first read, so that it may be larger than memory.
+/// A table whose files are verified when first read and then stay on disk, so that it may be larger than memory.
 pub(super) struct Table<C> {
     files: Vec<TableFile<C>>,
+    cache: Arc<FileCache>,
 }
 
 struct TableFile<C> {
     path: PathBuf,
     entry: FileEntry,
-    /// Once the file has been mapped: its columns, or what is wrong with it.
-    columns: OnceLock<Result<C, String>>,
+    /// Set at the first read. The error says what is wrong with the file.
+    verified: OnceLock<Result<VerifiedFile<C>, String>>,
+}
+
+struct VerifiedFile<C> {
+    file: CheckedFile,
+    columns: C,
 }
 
 impl<C: Columns> Table<C> {
     /// Checks only that the files exist and have the right sizes.
-    pub fn open(folder: &Path, entries: &[FileEntry]) -> Result<Self> {
+    pub fn open(folder: &Path, entries: &[FileEntry], cache: &Arc<FileCache>) -> Result<Self> {
         let mut files = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
             let path = folder.join(C::file_name(index));
@@ -68,35 +85,39 @@ impl<C: Columns> Table<C> {
                 damaged(&path),
                 entry.bytes
             );
-            files.push(TableFile { path, entry: entry.clone(), columns: OnceLock::new() });
+            files.push(TableFile { path, entry: entry.clone(), verified: OnceLock::new() });
         }
-        Ok(Self { files })
+        Ok(Self { files, cache: cache.clone() })
     }
 
     pub fn row_count(&self) -> usize {
         self.files.iter().map(|file| file.entry.rows).fold(0, usize::saturating_add)
     }
 
-    /// The columns of the file that holds `row`, and the row's index in that file.
-    pub fn locate(&self, row: usize) -> Result<(&C, usize)> {
+    /// The columns of the file that holds `row`, and the row in that file.
+    pub fn locate(&self, row: usize) -> Result<(&C, Row<'_>)> {
         let row_in_file = row % C::ROWS_PER_FILE;
         let file = self.files.get(row / C::ROWS_PER_FILE).filter(|file| row_in_file < file.entry.rows);
         let file = file.with_context(|| format!("the dataset's {} have no row {row}", C::TABLE_NAME))?;
-        Ok((file.columns()?, row_in_file))
+        let VerifiedFile { file, columns } = file.verified(&self.cache)?;
+        file.check_now_and_then()?;
+        Ok((columns, Row { file, index: row_in_file }))
     }
 }
 
 impl<C: Columns> TableFile<C> {
-    fn columns(&self) -> Result<&C> {
-        let load = || self.load().map_err(|error| format!("{}: {error:#}", damaged(&self.path)));
-        self.columns.get_or_init(load).as_ref().map_err(|message| anyhow!("{message}"))
+    fn verified(&self, cache: &Arc<FileCache>) -> Result<&VerifiedFile<C>> {
+        let verify = || self.verify(cache).map_err(|error| format!("{}: {error:#}", damaged(&self.path)));
+        self.verified.get_or_init(verify).as_ref().map_err(|message| anyhow!("{message}"))
     }
 
-    fn load(&self) -> Result<C> {
+    fn verify(&self, cache: &Arc<FileCache>) -> Result<VerifiedFile<C>> {
         const MISMATCH: &str = "its columns are not a dataset's";
-        let batch = ipc::decode(ipc::map(&self.path)?, &self.entry.checksum)?;
+        let (file, content) = CheckedFile::open(&self.path, &self.entry.checksum, cache.clone())?;
+        let batch = ipc::decode(content.clone(), &self.entry.checksum)?;
         ensure!(batch.num_rows() == self.entry.rows, MISMATCH);
-        C::from_batch(&batch).context(MISMATCH)
+        let columns = C::from_file(&DecodedFile { content, batch }).context(MISMATCH)?;
+        Ok(VerifiedFile { file, columns })
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
-use chessprint_store::file;
+use chessprint_store::{Location, file};
 
 use super::{
     game_rows::GameRows,
@@ -36,13 +36,18 @@ struct FileId {
 }
 
 impl DatasetWriter {
-    /// `folder` must have been claimed for a dataset.
+    /// `folder` must have been claimed and locked for a dataset.
     pub fn create(folder: &Path) -> Result<Self> {
-        let staging = folder.join(file::UNFINISHED);
-        // A writer that was killed may have left one.
-        let _ = fs::remove_dir_all(&staging);
-        fs::create_dir(&staging).with_context(|| format!("cannot write to {}", staging.display()))?;
+        // A writer that was frozen and has lost the folder must not put its files among those of the next.
+        let staging = folder.join(file::UNFINISHED).join(format!("{:016x}", rand::random::<u64>()));
+        Self::remove_leftovers(folder);
+        fs::create_dir_all(&staging).with_context(|| format!("cannot write to {}", staging.display()))?;
         Ok(Self { folder: folder.into(), staging, written: Mutex::default() })
+    }
+
+    /// Removes the staging folder that a killed writer may have left. `folder` must have been locked.
+    pub fn remove_leftovers(folder: &Path) {
+        let _ = fs::remove_dir_all(folder.join(file::UNFINISHED));
     }
 
     /// A folder for temporary files on the dataset's disk, which is removed when the writer is dropped.
@@ -72,6 +77,8 @@ impl DatasetWriter {
     }
 
     /// Replaces the folder's dataset with the one written. While files move, the folder has no manifest.
+    ///
+    /// Each step reaches the disk before the next begins, so after a power cut a manifest still means whole tables.
     pub fn publish(self, sources: Vec<String>, criteria: String, counts: serde_json::Value) -> Result<()> {
         let manifest = Manifest {
             fingerprint: self.fingerprint(),
@@ -83,9 +90,11 @@ impl DatasetWriter {
             seats: self.entries::<SeatColumns>(),
         };
         file::remove(&self.folder.join(MANIFEST))?;
+        file::sync_folder(&self.folder)?;
         self.replace_table::<GameColumns>(manifest.games.len())?;
         self.replace_table::<PlayerColumns>(manifest.players.len())?;
         self.replace_table::<SeatColumns>(manifest.seats.len())?;
+        file::sync_folder(&self.folder)?;
         file::write_json(&self.folder.join(MANIFEST), &manifest)
     }
 
@@ -129,12 +138,10 @@ impl DatasetWriter {
             fs::rename(self.staging.join(name), &path)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        for index in file_count.. {
-            let stale = self.folder.join(C::file_name(index));
-            if !stale.exists() {
-                break;
+        for name in Location::on_disk(&self.folder).list()? {
+            if C::file_index(&name).is_some_and(|index| index >= file_count) {
+                file::remove(&self.folder.join(name))?;
             }
-            file::remove(&stale)?;
         }
         Ok(())
     }
@@ -143,5 +150,6 @@ impl DatasetWriter {
 impl Drop for DatasetWriter {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.staging);
+        let _ = fs::remove_dir(self.folder.join(file::UNFINISHED));
     }
 }

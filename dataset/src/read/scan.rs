@@ -157,6 +157,7 @@ impl Scan<'_> {
                     consume(position.index, ScanEvent::Games { first, output: result.output })?;
                 }
                 Pending::SourceEnd(outcome) => {
+                    self.sources[position.index].check_unchanged()?;
                     if !self.has_enough_games(&position) {
                         outcome?;
                         self.check_game_count(&position)?;
@@ -186,7 +187,10 @@ impl Scan<'_> {
             // Any other file may simply have a last game without a result.
             ChunkFault::EndInsideGame { .. } => return Ok(()),
         };
-        self.report_damage(&self.sources[position.index], &cause)
+        let source = &self.sources[position.index];
+        // A file that is being rewritten looks damaged, too.
+        source.check_unchanged()?;
+        self.report_damage(source, &cause)
     }
 
     /// Compares the games read from a whole source with the number in `counts.txt`.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use chessprint_store::file;
+use chessprint_store::{Location, file};
 
 use super::{remote_file::RemoteFile, server::RequestError};
 
@@ -91,11 +91,28 @@ pub(super) fn partial_path(remote: &RemoteFile, path: &Path) -> PathBuf {
     path.with_added_extension(version).with_added_extension(file::UNFINISHED)
 }
 
+/// Removes what unfinished downloads of other versions of the file have left beside `path`.
+pub(super) fn remove_outdated_partials(remote: &RemoteFile, path: &Path) -> Result<()> {
+    let Some(folder) = path.parent() else { return Ok(()) };
+    let current = partial_path(remote, path);
+    for name in Location::on_disk(folder).list()? {
+        let other = folder.join(name);
+        let is_unfinished = other.extension().is_some_and(|extension| extension == file::UNFINISHED);
+        let is_of_this_file = other.with_extension("").with_extension("") == path;
+        if is_unfinished && is_of_this_file && other != current {
+            file::remove(&other)?;
+        }
+    }
+    Ok(())
+}
+
 /// The file's bytes from its start, downloading only those that are not yet saved for `path`.
 /// Once they have been read to the end and verified, they are at `path`.
 pub(super) fn read_and_save(remote: &RemoteFile, path: &Path) -> Result<Box<dyn Read>> {
     if path.exists() {
-        return Ok(Box::new(File::open(path)?));
+        // A copy that has been damaged since is removed, and so is downloaded again the next time.
+        let input = remote.sidecar.verify(File::open(path)?);
+        return Ok(Box::new(CommittingReader { input, partial_path: path.into(), path: path.into() }));
     }
     let partial_path = partial_path(remote, path);
     let partial = File::options()

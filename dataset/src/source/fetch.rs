@@ -17,7 +17,11 @@ use chessprint_store::{
 use chessprint_telemetry::{Progress, Unit, bytes};
 
 use super::{
-    argument::RemoteArgument, client::RemoteClient, download, remote_file::RemoteFile, sidecar::COUNTS,
+    argument::RemoteArgument,
+    client::RemoteClient,
+    download,
+    remote_file::RemoteFile,
+    sidecar::{CHECKSUMS, COUNTS},
 };
 
 const READ_BUFFER_BYTES: usize = 1 << 20;
@@ -75,12 +79,16 @@ impl<'a> Fetch<'a> {
 
     /// Downloads what is missing, and calls `report` for each file once it is complete.
     pub fn run(mut self, mut report: impl FnMut(FetchedFile) -> Result<()>) -> Result<()> {
-        self.write_counts()?;
+        self.write_sidecar(COUNTS, |name, remote| Some(format!("{name} {}", remote.sidecar.games?)))?;
         let progress = Progress::new("fetch", Unit::Bytes, 0, self.total_bytes());
         for (name, remote) in &self.files {
             report(fetch_file(remote, self.folder.join(name), &progress)?)?;
         }
         drop(progress);
+        // With these a later reader can tell a wrong count from a damaged file.
+        self.write_sidecar(CHECKSUMS, |name, remote| {
+            Some(format!("{}  {name}", remote.sidecar.sha256.as_ref()?))
+        })?;
         for name in &self.accounts {
             let path = self.folder.join(format!("lichess_{}.ndjson", name.to_ascii_lowercase()));
             let mut output = AtomicFile::create(&path)?;
@@ -132,22 +140,26 @@ impl<'a> Fetch<'a> {
         missing
     }
 
-    /// Copies the files' game counts into the folder's `counts.txt`, since checking them costs a later
-    /// reader nothing. Lines about other files are kept.
-    fn write_counts(&self) -> Result<()> {
-        let path = self.folder.join(COUNTS);
+    /// Puts the line that `line_of` gives for each file into one of the folder's sidecars. Lines about other files are
+    /// kept.
+    fn write_sidecar(
+        &self,
+        sidecar: &str,
+        line_of: impl Fn(&str, &RemoteFile) -> Option<String>,
+    ) -> Result<()> {
+        let path = self.folder.join(sidecar);
         let old_text = fs::read_to_string(&path).unwrap_or_default();
         let mut text = String::new();
         for line in old_text.lines() {
-            let name = line.split(' ').next().unwrap_or_default();
-            if !self.files.contains_key(name) {
+            if !line.split_whitespace().any(|word| self.files.contains_key(word)) {
                 text.push_str(line);
                 text.push('\n');
             }
         }
         for (name, remote) in &self.files {
-            if let Some(games) = remote.sidecar.games {
-                text.push_str(&format!("{name} {games}\n"));
+            if let Some(line) = line_of(name, remote) {
+                text.push_str(&line);
+                text.push('\n');
             }
         }
         if text != old_text {
@@ -175,6 +187,7 @@ fn insert_by_name(files: &mut BTreeMap<String, RemoteFile>, file: RemoteFile) ->
 
 /// Downloads `remote` to `path`, unless it is there already.
 fn fetch_file(remote: &RemoteFile, path: PathBuf, progress: &Progress) -> Result<FetchedFile> {
+    download::remove_outdated_partials(remote, &path)?;
     if is_complete(remote, &path)? {
         progress.add(remote.size.unwrap_or(0));
     } else {

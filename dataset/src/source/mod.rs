@@ -12,6 +12,7 @@ mod retry;
 mod s3;
 mod server;
 mod sidecar;
+mod unchanged;
 
 pub(crate) use argument::RemoteArgument;
 pub(crate) use client::RemoteClient;

@@ -4,21 +4,26 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::UNIX_EPOCH,
 };
 
-use anyhow::{Context, Result};
-use chessprint_store::file::{self, Checksummed};
+use anyhow::{Context, Result, ensure};
+use chessprint_store::{
+    ScratchFolder,
+    file::{self, Checksummed},
+};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::{
     download::{self, Download},
     remote_file::RemoteFile,
     sidecar::{SidecarEntry, Sidecars},
+    unchanged::{CHANGED, RepeatedReader, StampedReader},
 };
+use crate::stamp::FileStamp;
 
-/// One file of games, which can be read any number of times.
+/// One file of games, which can be read any number of times. Reading fails if it has changed meanwhile.
 #[derive(Clone)]
 pub struct Source {
     name: String,
@@ -26,18 +31,28 @@ pub struct Source {
     size: Option<u64>,
     sidecar: SidecarEntry,
     origin: Origin,
+    /// The checksum of its bytes, once it or a clone has been read to the end.
+    first_pass: Arc<OnceLock<u64>>,
 }
 
 #[derive(Clone)]
 enum Origin {
-    File(PathBuf),
+    File {
+        path: PathBuf,
+        stamp: FileStamp,
+    },
     /// A copy of a stream, removed when the last source that needs it is dropped.
-    Spool(Arc<TempPath>),
+    Spool(Arc<Spool>),
     Remote {
         file: RemoteFile,
         /// Where its local copy is kept, if there is a cache.
         cache_path: Option<PathBuf>,
     },
+}
+
+struct Spool {
+    path: TempPath,
+    _folder: ScratchFolder,
 }
 
 impl Source {
@@ -53,13 +68,16 @@ impl Source {
             content_id: format!("{canonical:?} {} {modified:?}", metadata.len()),
             size: Some(metadata.len()),
             sidecar: sidecars.look_up_local(path)?,
-            origin: Origin::File(path.into()),
+            origin: Origin::File { path: path.into(), stamp: FileStamp::of(&metadata) },
+            first_pass: Arc::default(),
         })
     }
 
     /// A stream, which `write` copies to a temporary file, since a source may be read twice.
     pub(crate) fn spool(name: String, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
-        let mut output = Checksummed::new(NamedTempFile::new().context("cannot make a temporary file")?);
+        let folder = ScratchFolder::new()?;
+        let spool = NamedTempFile::new_in(folder.path()).context("cannot make a temporary file")?;
+        let mut output = Checksummed::new(spool);
         write(&mut output)?;
         let (spool, checksum) = output.finish();
         Ok(Self {
@@ -67,7 +85,8 @@ impl Source {
             content_id: checksum,
             size: Some(spool.as_file().metadata()?.len()),
             sidecar: SidecarEntry::default(),
-            origin: Origin::Spool(spool.into_temp_path().into()),
+            origin: Origin::Spool(Arc::new(Spool { path: spool.into_temp_path(), _folder: folder })),
+            first_pass: Arc::default(),
         })
     }
 
@@ -81,6 +100,7 @@ impl Source {
             size: file.size,
             sidecar: file.sidecar.clone(),
             origin: Origin::Remote { file, cache_path: cache_folder.map(|folder| folder.join(cache_name)) },
+            first_pass: Arc::default(),
         }
     }
 
@@ -107,8 +127,8 @@ impl Source {
     /// `None` for a remote source.
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.origin {
-            Origin::File(path) => Some(path),
-            Origin::Spool(path) => Some(path),
+            Origin::File { path, .. } => Some(path),
+            Origin::Spool(spool) => Some(&spool.path),
             Origin::Remote { .. } => None,
         }
     }
@@ -118,23 +138,35 @@ impl Source {
         self.sidecar.sha256.is_some() || self.sidecar.games.is_some()
     }
 
-    /// Its number of games according to a `counts.txt` beside it.
+    /// Its number of games according to a `counts.txt` beside it. That is only a count of lines, so it is ignored where
+    /// a SHA-256 is checked.
     pub(crate) fn listed_games(&self) -> Option<u64> {
-        self.sidecar.games
+        if self.sidecar.sha256.is_some() { None } else { self.sidecar.games }
+    }
+
+    /// Fails if it is a local file that has been rewritten, replaced or removed.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        if let Origin::File { path, stamp } = &self.origin {
+            let metadata = fs::metadata(path).with_context(|| format!("cannot read {}", self.name))?;
+            ensure!(FileStamp::of(&metadata) == *stamp, "cannot read {}: {CHANGED}", self.name);
+        }
+        Ok(())
     }
 
     /// Its bytes as stored. A wrong checksum shows as an error of the kind `InvalidData` at the end.
     pub(crate) fn open(&self) -> Result<Box<dyn Read>> {
-        let opened = match &self.origin {
-            Origin::File(path) => self.open_local(path),
-            Origin::Spool(path) => self.open_local(path),
-            Origin::Remote { file, cache_path: None } => Ok(self.sidecar.verify(Download::new(file, 0))),
-            Origin::Remote { file, cache_path: Some(path) } => download::read_and_save(file, path),
-        };
-        opened.with_context(|| format!("cannot read {}", self.name))
+        let input = self.open_origin().with_context(|| format!("cannot read {}", self.name))?;
+        Ok(Box::new(RepeatedReader::new(input, self.first_pass.clone())))
     }
 
-    fn open_local(&self, path: &Path) -> Result<Box<dyn Read>> {
-        Ok(self.sidecar.verify(File::open(path)?))
+    fn open_origin(&self) -> Result<Box<dyn Read>> {
+        Ok(match &self.origin {
+            Origin::File { path, stamp } => {
+                self.sidecar.verify(StampedReader { file: File::open(path)?, stamp: *stamp })
+            }
+            Origin::Spool(spool) => Box::new(File::open(&spool.path)?),
+            Origin::Remote { file, cache_path: None } => self.sidecar.verify(Download::new(file, 0)),
+            Origin::Remote { file, cache_path: Some(path) } => download::read_and_save(file, path)?,
+        })
     }
 }

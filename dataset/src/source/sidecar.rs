@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::encoding::decode_text;
 
-const CHECKSUMS: &str = "sha256sums.txt";
+pub(super) const CHECKSUMS: &str = "sha256sums.txt";
 pub(super) const COUNTS: &str = "counts.txt";
 /// Only this many bytes of a sidecar are read. Lichess's are under 20 KB.
 const MAX_SIDECAR_BYTES: u64 = 4 << 20;
