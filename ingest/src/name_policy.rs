@@ -63,10 +63,8 @@ impl NamePolicy {
         }
         policy.allowed = policy.keys(select.players.iter().map(String::as_str));
         if !select.exclude.is_empty() {
-            let text = decode_text(&read_user_file(&select.exclude)?);
-            let lines = text.split(['\n', '\r']);
-            // A spreadsheet quotes the names that hold a comma, so each line also counts without its quotes.
-            policy.excluded = policy.keys(lines.flat_map(|line| [line, line.trim().trim_matches('"')]));
+            let names = read_names(&select.exclude)?;
+            policy.excluded = policy.keys(names.iter().map(String::as_str));
         }
         Ok(policy)
     }
@@ -132,6 +130,21 @@ fn unordered_hash(keys: &HashSet<PlayerKey>) -> u64 {
 /// Reads a file that a setting names, so a failure is a usage error.
 fn read_user_file(path: &str) -> Result<Vec<u8>, Usage> {
     file::read(Path::new(path)).map_err(|error| Usage(format!("{error:#}")))
+}
+
+/// The names in a file that has one on each line. Blank lines are passed over.
+fn read_names(path: &str) -> Result<Vec<String>> {
+    let text = decode_text(&read_user_file(path)?);
+    let mut names = Vec::new();
+    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+        // A spreadsheet quotes the names that hold a comma, so each line also counts without its quotes.
+        let unquoted = line.trim_matches('"');
+        if PlayerId::spelling(unquoted).is_none() {
+            misuse!("{path} has the line {line}, which names nobody: remove it");
+        }
+        names.extend([line.into(), unquoted.into()]);
+    }
+    Ok(names)
 }
 
 fn read_secret(path: &str) -> Result<Hmac<Sha256>> {

@@ -3,16 +3,20 @@
 //! The stages always work in a folder on disk. For a dataset on S3 that is a temporary folder, and each stage
 //! downloads what it needs and uploads what it made.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    slice,
+};
 
-use anyhow::{Context, Result};
-use chessprint_dataset::MANIFEST;
+use anyhow::Result;
+use chessprint_dataset::{DatasetWriter, MANIFEST};
 use chessprint_store::{
-    Location,
+    Location, ScratchFolder, file,
     folder::{self, Claim, Kind},
 };
 use rayon::prelude::*;
-use tempfile::TempDir;
+
+use crate::stage_file::{DamagedStage, StageReader};
 
 const STAGES_FOLDER: &str = "stages";
 
@@ -24,7 +28,7 @@ pub struct StageStore {
     pub local_folder: PathBuf,
     claim: Option<Claim>,
     /// Owns the working folder, if the destination is on S3.
-    temporary_folder: Option<TempDir>,
+    temporary_folder: Option<ScratchFolder>,
 }
 
 impl StageStore {
@@ -35,8 +39,7 @@ impl StageStore {
         if destination.path().is_some() {
             return Ok(Self { destination, local_folder: path.into(), claim, temporary_folder: None });
         }
-        let temporary =
-            TempDir::with_prefix("chessprint-").context("cannot make a temporary folder: set TMPDIR")?;
+        let temporary = ScratchFolder::new()?;
         let local_folder = temporary.path().into();
         Ok(Self { destination, local_folder, claim, temporary_folder: Some(temporary) })
     }
@@ -56,6 +59,28 @@ impl StageStore {
     /// Whether the destination has this stage file.
     pub fn contains(&self, stage: &Path) -> Result<bool> {
         self.stored_location(stage).exists()
+    }
+
+    /// Whether the destination has this stage file, and it is as it was written.
+    pub fn contains_intact(&self, stage: &PathBuf) -> Result<bool> {
+        if !self.contains(stage)? {
+            return Ok(false);
+        }
+        self.download(slice::from_ref(stage))?;
+        match StageReader::verify(stage) {
+            Ok(()) => Ok(true),
+            Err(error) if error.is::<DamagedStage>() => {
+                tracing::warn!("{} is damaged, and is made again", self.stored_location(stage));
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Removes what killed writers have left, which frees the disk for this one. The whole folder must be locked.
+    pub fn remove_unfinished(&self) -> Result<()> {
+        DatasetWriter::remove_leftovers(&self.local_folder);
+        self.retain(|stage| stage.extension().is_none_or(|extension| extension != file::UNFINISHED))
     }
 
     /// Blocks until the destination has this stage file.

@@ -9,8 +9,9 @@ use std::{
 use anyhow::{Result, bail};
 use chessprint_config::{Select, Sources, misuse};
 use chessprint_dataset::{DatasetWriter, Source};
-use chessprint_store::{Partition, file};
+use chessprint_store::{Partition, WriteScope, WriterLock, file, folder::Kind};
 use chessprint_telemetry::Monitor;
+use rayon::prelude::*;
 
 use crate::{
     census::{self, Census},
@@ -19,15 +20,17 @@ use crate::{
     merge::{self, IngestSummary},
     name_policy::NamePolicy,
     selection::Selection,
+    stage_file::DamagedStage,
     stage_store::StageStore,
 };
 
 /// Part of each stage file's name. Raise it when the layout of a stage file changes.
-const STAGE_VERSION: u32 = 1;
+const STAGE_VERSION: u32 = 2;
 
 /// Builds one dataset.
 ///
-/// A stage's file is named by a hash of all that it depends on, so a stage that finds its file is done.
+/// A stage's file is named by a hash of all that it depends on, so a stage that finds its file intact is done.
+/// Parts of the first three stages may write the folder side by side. A merge, or a whole ingest, has it alone.
 pub struct Ingest<'a> {
     sources: &'a [Source],
     source_settings: &'a Sources,
@@ -60,7 +63,7 @@ impl<'a> Ingest<'a> {
     }
 
     /// For when other processes may be running stages in the same folder. With `waits`, a stage waits for the
-    /// files that it needs from them.
+    /// files that it needs from them, and for its turn to write.
     pub fn shared(mut self, waits: bool) -> Self {
         self.waits = waits;
         self.store.share();
@@ -74,23 +77,102 @@ impl<'a> Ingest<'a> {
 
     /// Runs all four stages.
     pub fn run(&self) -> Result<IngestSummary> {
-        self.census(Partition::ALL)?;
-        self.select()?;
-        self.extract(Partition::ALL)?;
+        let lock = self.lock_whole()?;
+        self.run_first_three_stages()?;
         Monitor::current().check()?;
-        self.merge()
+        self.merge_extractions(&lock)
     }
 
-    /// Takes the censuses that are missing in a partition of the sources, and returns how many those were.
+    /// Takes the censuses that are missing or damaged in a partition of the sources, and returns how many those were.
     pub fn census(&self, partition: Partition) -> Result<usize> {
+        let _lock = self.lock_part("census", partition)?;
+        self.take_censuses(partition)
+    }
+
+    /// Selects players from every census, and takes again those that are damaged. `None` if the criteria need no census.
+    pub fn select(&self) -> Result<Option<Funnel>> {
+        self.wait_for(&self.census_paths())?;
+        let _lock = self.lock_part("select", Partition::ALL)?;
+        match self.select_players() {
+            Err(error) if error.is::<DamagedStage>() => {
+                self.take_censuses(Partition::ALL)?;
+                self.select_players()
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Makes the extractions that are missing or damaged in a partition of the sources, and returns how many those were.
+    pub fn extract(&self, partition: Partition) -> Result<usize> {
+        self.wait_for_selection()?;
+        let _lock = self.lock_part("extract", partition)?;
+        self.make_extractions(partition)
+    }
+
+    /// Merges every extraction into the dataset, and does again any stage that is damaged. If it is cancelled, the
+    /// folder's dataset stays as it was.
+    pub fn merge(&self) -> Result<IngestSummary> {
+        if self.waits {
+            self.wait_for_selection()?;
+            self.wait_for(&self.extraction_paths(self.load_selection()?.as_ref()))?;
+        }
+        let lock = self.lock_whole()?;
+        match self.merge_extractions(&lock) {
+            Err(error) if error.is::<DamagedStage>() => {
+                self.run_first_three_stages()?;
+                self.merge_extractions(&lock)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn lock_whole(&self) -> Result<WriterLock> {
+        let lock = self.lock(WriteScope::Whole)?;
+        self.store.remove_unfinished()?;
+        Ok(lock)
+    }
+
+    /// Keeps out a merge, and a second process that was given this very command.
+    fn lock_part(&self, stage: &str, partition: Partition) -> Result<WriterLock> {
+        let selection = self.selection_path();
+        let job = selection.file_name().unwrap_or_default().to_string_lossy();
+        self.lock(WriteScope::Part(&format!("{stage} {partition:?} {job}")))
+    }
+
+    fn lock(&self, scope: WriteScope<'_>) -> Result<WriterLock> {
+        let take = if self.waits { WriterLock::wait_and_take } else { WriterLock::take };
+        take(&self.store.destination, Kind::Data, scope)
+    }
+
+    /// Returns at once unless this ingest waits. No lock may be held meanwhile, or the files might never come.
+    fn wait_for(&self, stages: &[PathBuf]) -> Result<()> {
+        if self.waits {
+            for stage in stages {
+                self.store.wait_for(stage)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for_selection(&self) -> Result<()> {
+        if self.select.needs_census() { self.wait_for(&[self.selection_path()]) } else { Ok(()) }
+    }
+
+    fn run_first_three_stages(&self) -> Result<()> {
+        self.take_censuses(Partition::ALL)?;
+        self.select_players()?;
+        self.make_extractions(Partition::ALL)?;
+        Ok(())
+    }
+
+    fn take_censuses(&self, partition: Partition) -> Result<usize> {
         let pending = self.pending(partition, &self.census_paths())?;
         census::run(&pending.sources, &pending.paths, self.source_settings, &self.names)?;
         self.store.upload(&pending.paths)?;
         Ok(pending.sources.len())
     }
 
-    /// Selects players from every census. `None` if the criteria need no census.
-    pub fn select(&self) -> Result<Option<Funnel>> {
+    fn select_players(&self) -> Result<Option<Funnel>> {
         if self.select.needs_census() {
             let census_paths = self.census_paths();
             self.fetch_results("census", &census_paths)?;
@@ -102,8 +184,7 @@ impl<'a> Ingest<'a> {
         Ok(self.load_selection()?.map(|selection| selection.funnel))
     }
 
-    /// Makes the extractions that are missing in a partition of the sources, and returns how many those were.
-    pub fn extract(&self, partition: Partition) -> Result<usize> {
+    fn make_extractions(&self, partition: Partition) -> Result<usize> {
         let selection = self.load_selection()?;
         let pending = self.pending(partition, &self.extraction_paths(selection.as_ref()))?;
         let extractor = Extractor {
@@ -117,16 +198,17 @@ impl<'a> Ingest<'a> {
         Ok(pending.sources.len())
     }
 
-    /// Merges every extraction into the dataset. If it is cancelled, the folder's dataset stays as it was.
-    pub fn merge(&self) -> Result<IngestSummary> {
+    fn merge_extractions(&self, lock: &WriterLock) -> Result<IngestSummary> {
         let selection = self.load_selection()?;
         let extractions = self.extraction_paths(selection.as_ref());
         self.fetch_results("extract", &extractions)?;
+        lock.check()?;
         let writer = DatasetWriter::create(&self.store.local_folder)?;
         let summary = merge::run(&extractions, self.select, selection.as_ref(), &writer)?;
         if summary.games_kept == 0 {
             bail!(summary.funnel.explain_empty(self.select));
         }
+        lock.check()?;
         self.publish(writer, &summary)?;
         self.remove_outdated_stages(extractions)?;
         Ok(summary)
@@ -157,9 +239,6 @@ impl<'a> Ingest<'a> {
             return Ok(None);
         }
         let path = self.selection_path();
-        if self.waits {
-            self.store.wait_for(&path)?;
-        }
         if !self.store.contains(&path)? {
             misuse!(
                 "no players have been selected from these sources with these settings: run --stage select first"
@@ -173,11 +252,14 @@ impl<'a> Ingest<'a> {
         Ok(Some(selection))
     }
 
-    /// The sources in `partition` whose stage file is missing. `paths` are in the order of the sources.
+    /// The sources in `partition` whose stage file is missing or damaged. `paths` are in the order of the sources.
     fn pending(&self, partition: Partition, paths: &[PathBuf]) -> Result<Pending> {
+        let own: Vec<_> = partition.of(self.sources.iter().zip(paths)).collect();
+        let are_done: Vec<bool> =
+            own.par_iter().map(|(_, path)| self.store.contains_intact(path)).collect::<Result<_>>()?;
         let mut pending = Pending::default();
-        for (source, path) in partition.of(self.sources.iter().zip(paths)) {
-            if !self.store.contains(path)? {
+        for ((source, path), is_done) in own.into_iter().zip(are_done) {
+            if !is_done {
                 pending.sources.push(source.clone());
                 pending.paths.push(path.clone());
             }
@@ -187,16 +269,13 @@ impl<'a> Ingest<'a> {
 
     /// Brings an earlier stage's file for every source into the working folder, or says which is missing.
     fn fetch_results(&self, stage: &str, paths: &[PathBuf]) -> Result<()> {
-        if self.waits {
-            for path in paths {
-                self.store.wait_for(path)?;
+        for (source, path) in self.sources.iter().zip(paths) {
+            if !self.store.contains(path)? {
+                misuse!(
+                    "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
+                    source.name()
+                );
             }
-        }
-        if let Some(source) = self.pending(Partition::ALL, paths)?.sources.first() {
-            misuse!(
-                "the {stage} stage has not finished {} with these settings: run --stage {stage} first",
-                source.name()
-            );
         }
         self.store.download(paths)
     }

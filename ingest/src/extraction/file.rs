@@ -143,7 +143,7 @@ pub fn read_blocks(
         reported_bytes = file.position();
     }
     let counts = file.read_json()?;
-    progress.add(file.position() - reported_bytes);
+    progress.add(file.file_length() - reported_bytes);
     Ok(counts)
 }
 
@@ -156,7 +156,7 @@ impl Block {
         }
         file.read_section(&mut self.names)?;
         let name_bytes = self.total(|entry| entry.name_lengths.map(usize::from).iter().sum());
-        ensure!(name_bytes == self.names.len(), file.damage_message());
+        ensure!(name_bytes == self.names.len(), file.damage());
         match mode {
             ReadMode::WithoutMoves => {
                 file.skip_section()?;
@@ -167,8 +167,8 @@ impl Block {
                 file.read_section(&mut self.clocks)?;
                 let move_count = self.total(|entry| entry.move_count as usize);
                 let clock_count = self.total(|entry| entry.clock_count as usize);
-                ensure!(move_count == self.moves.len(), file.damage_message());
-                ensure!(clock_count == self.clocks.len(), file.damage_message());
+                ensure!(move_count == self.moves.len(), file.damage());
+                ensure!(clock_count == self.clocks.len(), file.damage());
             }
         }
         Ok(true)
