@@ -1,10 +1,19 @@
-//! Names that a mistyped one may have meant.
+//! Names that a user has typed, and those that a mistyped one may have meant.
 
 use std::collections::BTreeSet;
+
+use chessprint_config::Usage;
+use chessprint_games::PlayerId;
 
 const MAX_SUGGESTIONS: usize = 3;
 /// The least Jaro-Winkler similarity of a name that is suggested.
 const MIN_SIMILARITY: f64 = 0.8;
+
+/// The player whom a user asks for by name.
+pub fn asked_player(name: &str) -> Result<PlayerId, Usage> {
+    PlayerId::new(name)
+        .ok_or_else(|| Usage("a player needs a name: `?` and an empty one stand for nobody".into()))
+}
 
 /// The nearest so far of the names that have been considered.
 ///

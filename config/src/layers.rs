@@ -45,11 +45,12 @@ impl Settings {
         Layers::default().resolve()
     }
 
-    /// Reads a document as `--config` would, with nothing laid over it.
+    /// Reads a document as `--config` would, with nothing laid over it. The selection is not checked, since a run that
+    /// was stored with any must open.
     pub fn from_toml(text: &str) -> Result<Self> {
         let mut layers = Layers::default();
         layers.document(text, "the configuration")?;
-        layers.resolve()
+        layers.merge()
     }
 }
 
@@ -125,6 +126,21 @@ impl Layers {
 
     /// Lays these over the defaults, the preset and the selection rule, and checks the result.
     pub fn resolve(&self) -> Result<Settings> {
+        let settings = self.merge()?;
+        // A list from a flag or variable loses its empty items, so an unset shell variable would select everyone.
+        if let Some(Given::Text(text)) = self.last("select.players")
+            && !text.trim_start().starts_with('[')
+            && text.split(',').any(|name| name.trim().is_empty())
+        {
+            misuse!(
+                "select.players = {text:?} has an empty name, which stands for nobody: write [] for anyone"
+            );
+        }
+        settings.select.check()?;
+        Ok(settings)
+    }
+
+    fn merge(&self) -> Result<Settings> {
         let mut rule = Self::default();
         rule.document(self.chosen("select.rule", RULES)?, "the selection rule")?;
         let preset = self.preset(self.chosen("task", PRESETS)?)?;
@@ -337,6 +353,13 @@ mod tests {
     }
 
     #[test]
+    fn no_bound_and_no_list_can_be_asked_for_and_any_stored_selection_opens() {
+        assert_eq!(with("select.rating_above", "-inf").unwrap(), Settings::defaults().unwrap());
+        assert_eq!(with("select.players", "[]").unwrap(), Settings::defaults().unwrap());
+        Settings::from_toml("select = { rating_above = inf, players = [''] }").unwrap();
+    }
+
+    #[test]
     fn mistakes_name_the_key() {
         for (key, text, expected) in [
             ("train.stpes", "1", "did you mean train.steps?"),
@@ -348,6 +371,13 @@ mod tests {
             ("model.compact.phases", "5, 5", "expected rising numbers"),
             ("model.outcome.cells", "8, 0", "expected a value from 1 to 2048"),
             ("evaluate.query_games", "[]", "expected at least one number"),
+            ("select.rating_above", "inf", "select.rating_above = inf: expected a finite number"),
+            ("select.lost_share_below", "-inf", "select.lost_share_below = -inf: expected a finite number"),
+            ("optimiser.learning_rate", "inf", "expected a value from"),
+            ("select.players", "", "stands for nobody"),
+            ("select.players", "alder,", "stands for nobody"),
+            ("select.players", "alder, ?", "stands for nobody"),
+            ("select.players", "[' ']", "stands for nobody"),
             ("preset", "huge", "choose from compact"),
         ] {
             let error = with(key, text).unwrap_err();

@@ -1,11 +1,12 @@
 //! The sections that say which games are read, and which players are kept.
 #![allow(missing_docs, reason = "each field is explained once, in configs/defaults.toml")]
 
-use chessprint_games::{Date, Speed};
+use anyhow::Result;
+use chessprint_games::{Date, PlayerId, Speed};
 use garde::Validate;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::within;
+use crate::{limits::within, misuse};
 
 /// `[sources]`: reading and downloading.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
@@ -89,6 +90,33 @@ impl From<DateBound> for String {
 }
 
 impl Select {
+    /// Refuses criteria that nobody meets, and that could be mistaken for no criteria at all.
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(name) = self.players.iter().find(|name| PlayerId::spelling(name).is_none()) {
+            misuse!("{name:?} in --player or select.players stands for nobody: a player needs a name");
+        }
+        for (key, bound) in [
+            ("rating_above", self.rating_above),
+            ("white_share_above", self.white_share_above),
+            ("lost_share_above", self.lost_share_above),
+        ] {
+            if bound == f64::INFINITY {
+                misuse!("select.{key} = inf: expected a finite number, or -inf for no bound");
+            }
+        }
+        for (key, bound) in [
+            ("rating_below", self.rating_below),
+            ("rating_deviation_below", self.rating_deviation_below),
+            ("white_share_below", self.white_share_below),
+            ("lost_share_below", self.lost_share_below),
+        ] {
+            if bound == f64::NEG_INFINITY {
+                misuse!("select.{key} = -inf: expected a finite number, or inf for no bound");
+            }
+        }
+        Ok(())
+    }
+
     /// Whether any day from `first` to `last` lies between `since` and `until`.
     pub fn overlaps(&self, first: Date, last: Date) -> bool {
         let is_dated = first != Date::UNKNOWN;

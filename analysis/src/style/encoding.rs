@@ -6,7 +6,7 @@ use chessprint_games::{ClockDetail, PlayerId, Span, Windows};
 use chessprint_models::StyleModel;
 use chessprint_store::{Array, TensorFile};
 
-use crate::names::Suggestions;
+use crate::names::{Suggestions, asked_player};
 
 /// The inputs for some games.
 pub struct EncodedGames {
@@ -23,7 +23,7 @@ pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32)
     let mut windows = Windows::default();
     for ordinal in games.saturating_sub(latest)..games {
         let (game, side) = dataset.game(player, ordinal)?;
-        windows.push(&game, side, Span::default())?;
+        windows.push(&game.as_game(), side, Span::default())?;
     }
 
     let mut clock_details = Vec::new();
@@ -38,7 +38,7 @@ pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32)
 }
 
 fn find_player(dataset: &Dataset, name: &str) -> Result<usize> {
-    let id = PlayerId::new(name);
+    let id = Some(asked_player(name)?);
     let mut suggestions = Suggestions::to(name);
     for player in 0..dataset.games_per_player().len() {
         let other = dataset.player(player)?.name;

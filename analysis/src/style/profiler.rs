@@ -22,7 +22,7 @@ use super::{
     embedder::{EmbeddedGames, Embedder, EmbeddingQueue},
     profile::Profile,
 };
-use crate::names::Suggestions;
+use crate::names::{Suggestions, asked_player};
 
 /// How games are turned into profiles.
 pub struct Profiler<'a> {
@@ -39,10 +39,7 @@ impl Profiler<'_> {
     /// games count once.
     #[tracing::instrument(name = "profile", level = "debug", skip_all)]
     pub fn profiles(&self, sources: &[Source], settings: &config::Sources) -> Result<Vec<Profile>> {
-        let only = self.only.and_then(PlayerId::new);
-        if self.only.is_some() && only.is_none() {
-            misuse!("a player needs a name: `?` and an empty one stand for nobody");
-        }
+        let only = self.only.map(asked_player).transpose()?;
         let mut totals = Totals::new(self.suggestions());
         let consume = |source: usize, event: ScanEvent<Result<EmbeddedChunk>>| {
             if let ScanEvent::Games { first, output } = event {
