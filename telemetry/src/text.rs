@@ -22,9 +22,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
-/// Control characters, Unicode's line and paragraph separators, and those that change the direction of text.
+/// Control characters, Unicode's line and paragraph separators, those that change the direction of text, and its
+/// noncharacters, which XML and HTML do not allow.
 fn needs_escape(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let ends_a_plane = u32::from(character) & 0xfffe == 0xfffe;
+    character.is_control()
+        || ends_a_plane
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fdd0}'..='\u{fdef}')
 }
 
 /// A number with its noun.

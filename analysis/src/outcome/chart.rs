@@ -4,7 +4,7 @@ use chessprint_telemetry::printable;
 use maud::{Markup, html};
 
 use super::curve::{CurvePoint, ForecastCurve, TurningPoint};
-use crate::report::html::page;
+use crate::report::html::{document, page};
 
 const WIDTH: f32 = 880.0;
 /// Of one game's chart.
@@ -22,7 +22,7 @@ const TURNING_POINT_COLOUR: &str = "#d9660f";
 
 /// An SVG file, with the games one below another.
 pub fn curves_as_svg(curves: &[ForecastCurve]) -> String {
-    draw_games(curves).into_string()
+    document(draw_games(curves))
 }
 
 /// The same in an HTML page.

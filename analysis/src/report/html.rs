@@ -1,7 +1,7 @@
 //! The pieces that pages share. A page needs no other file.
 
 use chessprint_store::{Provenance, StepRecord};
-use chessprint_telemetry::counted;
+use chessprint_telemetry::{counted, printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
@@ -30,7 +30,14 @@ pub fn page(title: &str, body: &Markup) -> String {
             (body)
         }
     };
-    page.into_string()
+    document(page)
+}
+
+/// The text of an HTML or SVG file. maud escapes markup in users' text, and this the characters that no such file may
+/// hold.
+pub fn document(markup: Markup) -> String {
+    let text = markup.into_string();
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// A line that says which model, dataset and program a page comes from.

@@ -226,4 +226,14 @@ mod tests {
         assert!(!page.contains("<script>"));
         assert!(!page.contains("NaN"));
     }
+
+    #[test]
+    fn characters_that_a_page_may_not_hold_are_escaped() {
+        let mut report = StyleReport::default();
+        report.info.sources.push("a\u{1b}[2J.pgn".into());
+        report.map.push(MapPoint { player: "x\u{ffff}\0".into(), coordinates: [0.0; 2], rating: None });
+        let page = page(&report, &[]);
+        assert!(page.contains(r"a\u{1b}[2J.pgn"));
+        assert!(page.contains(r"x\u{ffff}\u{0}"));
+    }
 }
