@@ -4,6 +4,7 @@
 //! that [`report`] defines, and `report` turns those into text, JSON and HTML.
 
 pub mod exposure;
+mod game_marks;
 pub mod moves;
 pub mod names;
 mod opening_lines;

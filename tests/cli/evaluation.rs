@@ -54,7 +54,7 @@ fn group_sizes(rows: &[Value]) -> Vec<String> {
 }
 
 #[test]
-fn in_another_dataset_trained_players_are_known_by_name() {
+fn in_another_dataset_trained_players_are_known_by_name_or_by_their_games() {
     let sandbox = Sandbox::with_model();
     let own = sandbox.json("evaluate run --set evaluate.query_games=[2]");
     assert_eq!(group_sizes(&own), ["unseen 4", "seen 16", "all 20"]);
@@ -70,7 +70,7 @@ fn in_another_dataset_trained_players_are_known_by_name() {
     sandbox.write("key", "sixteen bytes or more");
     sandbox.json("ingest dumps --pseudonymise key --out hidden");
     let pseudonymised = sandbox.json("evaluate run --data hidden --set evaluate.query_games=[2]");
-    assert_eq!(group_sizes(&pseudonymised), ["all 20"]);
+    assert_eq!(group_sizes(&pseudonymised), group_sizes(&own));
 }
 
 /// Enough players to fill more than one block of embeddings.

@@ -1,6 +1,6 @@
 //! Which games an evaluation of a move model predicts, and which earlier games it knows their players from.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use chessprint_config::{Evaluate, RepertoireConfig, Train};
@@ -17,6 +17,7 @@ use super::{
     scoring::{Scorer, TestGame},
 };
 use crate::{
+    game_marks::GameMarks,
     report::{EvaluationInfo, Group, moves::MovesReport},
     style::Embedder,
 };
@@ -31,8 +32,8 @@ pub struct MoveEvaluator<'a> {
     pub style: Option<&'a StyleModel>,
     /// The dataset whose latest games are predicted.
     pub dataset: &'a Dataset,
-    /// The keys of games that must not be predicted.
-    pub excluded_games: &'a HashSet<u64>,
+    /// Games that must not be predicted.
+    pub excluded_games: Option<&'a GameMarks<'a>>,
     /// The run's own settings, which say what it was trained on.
     pub train: &'a Train,
     /// How much is measured.
@@ -94,9 +95,9 @@ impl MoveEvaluator<'_> {
                 break;
             }
             let seat = self.dataset.seat(player, ordinal)?;
-            let game = self.dataset.game_at(seat.game)?;
-            let (key, _) = self.dataset.key_and_start(seat.game)?;
-            if game.moves_by(seat.side) == 0 || self.excluded_games.contains(&key) {
+            let stored = self.dataset.game_at(seat.game)?;
+            let game = stored.as_game();
+            if game.moves_by(seat.side) == 0 || self.is_excluded(seat.game)? {
                 continue;
             }
             let subject = *subjects.entry(player).or_insert(test_set.players.len());
@@ -108,6 +109,13 @@ impl MoveEvaluator<'_> {
             test_set.games.push(TestGame { subject, side: seat.side, plies });
         }
         Ok(test_set)
+    }
+
+    fn is_excluded(&self, game: u32) -> Result<bool> {
+        match self.excluded_games {
+            Some(excluded) => excluded.contains(game),
+            None => Ok(false),
+        }
     }
 
     fn score(&self, group: Group, test_set: &TestSet) -> Result<GroupScores> {

@@ -6,16 +6,18 @@ use chessprint_dataset::Dataset;
 use chessprint_games::{ClockDetail, Header, Side, Turn, Windows};
 use chessprint_models::outcome::{OutcomeInput, OutcomeModel};
 use chessprint_telemetry::{Progress, Unit};
-use foldhash::HashSet;
 
 use super::{
     baseline::Baseline,
     metrics::{self, Forecast},
     split::Split,
 };
-use crate::report::{
-    EvaluationInfo,
-    outcome::{OutcomeReport, ResultClass},
+use crate::{
+    game_marks::GameMarks,
+    report::{
+        EvaluationInfo,
+        outcome::{OutcomeReport, ResultClass},
+    },
 };
 
 /// Games that are forecast at once.
@@ -41,8 +43,7 @@ impl OutcomeEvaluator<'_> {
     pub fn run(&self) -> Result<OutcomeReport> {
         let split = Split::of(self.training_dataset, self.train)?;
         let baseline = Baseline::fit(&split.training_headers(self.training_dataset)?);
-        let mut games = self.test_games(split)?;
-        games.truncate(self.evaluate.games);
+        let games = self.test_games(split)?;
         ensure!(
             !games.is_empty(),
             "no game with a result was kept out of training: name another dataset with --data"
@@ -61,19 +62,26 @@ impl OutcomeEvaluator<'_> {
         Ok(metrics::report(EvaluationInfo::new(self.model.step, self.dataset), &cuts, &forecasts))
     }
 
-    /// The games of `dataset` that have a result, and were neither trained nor validated on.
+    /// Up to `evaluate.games` of `dataset` that have a result, and were neither trained nor validated on under any name.
     fn test_games(&self, split: Split) -> Result<Vec<u32>> {
-        if self.dataset.fingerprint() == self.training_dataset.fingerprint() {
-            return Ok(split.test);
-        }
-        let mut seen_keys = HashSet::default();
+        let mut is_seen = vec![false; self.training_dataset.games() as usize];
         for &game in split.training.iter().chain(&split.validation) {
-            let (key, _) = self.training_dataset.key_and_start(game)?;
-            seen_keys.insert(key);
+            is_seen[game as usize] = true;
         }
-        let mut games = Split::games_with_result(self.dataset)?;
-        games
-            .retain(|&game| self.dataset.key_and_start(game).is_ok_and(|(key, _)| !seen_keys.contains(&key)));
+        let seen =
+            GameMarks::new(self.training_dataset, self.dataset, |game| Ok([is_seen[game as usize]; 2]))?;
+
+        let is_own_dataset = self.dataset.fingerprint() == self.training_dataset.fingerprint();
+        let candidates = if is_own_dataset { split.test } else { Split::games_with_result(self.dataset)? };
+        let mut games = Vec::new();
+        for game in candidates {
+            if games.len() == self.evaluate.games {
+                break;
+            }
+            if !seen.contains(game)? {
+                games.push(game);
+            }
+        }
         Ok(games)
     }
 
@@ -85,7 +93,7 @@ impl OutcomeEvaluator<'_> {
             // One position past the last cut tells whether the game goes on.
             let plies = 0..last_cut + 2;
             windows.push_plies(
-                &self.dataset.game_at(game)?,
+                &self.dataset.game_at(game)?.as_game(),
                 self.dataset.header(game)?,
                 plies,
                 ClockDetail::Fine,

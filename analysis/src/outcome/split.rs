@@ -35,7 +35,7 @@ impl SeededGame {
 }
 
 impl Split {
-    /// A game's part follows from the game itself, and so is the same in every dataset that has it.
+    /// A game's part follows from its key and date, and not from the other games of the dataset.
     pub fn of(dataset: &Dataset, train: &Train) -> Result<Self> {
         let DateBound(test_since) = train.test_since;
         let mut split = Self::default();

@@ -9,14 +9,12 @@ use chessprint_models::{EmbeddingSum, Opening, StyleModel};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::profile::Profile;
-use crate::opening_lines::OpeningLines;
+use crate::{game_marks::UNIQUE_PLIES, opening_lines::OpeningLines};
 
 /// Games that go through the network together.
 const BATCH_GAMES: usize = 32;
 /// The baseline counts this many of a player's first moves.
 const BASELINE_MOVES: usize = 5;
-/// Different games of fewer plies may well have the same moves, so their clocks are hashed too.
-const UNIQUE_PLIES: usize = 30;
 
 /// What is kept of one game, or of several added up, until their player's profile is made.
 #[derive(Default)]
@@ -82,7 +80,7 @@ impl<'a> Embedder<'a> {
         for PlayerGames { player, ordinals } in chosen {
             for &ordinal in ordinals {
                 let (game, side) = dataset.game(*player, ordinal)?;
-                queue.push(&game, side)?;
+                queue.push(&game.as_game(), side)?;
             }
         }
         let mut games = queue.finish()?.into_iter();

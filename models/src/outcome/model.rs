@@ -132,6 +132,11 @@ impl OutcomeModel {
         Ok(forecasts)
     }
 
+    /// Calibrates a checkpoint on some held-out logits with their [`targets`].
+    pub fn calibrate(&mut self, held_out: &[([f32; RESULTS], u32)]) {
+        self.inverse_temperature = fit_inverse_temperature(held_out);
+    }
+
     /// The final model's tensors, calibrated on some held-out logits with their [`targets`].
     pub fn finished(&self, held_out: &[([f32; RESULTS], u32)]) -> Result<BTreeMap<String, Array>> {
         let mut arrays = self.parameters.save()?;

@@ -1,8 +1,8 @@
 use anyhow::{Result, anyhow, ensure};
 use chessprint_analysis::{
-    exposure::{games_trained_on, groups, training_dataset},
+    exposure::{Exposure, training_dataset},
     moves::MoveEvaluator,
-    outcome::OutcomeEvaluator,
+    outcome::{OutcomeEvaluator, calibrate},
     report::{Report, moves::MovesReport, outcome::OutcomeReport},
     style::{StyleEvaluator, StyleModelFile},
 };
@@ -13,7 +13,7 @@ use chessprint_models::{
     moves::MoveModel,
     outcome::{OutcomeModel, Vocabulary},
 };
-use chessprint_store::{Asset, Location, MetricsLog, Partition, Run, RunInfo, SavedModel};
+use chessprint_store::{Asset, Location, MetricsLog, Partition, Run, RunInfo, SavedModel, file};
 use rayon::prelude::*;
 
 use crate::{EvaluateRequest, Options};
@@ -80,7 +80,7 @@ impl EvaluationJob {
             Task::Style => {
                 let file = self.style_model()?;
                 let evaluator = self.style_evaluator(&file)?;
-                let groups = groups(&self.info, &self.dataset)?;
+                let groups = Exposure::new(&self.info, &self.dataset).groups()?;
                 let figures = evaluator.run(&groups, self.settings.identify.prior)?;
                 let report = self.write(Report::Style(figures))?;
                 evaluator.clear()?;
@@ -113,16 +113,19 @@ impl EvaluationJob {
 
     /// Calls `work` with the dataset that the run was trained on.
     fn with_own_dataset<T>(&self, work: impl FnOnce(&Dataset) -> Result<T>) -> Result<T> {
-        if self.is_own_dataset() {
-            work(&self.dataset)
-        } else {
-            work(&training_dataset(&self.info, Dataset::open)?)
-        }
+        if self.is_own_dataset() { work(&self.dataset) } else { work(&training_dataset(&self.info)?) }
     }
 
-    /// Where an asset is, if the run was given it.
-    fn asset(&self, asset: Asset) -> Option<Location> {
-        self.info.assets.contains_key(asset.name()).then(|| self.run.asset(asset))
+    /// Reads an asset, if the run was given it. `decode` gets its bytes, and its name for messages.
+    fn asset<T>(&self, asset: Asset, decode: impl FnOnce(Vec<u8>, &str) -> Result<T>) -> Result<Option<T>> {
+        let Some(checksum) = self.info.assets.get(asset.name()) else { return Ok(None) };
+        let location = self.run.asset(asset);
+        let bytes = location.read()?;
+        ensure!(
+            file::checksum(&bytes) == *checksum,
+            "{location} is damaged: it is not the file that the run was given"
+        );
+        decode(bytes, &location.to_string()).map(Some)
     }
 
     fn style_evaluator<'a>(&'a self, file: &'a StyleModelFile) -> Result<StyleEvaluator<'a>> {
@@ -169,34 +172,38 @@ impl EvaluationJob {
     }
 
     fn measure_moves(&self) -> Result<MovesReport> {
-        let read =
-            |file: &Location| MoveModel::decode(&file.read()?, &file.to_string(), self.context.backend);
-        let model = read(&self.model_file)?;
-        let base = self.asset(Asset::Base).map(|file| read(&file)).transpose()?;
+        let backend = self.context.backend;
+        let model = MoveModel::decode(&self.model_file.read()?, &self.model_file.to_string(), backend)?;
+        let base = self.asset(Asset::Base, |bytes, name| MoveModel::decode(&bytes, name, backend))?;
         let style =
-            self.asset(Asset::Style).map(|file| StyleModelFile::read(&file, self.context)).transpose()?;
+            self.asset(Asset::Style, |bytes, name| StyleModelFile::decode(bytes, name, self.context))?;
+        let exposure = Exposure::new(&self.info, &self.dataset);
+        let trained_on = exposure.games_trained_on(&self.settings.train)?;
         let evaluator = MoveEvaluator {
             model: &model,
             base: base.as_ref(),
             style: style.as_ref().map(|file| &file.model),
-            excluded_games: &games_trained_on(&self.info, &self.dataset, &self.settings.train)?,
+            excluded_games: trained_on.as_ref(),
             dataset: &self.dataset,
             train: &self.settings.train,
             evaluate: &self.settings.evaluate,
             repertoire: &self.settings.repertoire,
         };
-        evaluator.run(&groups(&self.info, &self.dataset)?)
+        evaluator.run(&exposure.groups()?)
     }
 
     fn measure_outcomes(&self) -> Result<OutcomeReport> {
         let file = &self.model_file;
         let mut model = OutcomeModel::decode(&file.read()?, &file.to_string(), self.context.backend)?;
         // A checkpoint has no vocabulary of its own.
-        if let Some(vocabulary) = self.asset(Asset::Vocabulary) {
-            model.vocabulary = Vocabulary::decode(&vocabulary.read()?)?;
+        if let Some(vocabulary) = self.asset(Asset::Vocabulary, |bytes, _| Vocabulary::decode(&bytes))? {
+            model.vocabulary = vocabulary;
         }
         self.with_own_dataset(|training_dataset| {
             let Settings { train, evaluate, .. } = &self.settings;
+            if self.checkpoint.is_some() {
+                calibrate(&mut model, training_dataset, train)?;
+            }
             OutcomeEvaluator { model: &model, training_dataset, dataset: &self.dataset, train, evaluate }
                 .run()
         })

@@ -109,8 +109,9 @@ impl<'a> StyleEvaluator<'a> {
             .filter(|(experiment, block)| experiment.find_saved(block, &present).is_none())
             .collect();
 
-        let players = missing.iter().map(|(_, block)| block.len() as u64).sum();
-        let progress = Progress::new("embed", Unit::Items("players"), 0, players);
+        // A player has one profile in each experiment.
+        let profiles = missing.iter().map(|(_, block)| block.len() as u64).sum();
+        let progress = Progress::new("embed", Unit::Items("profiles"), 0, profiles);
         for (experiment, block) in &missing {
             experiment.embed_and_save(block, &progress)?;
         }
