@@ -1,7 +1,6 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -10,16 +9,13 @@ use chessprint_config::{Layers, Settings, misuse};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_models::Opening;
 use chessprint_store::{
-    Location, Partition, Run,
-    folder::{self, Kind},
+    Location, Partition, Run, WriteScope, WriterLock,
+    folder::{self, Claim, Kind},
 };
 use serde::Serialize;
 
-use super::{ingest, owned_sources};
+use super::{ingest, owned_sources, temporary_dataset};
 use crate::{Options, Result};
-
-/// With a number, the name of a temporary dataset in the gallery's folder.
-const TEMPORARY_DATASET: &str = "games-";
 
 /// What [`enroll`] is asked.
 #[derive(Clone, Debug, Default)]
@@ -31,11 +27,13 @@ pub struct EnrollRequest {
     pub data: Option<PathBuf>,
     /// A finished style run. With `add`, it may be left to the gallery.
     pub model: Option<PathBuf>,
-    /// The gallery's folder. Without `add`, a gallery that is already there is replaced.
+    /// The gallery's folder. Without `add`, a gallery that is already there is replaced, but for the players who were
+    /// added to it.
     pub out: PathBuf,
     /// Keep the gallery's model and players, and add those whom it lacks.
     pub add: bool,
-    /// With `add`: anyone who is already enrolled gets a vector of the new games alone.
+    /// With `add`: anyone who is already enrolled gets a vector of the new games alone. Without it: players who were added
+    /// are dropped too.
     pub replace: bool,
     /// Enrol only these players of the sources; none for everyone.
     pub players: Vec<String>,
@@ -79,9 +77,6 @@ impl EnrollRequest {
         if self.data.is_some() && !self.players.is_empty() {
             misuse!("players can be chosen from sources, and not from a dataset");
         }
-        if self.replace && !self.add {
-            misuse!("replace needs add");
-        }
         if self.latest == Some(0) {
             misuse!("latest must be at least 1");
         }
@@ -122,13 +117,14 @@ pub struct EnrolledPart {
 /// Builds a gallery: a vector for each named player. Vectors that an earlier call saved are not made again.
 pub fn enroll(request: &EnrollRequest, options: &Options) -> Result<Enrolled> {
     options.run(|| {
-        let job = EnrollJob::open(request, options)?;
+        let job = EnrollJob::open(request, None, options)?;
         let existing = match &job.existing {
             Some(gallery) if request.replace => ExistingGallery::Updated(gallery),
             Some(gallery) => ExistingGallery::Kept(gallery),
-            None => ExistingGallery::Dropped,
+            None if request.replace => ExistingGallery::Dropped,
+            None => ExistingGallery::Rebuilt,
         };
-        job.with_enrolment(None, |enrolment, skipped| {
+        job.with_enrolment(|enrolment, skipped| {
             let enrolled = enrolment.finish(existing)?;
             Ok(Enrolled {
                 players_seen: enrolment.dataset.games_per_player().len(),
@@ -148,7 +144,7 @@ pub fn enroll_part(
     part: Partition,
     options: &Options,
 ) -> anyhow::Result<EnrolledPart> {
-    EnrollJob::open(request, options)?.with_enrolment(Some(part), |enrolment, skipped| {
+    EnrollJob::open(request, Some(part), options)?.with_enrolment(|enrolment, skipped| {
         Ok(EnrolledPart {
             players_seen: enrolment.dataset.games_per_player().len(),
             skipped,
@@ -160,15 +156,40 @@ pub fn enroll_part(
 
 struct EnrollJob<'a> {
     request: &'a EnrollRequest,
+    /// `None` for the call that finishes the gallery.
+    part: Option<Partition>,
     settings: Settings,
     /// The model that the request names.
     given: Option<StyleModelFile>,
     /// The gallery that is added to.
     existing: Option<Gallery>,
+    folder: GalleryFolder,
+}
+
+/// A gallery's folder, which this process may write.
+pub struct GalleryFolder {
+    pub path: PathBuf,
+    // Fields are dropped in order, and the claim removes the folder only if no lock file is left in it.
+    pub lock: WriterLock,
+    _claim: Claim,
+}
+
+impl GalleryFolder {
+    /// Claims and locks the whole folder, or one part's files in it.
+    pub fn open(path: &Path, part: Option<Partition>) -> anyhow::Result<Self> {
+        let mut claim = folder::claim(path, Kind::Gallery)?;
+        if part.is_some() {
+            claim.share();
+        }
+        let part_name = part.map(|part| part.index().to_string());
+        let scope = part_name.as_deref().map_or(WriteScope::Whole, WriteScope::Part);
+        let lock = WriterLock::take(&Location::on_disk(path), Kind::Gallery, scope)?;
+        Ok(Self { path: path.into(), lock, _claim: claim })
+    }
 }
 
 impl<'a> EnrollJob<'a> {
-    fn open(request: &'a EnrollRequest, options: &Options) -> anyhow::Result<Self> {
+    fn open(request: &'a EnrollRequest, part: Option<Partition>, options: &Options) -> anyhow::Result<Self> {
         request.check()?;
         let mut everyone = Layers::default();
         everyone.set("select.rule", "all", "enroll");
@@ -186,8 +207,12 @@ impl<'a> EnrollJob<'a> {
             Some(run) => Some(StyleModelFile::of(&Run::open(run)?, context)?),
             None => None,
         };
-        let existing = if request.add { Some(Gallery::open(&request.out, context)?) } else { None };
-        Ok(Self { request, settings, given, existing })
+        let found = if request.add { Some(Gallery::find(&request.out)?) } else { None };
+        let folder =
+            GalleryFolder::open(found.as_ref().and_then(Location::path).unwrap_or(&request.out), part)?;
+        // Only under the lock is the gallery sure to be the one that will be replaced.
+        let existing = if request.add { Some(Gallery::open(&folder.path, context)?) } else { None };
+        Ok(Self { request, part, settings, given, existing, folder })
     }
 
     /// The model, and the moves that are skipped. A gallery that is added to must have been made with the same.
@@ -212,23 +237,17 @@ impl<'a> EnrollJob<'a> {
         Ok((file, skip_moves))
     }
 
-    /// Claims the gallery's folder, reads the players, and calls `work` with the games that were skipped.
+    /// Reads the players, and calls `work` with the games that were skipped.
     fn with_enrolment<T>(
         &self,
-        part: Option<Partition>,
         work: impl FnOnce(&Enrolment<'_>, BTreeMap<String, u64>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let request = self.request;
         let (file, skip_moves) = self.model()?;
-        let folder =
-            self.existing.as_ref().and_then(|gallery| gallery.folder().path()).unwrap_or(&request.out);
-        let mut claim = folder::claim(folder, Kind::Gallery)?;
-        if part.is_some() {
-            claim.share();
-        }
+        let folder = self.folder.path.as_path();
 
         // Sources become a temporary dataset, which drops duplicates and bounds the memory.
-        let temporary = folder.join(format!("{TEMPORARY_DATASET}{}", part.unwrap_or(Partition::ALL).index()));
+        let temporary = temporary_dataset::prepare(folder, self.part.unwrap_or(Partition::ALL))?;
         let mut skipped = BTreeMap::new();
         if request.data.is_none() {
             let sources = Source::resolve(&request.sources, &self.settings.sources)?;
@@ -236,31 +255,24 @@ impl<'a> EnrollJob<'a> {
             skipped = ingest::by_reason_name(&summary.skipped);
         }
         let dataset = Dataset::open(request.data.as_deref().unwrap_or(&temporary))?;
-        let latest = request.latest.unwrap_or(u32::MAX);
-        let enrolment =
-            Enrolment { file, dataset: &dataset, folder, skip_moves, min_games: request.min_games, latest };
+        let enrolment = Enrolment {
+            file,
+            dataset: &dataset,
+            folder,
+            lock: &self.folder.lock,
+            skip_moves,
+            min_games: request.min_games,
+            latest: request.latest.unwrap_or(u32::MAX),
+        };
         let outcome = work(&enrolment, skipped);
 
         drop(dataset);
-        for path in temporary_datasets(folder)? {
+        self.folder.lock.check()?;
+        match self.part {
+            Some(_) => temporary_dataset::remove(&temporary)?,
             // The call that finishes the gallery also removes what stopped parts have left.
-            if path == temporary || part.is_none() {
-                fs::remove_dir_all(path)?;
-            }
+            None => temporary_dataset::remove_all(folder)?,
         }
         outcome
     }
-}
-
-fn temporary_datasets(gallery: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for name in Location::on_disk(gallery).list()? {
-        let is_numbered =
-            name.strip_prefix(TEMPORARY_DATASET).is_some_and(|rest| rest.parse::<usize>().is_ok());
-        let path = gallery.join(name);
-        if is_numbered && path.join(Kind::Data.marker()).exists() {
-            paths.push(path);
-        }
-    }
-    Ok(paths)
 }

@@ -9,6 +9,7 @@ pub mod listing;
 pub mod predict_moves;
 pub mod predict_outcome;
 pub mod simulate;
+mod temporary_dataset;
 pub mod train;
 
 use std::ffi::{OsStr, OsString};

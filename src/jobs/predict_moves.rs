@@ -5,6 +5,7 @@ use std::{
 
 use chessprint_analysis::{
     moves::{MimickedPlayer, MoveProbabilities, MoveQuery, PlayerContext, PlayerIndex, Predictor},
+    names::asked_player,
     style::Gallery,
 };
 use chessprint_config::{Settings, Usage, misuse};
@@ -160,6 +161,9 @@ struct PredictedGame {
 
 impl<'a> MoveJob<'a> {
     pub fn open(request: &'a PredictMovesRequest, options: &Options) -> anyhow::Result<Self> {
+        if let Some(name) = &request.as_player {
+            asked_player(name)?;
+        }
         let run = if names_a_network(&request.model) { None } else { Some(Run::open(&request.model)?) };
         let (settings, file, mimicked) = match &run {
             Some(run) => (options.settings_for(run)?, run.finished_model()?, MimickedPlayer::read(run)?),
@@ -171,26 +175,29 @@ impl<'a> MoveJob<'a> {
             None => None,
         };
         let players = PlayerIndex::new(&model, gallery.as_ref(), mimicked, &settings.repertoire)?;
-        if gallery.is_none() && request.as_player.as_ref().is_some_and(|name| players.find(name).is_none()) {
+        if let Some(name) = &request.as_player
+            && gallery.is_none()
+            && players.find(name)?.is_none()
+        {
             misuse!("--as needs the --gallery in which that player is enrolled");
         }
         let predictor = Predictor { model, repertoire_config: settings.repertoire.clone() };
         Ok(Self { request, settings, predictor, players })
     }
 
-    pub fn lone_mover(&self) -> LoneMover {
+    pub fn lone_mover(&self) -> anyhow::Result<LoneMover> {
         let player = match &self.request.as_player {
-            Some(name) => self.players.find(name),
+            Some(name) => self.players.find(name)?,
             None => self.players.mimicked(),
         };
         self.players.warn_of_unknown_names();
         let rating = self.request.rating.or(player.as_ref().map(|player| player.rating));
-        LoneMover { player, rating: rating.unwrap_or(0) }
+        Ok(LoneMover { player, rating: rating.unwrap_or(0) })
     }
 
     fn predict_position(&self, fen: &str) -> anyhow::Result<Vec<MovePrediction>> {
         let replay = Replay::from_fen(fen).map_err(|fault| Usage(format!("--fen {fen:?}: {fault}")))?;
-        let LoneMover { player, rating } = self.lone_mover();
+        let LoneMover { player, rating } = self.lone_mover()?;
         let plies = [replay.turn(PackedMove::NONE, Timing::ABSENT)];
         self.predict(&[MoveQuery { plies: &plies, ratings: [rating; 2], player: player.as_ref() }])
     }
@@ -201,10 +208,7 @@ impl<'a> MoveJob<'a> {
         replayed: &ReplayedGame<'_>,
     ) -> anyhow::Result<PredictedGame> {
         let game = &replayed.game;
-        let players = Side::BOTH.map(|side| match &self.request.as_player {
-            Some(name) => self.players.find(name),
-            None => self.players.find(&record.tags.name(side)?),
-        });
+        let players = [self.player_of(record, Side::White)?, self.player_of(record, Side::Black)?];
         let mut header = ratings_only(record);
         for rating in header.ratings.iter_mut().filter(|rating| **rating == 0) {
             *rating = self.request.rating.unwrap_or(0);
@@ -227,6 +231,16 @@ impl<'a> MoveJob<'a> {
             plies: self.predict(&queries)?,
             is_reference_game: Side::BOTH.into_iter().any(is_reference_of),
         })
+    }
+
+    fn player_of(&self, record: &RawGame<'_>, side: Side) -> anyhow::Result<Option<PlayerContext>> {
+        if let Some(name) = &self.request.as_player {
+            return self.players.find(name);
+        }
+        match record.tags.name(side) {
+            Some(name) => self.players.find(&name),
+            None => Ok(None),
+        }
     }
 
     fn predict(&self, queries: &[MoveQuery<'_>]) -> anyhow::Result<Vec<MovePrediction>> {

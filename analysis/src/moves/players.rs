@@ -1,6 +1,10 @@
 //! The players whom a prediction can be made for.
 
-use std::{collections::BTreeSet, mem, sync::Mutex};
+use std::{
+    collections::BTreeSet,
+    mem,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::Result;
 use chessprint_config::{RepertoireConfig, misuse};
@@ -10,16 +14,19 @@ use chessprint_models::moves::MoveModel;
 use chessprint_store::{Run, file};
 use chessprint_telemetry::counted;
 use foldhash::HashMap;
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::repertoire::Repertoire;
 use crate::{
     names::Suggestions,
     opening_lines::OpeningLines,
-    style::{Gallery, Profile, ProfileFile},
+    style::{Gallery, Profile, ProfileFile, ProfileStore},
 };
 
 const MIMICKED_PLAYER_FILE: &str = "player.json";
+/// How many of a gallery's files are kept in memory. Each may take some tens of MiB.
+const CACHED_FILES: usize = 16;
 
 /// What is known of a player before a prediction.
 #[derive(Default)]
@@ -73,7 +80,7 @@ impl MimickedPlayer {
         let mut rating = 0;
         for ordinal in ordinals {
             let (game, side) = dataset.game(player, ordinal)?;
-            lines.extend(&OpeningLines::of(&game, side));
+            lines.extend(&OpeningLines::of(&game.as_game(), side));
             rating = dataset.rating(player, ordinal)?.unwrap_or(rating);
         }
         Ok(Self { name: dataset.player(player)?.name.into(), rating, lines: lines.latest() })
@@ -106,8 +113,7 @@ impl MimickedPlayer {
 
 /// Finds a player by name, among a gallery's players and a run's own.
 pub struct PlayerIndex {
-    files: Vec<ProfileFile>,
-    enrolled: HashMap<Option<PlayerId>, ProfileAddress>,
+    enrolled: Option<EnrolledPlayers>,
     /// The length of the vector that the move model takes, if it takes one.
     embedding: Option<usize>,
     mimicked: Option<MimickedPlayer>,
@@ -116,9 +122,56 @@ pub struct PlayerIndex {
     unknown_names: Mutex<BTreeSet<String>>,
 }
 
+/// A gallery's names, with its profiles read when they are asked for.
+struct EnrolledPlayers {
+    store: ProfileStore,
+    file_names: Vec<String>,
+    addresses: HashMap<Option<PlayerId>, ProfileAddress>,
+    /// By index into `file_names`.
+    files: Cache<usize, Arc<ProfileFile>>,
+}
+
 struct ProfileAddress {
+    /// As enrolled.
+    name: String,
     file: usize,
     row: usize,
+}
+
+impl EnrolledPlayers {
+    fn read(gallery: &Gallery) -> Result<Self> {
+        let mut players = Self {
+            store: gallery.store().clone(),
+            file_names: gallery.file_names().into(),
+            addresses: HashMap::default(),
+            files: Cache::new(CACHED_FILES),
+        };
+        for index in 0..players.file_names.len() {
+            let file = players.file(index)?;
+            for row in file.rows() {
+                let address = ProfileAddress { name: file.names.value(row).into(), file: index, row };
+                players.addresses.insert(file.player_id(row), address);
+            }
+        }
+        Ok(players)
+    }
+
+    fn profile(&self, id: &Option<PlayerId>) -> Result<Option<Profile>> {
+        let Some(address) = self.addresses.get(id) else { return Ok(None) };
+        Ok(Some(self.file(address.file)?.profile(address.row)))
+    }
+
+    fn file(&self, index: usize) -> Result<Arc<ProfileFile>> {
+        self.files.get_or_insert_with(&index, || self.store.open(&self.file_names[index]).map(Arc::new))
+    }
+
+    fn suggestions(&self, typed: &str) -> Suggestions {
+        let mut suggestions = Suggestions::to(typed);
+        for address in self.addresses.values() {
+            suggestions.consider(&address.name);
+        }
+        suggestions
+    }
 }
 
 impl PlayerIndex {
@@ -129,18 +182,17 @@ impl PlayerIndex {
         mimicked: Option<MimickedPlayer>,
         repertoire_config: &RepertoireConfig,
     ) -> Result<Self> {
-        let mut files = Vec::new();
+        let mut enrolled = None;
         let mut embedding = None;
         if let Some(gallery) = gallery {
             check_gallery(gallery, model)?;
-            files = gallery.profile_files().collect::<Result<_>>()?;
+            enrolled = Some(EnrolledPlayers::read(gallery)?);
             if model.style().is_some() {
                 embedding = Some(gallery.file.model.game_vector_len());
             }
         }
         Ok(Self {
-            enrolled: addresses(&files),
-            files,
+            enrolled,
             embedding,
             mimicked,
             repertoire_config: repertoire_config.clone(),
@@ -154,46 +206,37 @@ impl PlayerIndex {
     }
 
     /// `None` for an unknown name, which is kept for [`warn_of_unknown_names`](Self::warn_of_unknown_names).
-    pub fn find(&self, name: &str) -> Option<PlayerContext> {
+    pub fn find(&self, name: &str) -> Result<Option<PlayerContext>> {
         let id = PlayerId::new(name);
         if self.mimicked.as_ref().is_some_and(|mimicked| PlayerId::new(&mimicked.name) == id) {
-            return self.mimicked();
+            return Ok(self.mimicked());
         }
-        let Some(address) = self.enrolled.get(&id) else {
-            if let Ok(mut names) = self.unknown_names.lock() {
-                names.insert(name.into());
-            }
-            return None;
-        };
-        let profile = self.files[address.file].profile(address.row);
-        Some(PlayerContext::from_profile(profile, self.embedding, &self.repertoire_config))
+        if let Some(enrolled) = &self.enrolled
+            && let Some(profile) = enrolled.profile(&id)?
+        {
+            return Ok(Some(PlayerContext::from_profile(profile, self.embedding, &self.repertoire_config)));
+        }
+        if let Ok(mut names) = self.unknown_names.lock() {
+            names.insert(name.into());
+        }
+        Ok(None)
     }
 
     /// Says who has been given the general prediction for not being in the gallery.
     pub fn warn_of_unknown_names(&self) {
         let unknown = self.unknown_names.lock().map(|mut names| mem::take(&mut *names)).unwrap_or_default();
         let Some(first) = unknown.first() else { return };
-        if self.files.is_empty() {
-            return;
-        }
+        let Some(enrolled) = &self.enrolled else { return };
         if unknown.len() > 1 {
             let players = counted(unknown.len(), "player");
             tracing::warn!(
                 "{players}, such as {first:?}, are not in the gallery, and get the general prediction"
             );
-        } else if let Some(question) = self.suggestions(first).question() {
+        } else if let Some(question) = enrolled.suggestions(first).question() {
             tracing::warn!("{first:?} is not in the gallery, and gets the general prediction: {question}");
         } else {
             tracing::warn!("{first:?} is not in the gallery, and gets the general prediction");
         }
-    }
-
-    fn suggestions(&self, typed: &str) -> Suggestions {
-        let mut suggestions = Suggestions::to(typed);
-        for name in self.files.iter().flat_map(|file| file.names.iter().flatten()) {
-            suggestions.consider(name);
-        }
-        suggestions
     }
 }
 
@@ -208,14 +251,4 @@ fn check_gallery(gallery: &Gallery, model: &MoveModel) -> Result<()> {
         misuse!("{} has no openings: enroll without --skip-moves", gallery.folder());
     }
     Ok(())
-}
-
-fn addresses(files: &[ProfileFile]) -> HashMap<Option<PlayerId>, ProfileAddress> {
-    let mut addresses = HashMap::default();
-    for (index, file) in files.iter().enumerate() {
-        for row in file.rows() {
-            addresses.insert(file.player_id(row), ProfileAddress { file: index, row });
-        }
-    }
-    addresses
 }

@@ -6,12 +6,13 @@ use std::{ops::Range, path::Path};
 use anyhow::{Result, bail};
 use chessprint_dataset::Dataset;
 use chessprint_games::PlayerId;
-use chessprint_store::{Location, Partition, file};
+use chessprint_store::{Location, Partition, WriterLock, file};
 use chessprint_telemetry::{Progress, Unit, counted};
 use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::{
+    added_players,
     embedder::{Embedder, PlayerGames},
     gallery::{Gallery, Manifest, PROFILE_FILE_PREFIX},
     model_file::StyleModelFile,
@@ -32,6 +33,8 @@ pub struct Enrolment<'a> {
     pub dataset: &'a Dataset,
     /// The gallery's folder, which the caller has claimed.
     pub folder: &'a Path,
+    /// On that folder: on the whole of it, if the enrolment is to be finished.
+    pub lock: &'a WriterLock,
     /// Each player's first this many moves are ignored.
     pub skip_moves: u32,
     /// Players with fewer games are left out.
@@ -45,6 +48,8 @@ pub struct Enrolment<'a> {
 pub enum ExistingGallery<'a> {
     /// It is replaced by the new one.
     Dropped,
+    /// The same, but players who were added to it stay unless they are in the dataset.
+    Rebuilt,
     /// Its players stay as they are, even those who are in the dataset.
     Kept(&'a Gallery),
     /// Its players stay unless they are in the dataset.
@@ -61,7 +66,28 @@ pub struct EnrolmentCounts {
     pub in_gallery: usize,
 }
 
-type PlayerIds = HashSet<Option<PlayerId>>;
+pub(super) type PlayerIds = HashSet<Option<PlayerId>>;
+
+/// The names of a gallery's files of profiles.
+#[derive(Default)]
+struct GalleryFiles {
+    /// Of the enrolment that made it.
+    original: Vec<String>,
+    /// Of the players who were added since.
+    added: Vec<String>,
+}
+
+impl GalleryFiles {
+    fn of(manifest: &Manifest) -> Self {
+        let added = manifest.added_files();
+        let original = manifest.files.iter().filter(|name| !added.contains(name)).cloned().collect();
+        Self { original, added }
+    }
+
+    fn all(&self) -> Vec<String> {
+        [&self.original[..], &self.added[..]].concat()
+    }
+}
 
 impl Enrolment<'_> {
     /// Writes those files of one part of the players that are missing, and returns the names of all that part's files.
@@ -106,30 +132,50 @@ impl Enrolment<'_> {
                 counted(self.skip_moves, "move")
             );
         }
-        let old_files = match existing {
-            ExistingGallery::Dropped => Vec::new(),
+        let old = match existing {
+            ExistingGallery::Dropped => GalleryFiles::default(),
+            ExistingGallery::Rebuilt => {
+                let rebuilt = GalleryFiles { original: new_files.clone(), added: Vec::new() };
+                let added =
+                    added_players::files_to_keep(&store, &self.manifest(rebuilt, new_ids.len()), &new_ids)?;
+                GalleryFiles { original: Vec::new(), added }
+            }
             ExistingGallery::Kept(gallery) | ExistingGallery::Updated(gallery) => {
-                gallery.manifest.files.clone()
+                GalleryFiles::of(&gallery.manifest)
             }
         };
-        let old_ids = player_ids(&store, &old_files)?;
+        let old_ids = player_ids(&store, &old.all())?;
 
         let known = old_ids.intersection(&new_ids).count();
         let in_gallery = old_ids.len() + new_ids.len() - known;
         let mut players = new_ids.len();
         let files = match existing {
+            ExistingGallery::Dropped | ExistingGallery::Rebuilt => {
+                GalleryFiles { original: new_files, added: without_players(&store, &old.added, &new_ids)? }
+            }
             ExistingGallery::Kept(_) => {
                 players -= known;
-                [old_files, without_players(&store, &new_files, &old_ids)?].concat()
+                let added = [old.added, without_players(&store, &new_files, &old_ids)?].concat();
+                GalleryFiles { original: old.original, added }
             }
-            ExistingGallery::Dropped | ExistingGallery::Updated(_) => {
-                [without_players(&store, &old_files, &new_ids)?, new_files].concat()
-            }
+            ExistingGallery::Updated(_) => GalleryFiles {
+                original: without_players(&store, &old.original, &new_ids)?,
+                added: [without_players(&store, &old.added, &new_ids)?, new_files].concat(),
+            },
         };
-        let model = self.file.checksum.clone();
-        let manifest = Manifest { model, skip_moves: self.skip_moves, players: in_gallery, files };
-        manifest.publish(&store.folder, self.file)?;
+        self.lock.check()?;
+        self.manifest(files, in_gallery).publish(&store.folder, self.file)?;
         Ok(EnrolmentCounts { players, known, in_gallery })
+    }
+
+    fn manifest(&self, files: GalleryFiles, players: usize) -> Manifest {
+        Manifest {
+            model: self.file.checksum.clone(),
+            skip_moves: self.skip_moves,
+            players,
+            files: files.all(),
+            added_sheets: Some(files.added),
+        }
     }
 
     fn store(&self) -> ProfileStore {
@@ -180,7 +226,7 @@ impl Enrolment<'_> {
         let mut ordinals = Vec::new();
         for ordinal in 0..self.dataset.games_per_player()[player] {
             let (game, side) = self.dataset.game(player, ordinal)?;
-            if game.moves_by(side) > self.skip_moves as usize {
+            if game.as_game().moves_by(side) > self.skip_moves as usize {
                 ordinals.push(ordinal);
             }
         }

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use chessprint_games::PlayerId;
+use anyhow::{Result, bail, ensure};
 use chessprint_models::ModelContext;
 use chessprint_store::{
     Location, file,
@@ -17,9 +16,9 @@ use super::{
     profile_file::{ProfileFile, ProfileStore},
     profiler::Profiler,
 };
-use crate::names::Suggestions;
+use crate::names::{Suggestions, asked_player};
 
-const MANIFEST_FILE: &str = "gallery.json";
+pub(super) const MANIFEST_FILE: &str = "gallery.json";
 pub(super) const PROFILE_FILE_PREFIX: &str = "players-";
 const MODEL_FILE_PREFIX: &str = "model-";
 const CHECKSUM_DIGITS: usize = 16;
@@ -42,9 +41,26 @@ pub(super) struct Manifest {
     /// The names of the files of profiles.
     #[serde(rename = "sheets")]
     pub files: Vec<String>,
+    /// Those of `files` that were added to the gallery after it was made. Format version 1 does not say.
+    pub added_sheets: Option<Vec<String>>,
 }
 
 impl Manifest {
+    pub fn read(folder: &Location) -> Result<Self> {
+        file::read_json(&folder.join(MANIFEST_FILE))
+    }
+
+    /// The files of the players who were added.
+    pub fn added_files(&self) -> Vec<String> {
+        if let Some(added) = &self.added_sheets {
+            return added.clone();
+        }
+        // The files of one enrolment share the key in their names, and those of the first come first.
+        let key_of = |name: &String| name.split('-').nth(1).map(String::from);
+        let first_key = self.files.first().and_then(key_of);
+        self.files.iter().filter(|name| key_of(name) != first_key).cloned().collect()
+    }
+
     fn model_file_name(&self) -> String {
         let checksum = self.model.replace(|c: char| !c.is_ascii_hexdigit(), "");
         format!("{MODEL_FILE_PREFIX}{checksum}.safetensors")
@@ -65,10 +81,19 @@ impl Manifest {
     }
 }
 
-/// Whether this is a name that an enrolment gives to a file of profiles or to a model.
+/// Whether this is a name that an enrolment gives to a file of profiles or to a model, or does while it writes one.
 fn is_gallery_file(name: &str) -> bool {
+    let finished =
+        name.strip_suffix(file::UNFINISHED).and_then(|rest| rest.strip_suffix('.')).unwrap_or(name);
+    is_profile_file(finished) || is_model_file(finished)
+}
+
+pub(super) fn is_profile_file(name: &str) -> bool {
     has_checksummed_name(name, PROFILE_FILE_PREFIX, ".arrow")
-        || has_checksummed_name(name, MODEL_FILE_PREFIX, ".safetensors")
+}
+
+pub(super) fn is_model_file(name: &str) -> bool {
+    has_checksummed_name(name, MODEL_FILE_PREFIX, ".safetensors")
 }
 
 fn has_checksummed_name(name: &str, prefix: &str, extension: &str) -> bool {
@@ -82,10 +107,20 @@ fn has_checksummed_name(name: &str, prefix: &str, extension: &str) -> bool {
 impl Gallery {
     /// Opens a gallery, or the one inside a project folder.
     pub fn open(path: &Path, context: ModelContext) -> Result<Self> {
-        let folder = folder::find(&Location::parse(path)?, Kind::Gallery, MANIFEST_FILE)?;
-        let manifest: Manifest = file::read_json(&folder.join(MANIFEST_FILE))?;
-        let file = StyleModelFile::read(&folder.join(&manifest.model_file_name()), context)?;
+        let folder = Self::find(path)?;
+        let manifest = Manifest::read(&folder)?;
+        let model_file = folder.join(&manifest.model_file_name());
+        let file = StyleModelFile::read(&model_file, context)?;
+        ensure!(
+            file.checksum == manifest.model,
+            "{model_file} is damaged: it is not the model that made the gallery"
+        );
         Ok(Self { store: ProfileStore { folder, width: file.model.width() }, file, manifest })
+    }
+
+    /// The folder that [`open`](Self::open) would read.
+    pub fn find(path: &Path) -> Result<Location> {
+        folder::find(&Location::parse(path)?, Kind::Gallery, MANIFEST_FILE)
     }
 
     /// Where it is.
@@ -115,7 +150,7 @@ impl Gallery {
 
     /// An enrolled player.
     pub fn profile(&self, name: &str) -> Result<Profile> {
-        let wanted = PlayerId::new(name);
+        let wanted = Some(asked_player(name)?);
         let mut suggestions = Suggestions::to(name);
         for file in self.profile_files() {
             let file = file?;
@@ -128,6 +163,15 @@ impl Gallery {
         }
         let advice = suggestions.question().unwrap_or("give a SOURCE with their games".into());
         bail!("{name:?} is not enrolled in {}: {advice}", self.folder())
+    }
+
+    pub(crate) fn store(&self) -> &ProfileStore {
+        &self.store
+    }
+
+    /// Of the files of profiles.
+    pub(crate) fn file_names(&self) -> &[String] {
+        &self.manifest.files
     }
 
     /// Opens them one at a time, so that a gallery may be larger than memory.

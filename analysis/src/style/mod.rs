@@ -1,5 +1,6 @@
 //! Using a style model: a profile of each player, galleries of profiles, identification, and how well that works.
 
+mod added_players;
 mod embedder;
 pub mod encoding;
 mod enrolment;
@@ -14,7 +15,10 @@ mod profiler;
 mod search;
 mod verification;
 
-pub(crate) use self::{embedder::Embedder, profile_file::ProfileFile};
+pub(crate) use self::{
+    embedder::Embedder,
+    profile_file::{ProfileFile, ProfileStore},
+};
 pub use self::{
     enrolment::{Enrolment, EnrolmentCounts, ExistingGallery},
     evaluation::StyleEvaluator,

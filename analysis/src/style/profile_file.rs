@@ -46,18 +46,23 @@ impl ProfileStore {
     }
 
     pub fn open(&self, name: &str) -> Result<ProfileFile> {
-        let location = self.folder.join(name);
-        self.read(name, &location).with_context(|| format!("{location} is damaged"))
+        self.read(name, |batch| ProfileFile::new(batch, self.width))
     }
 
-    fn read(&self, name: &str, location: &Location) -> Result<ProfileFile> {
-        let name = FileName::parse(name).context("that is no name for a file of vectors")?;
-        let bytes = match location.path() {
-            Some(path) => ipc::map(path)?,
-            None => location.read()?.into(),
-        };
-        ProfileFile::new(&ipc::decode(bytes, name.checksum)?, self.width)
-            .context("its columns do not fit the model")
+    /// The players in a file, whichever model made it.
+    pub fn names(&self, name: &str) -> Result<StringArray> {
+        self.read(name, |batch| column(batch, "player"))
+    }
+
+    /// `extract` gives `None` if the columns are not those that it needs.
+    fn read<T>(&self, name: &str, extract: impl FnOnce(&RecordBatch) -> Option<T>) -> Result<T> {
+        let location = self.folder.join(name);
+        let damaged = || format!("{location} is damaged");
+        let name =
+            FileName::parse(name).context("that is no name for a file of vectors").with_context(damaged)?;
+        let bytes = location.read().with_context(damaged)?;
+        let batch = ipc::decode(bytes.into(), name.checksum).with_context(damaged)?;
+        extract(&batch).context("its columns do not fit the model").with_context(damaged)
     }
 }
 
@@ -111,7 +116,7 @@ fn lists<'a, T: ArrowPrimitiveType>(rows: impl Iterator<Item = &'a [T::Native]> 
     Ok(Arc::new(ListArray::try_new(item.into(), offsets, Arc::new(values), None)?))
 }
 
-/// One file's profiles, memory-mapped.
+/// One file's profiles, in memory, so that no later change to the file can reach them.
 pub struct ProfileFile {
     pub names: StringArray,
     pub games: UInt32Array,

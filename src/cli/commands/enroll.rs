@@ -21,14 +21,14 @@ pub struct Arguments {
     /// A folder that `train` wrote
     #[arg(long, value_name = "RUN", required_unless_present = "add")]
     model: Option<PathBuf>,
-    /// The gallery's folder; without --add, a gallery that is already there is replaced
+    /// The gallery's folder; without --add, a gallery that is already there is replaced, but for players who were added
     #[arg(long, value_name = "GALLERY")]
     out: PathBuf,
     /// Keep the gallery's model and players, and add those whom it lacks
     #[arg(long)]
     add: bool,
-    /// With --add: anyone who is already enrolled gets a vector of the new games alone
-    #[arg(long, requires = "add")]
+    /// With --add: anyone who is already enrolled gets a vector of the new games alone; without it: drop added players too
+    #[arg(long)]
     replace: bool,
     /// Enrol only this player of the sources; may be given many times
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
@@ -86,7 +86,11 @@ fn words(request: &EnrollRequest, enrolled: &Enrolled) -> String {
     let Enrolled { players_enrolled, players_known, players_in_gallery, gallery, .. } = enrolled;
     let words = format!("Enrolled {} in {}", counted(*players_enrolled, "player"), gallery.display());
     if !request.add {
-        return words;
+        let added = players_in_gallery - players_enrolled;
+        if added == 0 {
+            return words;
+        }
+        return format!("{words}, and kept {}. --replace drops those.", counted(added, "added player"));
     }
     let fate = if request.replace { "replaced" } else { "left as they were" };
     format!("{words}, which now has {players_in_gallery}. Those already there ({players_known}) were {fate}.")

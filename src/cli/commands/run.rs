@@ -5,7 +5,7 @@ use std::{
 
 use anyhow::Result;
 use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
-use chessprint_config::{Layers, Settings};
+use chessprint_config::{Layers, Settings, misuse};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_nn::{Backend, device};
 use chessprint_store::{
@@ -22,7 +22,7 @@ use crate::{
         output::Output,
         platform::quoted,
     },
-    jobs::{ingest::run_all_stages, simulate::SIMULATED, train::Recipe},
+    jobs::{enroll::GalleryFolder, ingest::run_all_stages, simulate::SIMULATED, train::Recipe},
 };
 
 #[derive(clap::Args)]
@@ -89,26 +89,32 @@ impl Arguments {
     }
 }
 
-/// Enrols the dataset's players. Those whom `enroll --add` has put in the gallery stay, unless the model has changed.
+/// Enrols the dataset's players. Anyone else who is in the gallery stays, and if they cannot it is left as it is.
 fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &Options) -> Result<()> {
     let dataset = Dataset::open(data)?;
     let file = StyleModelFile::of(&Run::at(run)?, options.context(&settings.runtime)?)?;
-    let _claim = folder::claim(folder, Kind::Gallery)?;
-    let found = Gallery::open(folder, options.context_on(Backend::Cpu)).ok();
+    let locked = GalleryFolder::open(folder, None)?;
+    let found = Gallery::open(folder, options.context_on(Backend::Cpu));
     let existing = match &found {
-        Some(gallery) if gallery.is_compatible(&file, 0) => ExistingGallery::Kept(gallery),
-        Some(gallery) if gallery.players() > dataset.games_per_player().len() => {
-            let folder = folder.display();
-            tracing::warn!(
-                "the model has changed, so players who were added to {folder} must be added again"
-            );
-            ExistingGallery::Dropped
-        }
-        _ => ExistingGallery::Dropped,
+        Ok(gallery) if gallery.is_compatible(&file, 0) => ExistingGallery::Kept(gallery),
+        Ok(gallery) if gallery.players() > dataset.games_per_player().len() => misuse!(
+            "{} has added players from another model, and is left as it is: move it away, or drop them with `enroll --replace`",
+            folder.display()
+        ),
+        // This mends a damaged gallery, or fails if that would lose anyone.
+        _ => ExistingGallery::Rebuilt,
     };
     let latest = settings.evaluate.reference_games as u32;
-    Enrolment { file: &file, dataset: &dataset, folder, skip_moves: 0, min_games: 1, latest }
-        .finish(existing)?;
+    Enrolment {
+        file: &file,
+        dataset: &dataset,
+        folder,
+        lock: &locked.lock,
+        skip_moves: 0,
+        min_games: 1,
+        latest,
+    }
+    .finish(existing)?;
     Ok(())
 }
 

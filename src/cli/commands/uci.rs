@@ -33,7 +33,7 @@ impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let request = self.mover.request();
         let job = MoveJob::open(&request, &common.options(&[&self.mover.device])?)?;
-        let LoneMover { player, rating } = job.lone_mover();
+        let LoneMover { player, rating } = job.lone_mover()?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let seed = Seed(self.seed.unwrap_or(now.as_nanos() as u64));
         let mut engine = Engine::new(job.predictor, player, rating, self.sample, seed);
