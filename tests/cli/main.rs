@@ -12,6 +12,7 @@ mod support;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod evaluation;
+mod exposure;
 mod failures;
 #[cfg(unix)]
 mod faults;
@@ -19,6 +20,7 @@ mod galleries;
 #[cfg(unix)]
 mod guides;
 mod identification;
+mod integrity;
 mod lc0;
 mod moves;
 mod networks;
@@ -36,3 +38,4 @@ mod snapshots;
 mod stages;
 mod stored;
 mod training;
+mod writers;

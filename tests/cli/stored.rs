@@ -13,7 +13,7 @@ use crate::support::{Sandbox, assert_contains, fixture, lines};
 const TOLERANCE: f64 = 2e-3;
 
 /// With a copy of one format version's folder under `tests/stored`.
-fn with_stored_files(version: u32) -> Sandbox {
+pub fn with_stored_files(version: u32) -> Sandbox {
     let sandbox = Sandbox::new();
     let folder = fixture(&format!("stored/{version}"));
     for entry in WalkDir::new(&folder).min_depth(1) {
