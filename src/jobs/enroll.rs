@@ -27,13 +27,13 @@ pub struct EnrollRequest {
     pub data: Option<PathBuf>,
     /// A finished style run. With `add`, it may be left to the gallery.
     pub model: Option<PathBuf>,
-    /// The gallery's folder. Without `add`, a gallery that is already there is replaced, but for the players who were
-    /// added to it.
+    /// The gallery's folder. Without `add`, a gallery that is already there is replaced. If this request repeats the
+    /// one that made it, the players who were added since stay.
     pub out: PathBuf,
     /// Keep the gallery's model and players, and add those whom it lacks.
     pub add: bool,
-    /// With `add`: anyone who is already enrolled gets a vector of the new games alone. Without it: players who were added
-    /// are dropped too.
+    /// With `add`: anyone who is already enrolled gets a vector of the new games alone. Without it: a repeated
+    /// request drops the players who were added.
     pub replace: bool,
     /// Enrol only these players of the sources; none for everyone.
     pub players: Vec<String>,

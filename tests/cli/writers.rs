@@ -6,7 +6,7 @@ use chessprint_store::{WriteScope, WriterLock, folder::Kind};
 
 use crate::{
     stored::with_stored_files,
-    support::{FAILURE, Sandbox, TINY, USAGE_ERROR, assert_contains, game_between},
+    support::{FAILURE, Sandbox, TINY, assert_contains, game_between},
 };
 
 const HELD: &str = "is being written by another process";
@@ -80,20 +80,19 @@ fn added_players_outlast_a_repeated_enrolment_until_they_are_dropped_by_request(
     assert_contains(&sandbox.stdout("enroll first.pgn --model run --out gallery"), "kept 2 added players");
     assert_eq!(players_in(&sandbox, "gallery"), 4);
 
-    sandbox.json(&format!("train style --data data --out other --steps 1 {TINY}"));
-    let with_other_model = "enroll first.pgn --model other --out gallery";
-    sandbox.fails(with_other_model, USAGE_ERROR, &["2 added players", "--replace"]);
-    assert_eq!(players_in(&sandbox, "gallery"), 4);
-    sandbox.json(&format!("{with_other_model} --replace"));
+    sandbox.json("enroll first.pgn --model run --out gallery --replace");
     assert_eq!(players_in(&sandbox, "gallery"), 2);
 }
 
 #[test]
-fn another_model_needs_no_request_if_it_enrols_the_added_players_too() {
+fn another_enrolment_replaces_the_gallery_and_says_who_is_dropped() {
     let sandbox = with_added_players();
-    sandbox.json(&format!("train style --data data --out other --steps 1 {TINY} --set model.embedding=8"));
-    sandbox.json("enroll first.pgn second.pgn --model other --out gallery");
-    assert_eq!(players_in(&sandbox, "gallery"), 4);
+    sandbox.json(&format!("train style --data data --out other --steps 1 {TINY}"));
+    assert_contains(
+        &sandbox.stderr("enroll first.pgn --model other --out gallery"),
+        "lacks its 2 added players",
+    );
+    assert_eq!(players_in(&sandbox, "gallery"), 2);
 }
 
 #[test]

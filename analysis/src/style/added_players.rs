@@ -1,7 +1,6 @@
-//! The players who were added to a gallery, and who must outlast its being made again.
+//! The players who were added to a gallery, and who must outlast a repeat of the command that made it.
 
 use anyhow::{Context, Result, bail};
-use chessprint_config::misuse;
 use chessprint_games::PlayerId;
 use chessprint_store::NewerFormat;
 use chessprint_telemetry::counted;
@@ -14,7 +13,7 @@ use super::{
 
 /// The files of added players that the new gallery, `rebuilt`, takes over from the one in the folder, if there is one.
 ///
-/// It fails if any added player who is not among `new_players` would be lost.
+/// A repeat of the enrolment that made the gallery keeps them, or fails. Any other was asked to replace it, and warns.
 pub fn files_to_keep(
     store: &ProfileStore,
     rebuilt: &Manifest,
@@ -32,22 +31,30 @@ pub fn files_to_keep(
         Err(_) => return Ok(Vec::new()),
     };
     let added = old.added_files();
-    let mut missing = 0_usize;
-    for name in &added {
-        let names =
-            store.names(name).context("added players would be lost, which needs `enroll --replace`")?;
-        missing += names.iter().flatten().filter(|name| !new_players.contains(&PlayerId::new(name))).count();
+    if old.enrolment_key() == rebuilt.enrolment_key() {
+        count_missing(store, &added, new_players)
+            .context("added players would be lost, which needs `enroll --replace`")?;
+        return Ok(added);
     }
-    if missing == 0 {
-        return Ok(Vec::new());
-    }
-    if old.model != rebuilt.model || old.skip_moves != rebuilt.skip_moves {
-        misuse!(
-            "{folder} has {} from another model or --skip-moves: enrol into another folder, or drop them with `enroll --replace`",
-            counted(missing, "added player")
+    // Files that cannot be read are no reason to keep a gallery that is to be replaced.
+    let missing = count_missing(store, &added, new_players).unwrap_or(0);
+    if missing > 0 {
+        let players = counted(missing, "added player");
+        tracing::warn!(
+            "{folder} is replaced by another gallery, which lacks its {players}: add them again with --add"
         );
     }
-    Ok(added)
+    Ok(Vec::new())
+}
+
+/// How many players of these files are not among `players`.
+fn count_missing(store: &ProfileStore, files: &[String], players: &PlayerIds) -> Result<usize> {
+    let mut missing = 0;
+    for file in files {
+        let names = store.names(file)?;
+        missing += names.iter().flatten().filter(|name| !players.contains(&PlayerId::new(name))).count();
+    }
+    Ok(missing)
 }
 
 /// For a folder with no readable manifest: whether it once was a gallery, and has vectors that `rebuilt` does not.

@@ -48,7 +48,7 @@ pub struct Enrolment<'a> {
 pub enum ExistingGallery<'a> {
     /// It is replaced by the new one.
     Dropped,
-    /// The same, but players who were added to it stay unless they are in the dataset.
+    /// The same, but if this enrolment repeats the one that made it, the players who were added since stay.
     Rebuilt,
     /// Its players stay as they are, even those who are in the dataset.
     Kept(&'a Gallery),
@@ -164,7 +164,11 @@ impl Enrolment<'_> {
             },
         };
         self.lock.check()?;
-        self.manifest(files, in_gallery).publish(&store.folder, self.file)?;
+        let mut manifest = self.manifest(files, in_gallery);
+        if let ExistingGallery::Kept(gallery) | ExistingGallery::Updated(gallery) = existing {
+            manifest.made_from = gallery.manifest.enrolment_key().map(String::from);
+        }
+        manifest.publish(&store.folder, self.file)?;
         Ok(EnrolmentCounts { players, known, in_gallery })
     }
 
@@ -175,6 +179,7 @@ impl Enrolment<'_> {
             players,
             files: files.all(),
             added_sheets: Some(files.added),
+            made_from: Some(self.cache_key()),
         }
     }
 

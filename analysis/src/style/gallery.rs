@@ -43,6 +43,8 @@ pub(super) struct Manifest {
     pub files: Vec<String>,
     /// Those of `files` that were added to the gallery after it was made. Format version 1 does not say.
     pub added_sheets: Option<Vec<String>>,
+    /// A hash of the model, the games and the flags that it was made from. Format version 1 does not say.
+    pub made_from: Option<String>,
 }
 
 impl Manifest {
@@ -55,10 +57,14 @@ impl Manifest {
         if let Some(added) = &self.added_sheets {
             return added.clone();
         }
-        // The files of one enrolment share the key in their names, and those of the first come first.
-        let key_of = |name: &String| name.split('-').nth(1).map(String::from);
-        let first_key = self.files.first().and_then(key_of);
-        self.files.iter().filter(|name| key_of(name) != first_key).cloned().collect()
+        let first_key = self.enrolment_key();
+        self.files.iter().filter(|name| enrolment_key_in(name) != first_key).cloned().collect()
+    }
+
+    /// Equal for enrolments that make the same gallery.
+    pub fn enrolment_key(&self) -> Option<&str> {
+        // The files of the first enrolment come first.
+        self.made_from.as_deref().or_else(|| enrolment_key_in(self.files.first()?))
     }
 
     fn model_file_name(&self) -> String {
@@ -79,6 +85,11 @@ impl Manifest {
         }
         Ok(())
     }
+}
+
+/// The files of one enrolment share its key in their names.
+fn enrolment_key_in(file_name: &str) -> Option<&str> {
+    file_name.split('-').nth(1)
 }
 
 /// Whether this is a name that an enrolment gives to a file of profiles or to a model, or does while it writes one.

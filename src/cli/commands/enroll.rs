@@ -21,13 +21,13 @@ pub struct Arguments {
     /// A folder that `train` wrote
     #[arg(long, value_name = "RUN", required_unless_present = "add")]
     model: Option<PathBuf>,
-    /// The gallery's folder; without --add, a gallery that is already there is replaced, but for players who were added
+    /// The gallery's folder; without --add, a gallery that is already there is replaced
     #[arg(long, value_name = "GALLERY")]
     out: PathBuf,
     /// Keep the gallery's model and players, and add those whom it lacks
     #[arg(long)]
     add: bool,
-    /// With --add: anyone who is already enrolled gets a vector of the new games alone; without it: drop added players too
+    /// With --add: anyone who is already enrolled gets a vector of the new games alone; without it: a repeated command drops added players
     #[arg(long)]
     replace: bool,
     /// Enrol only this player of the sources; may be given many times
