@@ -50,6 +50,10 @@ pub struct Services {
     pub patience_seconds: f64,
     #[garde(custom(within(0.0, 1e9)))]
     pub linger_seconds: f64,
+    #[garde(custom(within(0.1, 1e9)))]
+    pub stall_seconds: f64,
+    #[garde(custom(within(0.0, 1e9)))]
+    pub give_up_seconds: f64,
     pub insecure: bool,
     pub tls_certificate: String,
     pub tls_key: String,

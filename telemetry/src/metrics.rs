@@ -41,6 +41,7 @@ metrics! {
     // The coordinator.
     STEP: Gauge "The last step in the log",
     STEPS_WANTED: Gauge "The steps of the whole run",
+    STALLED: Gauge "1 while the run has taken no step for too long",
     LOSS: Gauge "The loss of the last step; not finite if that ended the run",
     GRADIENT_NORM: Gauge "The gradient's norm in the last step, before clipping",
     VALIDATION_LOSS: Gauge "The last loss on held-out players",

@@ -1,6 +1,6 @@
 //! Where a worker's time goes. Phases do not overlap, and each is both a span and a metric.
 
-use std::time::Instant;
+use std::{collections::VecDeque, time::Instant};
 
 use tracing::{Span, span::EnteredSpan};
 
@@ -10,8 +10,13 @@ use crate::metrics::PHASE_SECONDS_TOTAL;
 pub const ALL: [&str; 9] =
     ["wait", "validate", "forward", "exchange", "loss", "backward", "reduce", "update", "checkpoint"];
 
-/// [`PhaseAverages`] is a plain mean up to this many steps, and an exponential moving average after that.
-const AVERAGED_STEPS: f32 = 100.0;
+/// [`PhaseAverages`] covers this many of the latest steps.
+const AVERAGED_STEPS: usize = 100;
+/// The place of `wait` in [`ALL`].
+const WAIT: usize = 0;
+
+/// Seconds, in the order of [`ALL`].
+type PhaseSeconds = [f64; ALL.len()];
 
 /// Evaluates an expression as one of the [phases](ALL).
 #[macro_export]
@@ -43,34 +48,67 @@ impl Drop for Phase {
     }
 }
 
-/// Each phase's seconds in a step, averaged over about the last hundred.
+/// Each phase's seconds in a step, averaged over the latest steps.
 pub struct PhaseAverages {
     /// Each phase's seconds in this process, at the end of the last step.
-    totals: [f64; ALL.len()],
-    means: [f32; ALL.len()],
-    /// Up to [`AVERAGED_STEPS`].
-    steps: f32,
+    totals: PhaseSeconds,
+    /// Oldest first.
+    steps: VecDeque<PhaseSeconds>,
 }
 
-fn read_totals() -> [f64; ALL.len()] {
+fn read_totals() -> PhaseSeconds {
     ALL.map(|name| PHASE_SECONDS_TOTAL.with_label_values(&[name]).get())
 }
 
 impl PhaseAverages {
     /// Starts measuring now.
     pub fn start() -> Self {
-        Self { totals: read_totals(), means: [0.0; ALL.len()], steps: 0.0 }
+        Self { totals: read_totals(), steps: VecDeque::new() }
     }
 
     /// Counts the time since the last call as one step, and returns the means.
     pub fn step(&mut self) -> impl Iterator<Item = (String, f32)> {
         let totals = read_totals();
-        self.steps = (self.steps + 1.0).min(AVERAGED_STEPS);
-        for (phase, mean) in self.means.iter_mut().enumerate() {
-            let seconds = (totals[phase] - self.totals[phase]) as f32;
-            *mean += (seconds - *mean) / self.steps;
+        if self.steps.len() == AVERAGED_STEPS {
+            self.steps.pop_front();
         }
+        self.steps.push_back(std::array::from_fn(|phase| totals[phase] - self.totals[phase]));
         self.totals = totals;
-        ALL.map(String::from).into_iter().zip(self.means)
+        ALL.map(String::from).into_iter().zip(means(&self.steps).map(|seconds| seconds as f32))
+    }
+}
+
+/// The longest wait for data is left out, because one outage is not what holds the steps back now.
+fn means(steps: &VecDeque<PhaseSeconds>) -> PhaseSeconds {
+    let mut means = PhaseSeconds::default();
+    let mut longest_wait = 0.0_f64;
+    for step in steps {
+        longest_wait = longest_wait.max(step[WAIT]);
+        for (sum, seconds) in means.iter_mut().zip(step) {
+            *sum += seconds;
+        }
+    }
+    let total_wait = means[WAIT];
+    for sum in &mut means {
+        *sum /= steps.len() as f64;
+    }
+    means[WAIT] = (total_wait - longest_wait) / (steps.len() - 1).max(1) as f64;
+    means
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of steps that each spend two seconds in the last phase.
+    fn means_with_waits(waits: &[f64]) -> PhaseSeconds {
+        means(&waits.iter().map(|&wait| [wait, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0]).collect())
+    }
+
+    #[test]
+    fn a_late_start_is_no_bottleneck_and_a_steady_wait_is() {
+        assert_eq!(means_with_waits(&[60.0, 0.0, 0.0])[WAIT], 0.0);
+        assert_eq!(means_with_waits(&[60.0, 1.0, 1.0])[WAIT], 1.0);
+        assert_eq!(means_with_waits(&[60.0, 1.0, 1.0])[ALL.len() - 1], 2.0);
     }
 }

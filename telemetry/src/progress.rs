@@ -47,6 +47,8 @@ impl Progress {
             .progress_chars("=> ");
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden());
         let bar = BARS.add(bar.with_style(style).with_prefix(stage).with_position(done));
+        // The tick shows the estimator the starting position, so that it is not taken for a burst of work.
+        bar.tick();
         bar.reset_eta();
         Self { bar, stage, unit, total, monitor: Monitor::current(), last_logged: Mutex::new(Instant::now()) }
     }
@@ -116,5 +118,20 @@ fn figures(unit: Unit, done: u64, total: u64, rate: f64, left: Duration) -> Stri
         }
         (Unit::Items(_), 0) => format!("{done}, {rate:.1}/s"),
         (Unit::Items(name), _) => format!("{done} of {total} {name}, {rate:.1}/s, {left} left"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_done_before_the_start_is_not_in_the_rate() {
+        let progress = Progress::new("train", Unit::Items("steps"), 1_000_000, 2_000_000);
+        std::thread::sleep(Duration::from_millis(10));
+        progress.add(1);
+        progress.bar.tick();
+        // One step in at least 10 ms, however slow the machine.
+        assert!(progress.bar.per_sec() < 200.0, "{}", progress.bar.per_sec());
     }
 }
