@@ -1,7 +1,7 @@
 use std::{
     fmt,
     fs::{self, File},
-    io::{self, ErrorKind, Write},
+    io::{self, Cursor, ErrorKind, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -12,7 +12,7 @@ use chessprint_config::misuse;
 
 use crate::{
     disk::{self, AtomicFile},
-    s3::Bucket,
+    s3::{Bucket, Unavailable},
 };
 
 /// How often [`Location::wait`] looks for its file.
@@ -83,13 +83,23 @@ impl Location {
 
     /// Returns once there is a file here, which another job is to write.
     pub fn wait(&self) -> Result<()> {
-        if !self.exists()? {
-            tracing::info!("waiting for {self}");
-        }
-        while !self.exists()? {
+        self.wait_until(|| self.exists())
+    }
+
+    /// Returns once the file `is_ready`. It waits through an outage of the store, however long.
+    pub fn wait_until(&self, is_ready: impl Fn() -> Result<bool>) -> Result<()> {
+        let mut has_logged = false;
+        loop {
+            match is_ready() {
+                Ok(true) => return Ok(()),
+                Err(error) if !error.is::<Unavailable>() => return Err(error),
+                _ if has_logged => {}
+                Ok(false) => tracing::info!("waiting for {self}"),
+                Err(error) => tracing::warn!("waiting for {self}: {}", error.root_cause()),
+            }
+            has_logged = true;
             std::thread::sleep(POLL_PERIOD);
         }
-        Ok(())
     }
 
     /// The names in it; none if it is not there.
@@ -113,14 +123,25 @@ impl Location {
         }
     }
 
+    /// The file's first `length` bytes, or all that it has.
+    pub fn read_start(&self, length: u64) -> Result<Vec<u8>> {
+        let bytes = match &self.0 {
+            Storage::Disk(path) => read_start(path, length),
+            Storage::S3(bucket, key) => bucket.get_start(key, length),
+        };
+        bytes.with_context(|| self.cannot("read"))
+    }
+
     /// Replaces the file in one step, making its folder if need be.
-    pub fn write(&self, mut bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
         match &self.0 {
             Storage::Disk(path) => {
                 make_parent(path)?;
                 disk::write(path, bytes)
             }
-            Storage::S3(bucket, key) => bucket.put(key, &mut bytes).with_context(|| self.cannot("write")),
+            Storage::S3(bucket, key) => {
+                bucket.put(key, Cursor::new(bytes)).with_context(|| self.cannot("write"))
+            }
         }
     }
 
@@ -158,7 +179,7 @@ impl Location {
         match &self.0 {
             Storage::Disk(target) => Self::on_disk(path).download(target),
             Storage::S3(bucket, key) => {
-                bucket.put(key, &mut File::open(path)?).with_context(|| self.cannot("write"))
+                bucket.put(key, File::open(path)?).with_context(|| self.cannot("write"))
             }
         }
     }
@@ -183,6 +204,12 @@ fn list_folder(path: &Path) -> Result<Vec<String>> {
         Err(error) => return Err(error.into()),
     };
     Ok(entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect())
+}
+
+fn read_start(path: &Path, length: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Creates a file that holds `bytes`, or returns `false` if it exists.

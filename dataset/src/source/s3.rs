@@ -29,7 +29,7 @@ impl S3Bucket {
     /// A client of the bucket that `url` is in.
     pub fn new(url: &str) -> Result<Self> {
         let bucket = url.split('/').nth(2).unwrap_or_default();
-        let store = chessprint_store::s3::builder(bucket)
+        let store = chessprint_store::s3::builder(bucket)?
             // A dump takes hours, so only silence may time out. Retries are ours, as for any server.
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "30d")
             .with_config(
