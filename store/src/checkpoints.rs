@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 
-use crate::{Location, SavedModel, file};
+use crate::{Location, NewerFormat, SavedModel, file};
 
 /// A run's `checkpoints/`: one [`SavedModel`] for each saved step.
 #[derive(Clone)]
@@ -28,11 +28,15 @@ impl Checkpoints {
             let checkpoint = self.at(step);
             match SavedModel::verify(&checkpoint.read()?, &checkpoint.to_string()) {
                 Ok(_) => return Ok(step),
+                Err(error) if error.is::<NewerFormat>() => return Err(error),
                 Err(error) => tracing::warn!("{error:#}; trying the checkpoint before it"),
             }
         }
         if !steps.is_empty() {
-            bail!("no checkpoint in {} is whole: remove that folder to start again", self.folder);
+            bail!(
+                "no checkpoint in {} is whole: restore one, or remove that folder to start again",
+                self.folder
+            );
         }
         Ok(0)
     }

@@ -35,14 +35,12 @@ impl MetricsLog {
         })
     }
 
-    /// The record of every whole line; none if there is no log yet.
+    /// The record of every line that is whole and in order; none if there is no log yet.
     pub fn read(location: &Location) -> Result<Vec<StepRecord>> {
         if !location.exists()? {
             return Ok(Vec::new());
         }
-        let bytes = location.read()?;
-        let lines = bytes.split(|&byte| byte == b'\n');
-        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        Ok(parse(&location.read()?))
     }
 
     /// Adds a step.
@@ -57,6 +55,22 @@ impl MetricsLog {
         self.lines.sync()?;
         self.events.sync()
     }
+}
+
+/// Line `n` holds step `n`, or a later one if earlier lines were lost. A damaged line costs only its own record.
+fn parse(bytes: &[u8]) -> Vec<StepRecord> {
+    let lines = bytes.split(|&byte| byte == b'\n');
+    let parsed: Vec<StepRecord> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    let mut records: Vec<StepRecord> = Vec::new();
+    for (index, record) in parsed.iter().enumerate() {
+        let previous_step = records.last().map_or(0, |previous| previous.step);
+        let follows_previous = record.step == previous_step + 1;
+        let precedes_next = parsed.get(index + 1).is_none_or(|next| record.step < next.step);
+        if follows_previous || (record.step > previous_step && precedes_next) {
+            records.push(record.clone());
+        }
+    }
+    records
 }
 
 /// Removes the run's event files, and names a new one, since TensorBoard does not read a file a second time.
@@ -77,4 +91,21 @@ fn json_line(record: &StepRecord) -> Result<Vec<u8>> {
 
 fn unix_seconds() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_line_costs_only_its_own_record() {
+        let log = br#"{"step":1}
+            {"step":9}
+            {"step":3}
+            {"step":1}
+            {"stip":5}
+            {"step":6
+            {"step":7}"#;
+        assert_eq!(parse(log).iter().map(|record| record.step).collect::<Vec<_>>(), [1, 3, 7]);
+    }
 }

@@ -3,17 +3,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use chessprint_config::{Settings, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoints, Location, file,
+    Checkpoints, Location, ModelProgress, file,
     folder::{self, Kind},
 };
 
 const INFO_FILE: &str = "run.json";
 const CONFIG_FILE: &str = "config.toml";
+/// What the first line of `config.toml` starts with. The checksum is of the rest.
+const CHECKSUM_PREFIX: &str = "# checksum ";
 
 /// What a run is, apart from its settings: `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,11 @@ impl Run {
         &self.folder
     }
 
+    /// Whether a coordinator has ever opened it.
+    pub fn has_begun(&self) -> Result<bool> {
+        self.folder.join(INFO_FILE).exists()
+    }
+
     /// Whether it has a checkpoint or a model to lose.
     pub fn has_progress(&self) -> Result<bool> {
         Ok(!self.checkpoints().steps()?.is_empty() || self.model().exists()?)
@@ -90,7 +97,9 @@ impl Run {
     /// Writes `config.toml` and `run.json`.
     pub fn record(&self, info: &RunInfo, settings: &Settings) -> Result<()> {
         let settings = Settings { select: settings.select.for_storing(), ..settings.clone() };
-        self.folder.join(CONFIG_FILE).write(settings.to_toml()?.as_bytes())?;
+        let text = settings.to_toml()?;
+        let checksum = file::checksum(text.as_bytes());
+        self.folder.join(CONFIG_FILE).write(format!("{CHECKSUM_PREFIX}{checksum}\n{text}").as_bytes())?;
         self.folder.join(INFO_FILE).write(file::to_json(info)?.as_bytes())
     }
 
@@ -99,11 +108,19 @@ impl Run {
         file::read_json(&self.folder.join(INFO_FILE))
     }
 
-    /// Reads `config.toml`.
+    /// Reads `config.toml`. In format version 1 it has no checksum.
     pub fn settings(&self) -> Result<Settings> {
         let config = self.folder.join(CONFIG_FILE);
-        let bytes = config.read()?;
-        Settings::from_toml(&String::from_utf8_lossy(&bytes)).with_context(|| format!("{config} is damaged"))
+        let text = String::from_utf8_lossy(&config.read()?).replace("\r\n", "\n");
+        if let Some((checksum, rest)) =
+            text.strip_prefix(CHECKSUM_PREFIX).and_then(|text| text.split_once('\n'))
+        {
+            ensure!(
+                checksum == file::checksum(rest.as_bytes()),
+                "{config} is damaged, or has been edited: restore it, or remove its first line to keep the edit"
+            );
+        }
+        Settings::from_toml(&text).with_context(|| format!("{config} is damaged"))
     }
 
     /// Where the finished model goes.
@@ -111,12 +128,32 @@ impl Run {
         self.folder.join("model.safetensors")
     }
 
-    /// Where the finished model is, or an error if training has not ended.
+    /// Where the finished model is, or an error if training has never ended. It warns if the run has since been made
+    /// longer.
     pub fn finished_model(&self) -> Result<Location> {
         if !self.model().exists()? {
             bail!("{} has not finished training: run its `train` command again", self.folder);
         }
+        if let Some(step) = self.superseded_step()? {
+            tracing::warn!(
+                "{} has been made longer and has not finished, so this is its earlier model, of step {step}",
+                self.folder
+            );
+        }
         Ok(self.model())
+    }
+
+    /// Whether it has the model of its last step.
+    pub fn is_finished(&self) -> Result<bool> {
+        Ok(self.model().exists()? && self.superseded_step()?.is_none())
+    }
+
+    /// The model's step, if the run has been made longer since. The model stays until the next takes its place.
+    fn superseded_step(&self) -> Result<Option<u64>> {
+        // Damage is for whoever reads the model to report.
+        let Some(progress) = ModelProgress::read(&self.model())? else { return Ok(None) };
+        let is_superseded = !progress.ends_run_of(self.settings()?.train.steps);
+        Ok(is_superseded.then_some(progress.step))
     }
 
     /// Where an asset is kept.
@@ -127,6 +164,11 @@ impl Run {
     /// Where the log of steps is.
     pub fn metrics(&self) -> Location {
         self.folder.join("metrics.jsonl")
+    }
+
+    /// Where the coordinator keeps the run's status, for when it is gone.
+    pub fn status(&self) -> Location {
+        self.folder.join("status.json")
     }
 
     /// The saved steps.

@@ -2,8 +2,42 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use chessprint_config::ModelInfo;
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{Array, Location, tensor_file};
+
+/// Enough of a file for its header, which has a line for each tensor.
+const HEADER_BYTES: u64 = 1 << 20;
+
+/// How far a model was trained.
+#[derive(Clone, Copy, Deserialize)]
+pub struct ModelProgress {
+    /// The steps that it has taken.
+    pub step: u64,
+    /// Its validation had stopped improving.
+    pub has_stopped_early: bool,
+}
+
+impl ModelProgress {
+    /// From a model's header alone, and so not verified. `None` if that is damaged.
+    pub fn read(location: &Location) -> Result<Option<Self>> {
+        Ok(Self::parse(&location.read_start(HEADER_BYTES)?))
+    }
+
+    fn parse(start: &[u8]) -> Option<Self> {
+        let (length, rest) = start.split_first_chunk()?;
+        let header: Value = serde_json::from_slice(rest.get(..u64::from_le_bytes(*length) as usize)?).ok()?;
+        let description: Value =
+            serde_json::from_str(header["__metadata__"][tensor_file::METADATA_KEY].as_str()?).ok()?;
+        Self::deserialize(&description["info"]).ok()
+    }
+
+    /// Whether it is the final model of a run of so many steps.
+    pub fn ends_run_of(self, steps: u64) -> bool {
+        self.step == steps || self.has_stopped_early
+    }
+}
 
 /// A checkpoint or a finished model: a [`TensorFile`](crate::TensorFile) whose description is migrated from the
 /// format version that it was written in.

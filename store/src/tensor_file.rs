@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The one metadata key. With several, their order, and so the file's bytes, would vary.
-const METADATA_KEY: &str = "chessprint";
+pub(crate) const METADATA_KEY: &str = "chessprint";
 
 /// A row-major `f32` tensor in host memory.
 #[derive(Clone, Debug, PartialEq)]
