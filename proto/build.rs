@@ -5,8 +5,8 @@ use std::{env, fs, path::Path};
 use protox::prost::Message;
 
 const FILES: [&str; 5] = ["coordinator", "ingest", "status", "transfer", "worker"];
-/// The messages that are also served as JSON.
-const JSON_MESSAGES: [&str; 3] = ["RunStatus", "Point", "WorkerReport"];
+/// The messages that are also served and stored as JSON.
+const JSON_MESSAGES: [&str; 4] = ["RunStatus", "Point", "WorkerReport", "Event"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=chessprint");
@@ -17,7 +17,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = tonic_prost_build::configure();
     for message in JSON_MESSAGES {
-        builder = builder.type_attribute(message, "#[derive(serde::Serialize)]");
+        builder = builder
+            .type_attribute(message, "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]");
     }
     builder.bytes(".").btree_map(".").compile_fds(descriptors)?;
     Ok(())

@@ -1,14 +1,16 @@
 //! The ingest service: encodes the games that a worker asks for, a little ahead of its needs.
 
-use std::{future::pending, sync::Arc};
+use std::{future::pending, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use chessprint_dataset::Dataset;
+use chessprint_games::{Header, Span, Turn};
 use chessprint_proto::{
-    CoordinatorAddress, CoordinatorConnector, HttpRoutes, MAX_MESSAGE, RpcResult, RpcStream, Transport,
-    traced,
+    CoordinatorAddress, CoordinatorConnector, HttpRoutes, MAX_MESSAGE, MAX_PICKS, RpcResult, RpcStream,
+    Transport, traced,
     v1::{self, Phase, ingest_server::IngestServer},
+    within,
 };
 use chessprint_telemetry::metrics;
 use tokio::{
@@ -23,10 +25,16 @@ use crate::windows::windows;
 /// One stream may have this many shards in flight for each thread.
 const SHARDS_PER_THREAD: usize = 2;
 
+/// A whole game's plies, the position after them, its header and its length.
+const LONGEST_WINDOW_BYTES: usize =
+    (2 * Span::MAX_LENGTH as usize + 1) * size_of::<Turn>() + size_of::<Header>() + size_of::<u32>();
+const _: () = assert!(MAX_PICKS * LONGEST_WINDOW_BYTES < MAX_MESSAGE, "every shard must fit in a message");
+
 /// The windows of a shard that is still being encoded.
 type PendingWindows = oneshot::Receiver<Result<v1::Windows, Status>>;
 
-/// Serves `dataset` on `listener`, and offers it to a coordinator as `address`, until that run ends.
+/// Serves `dataset` on `listener`, and offers it to a coordinator as `address`, until that run ends. It fails if
+/// the run does, so that a launcher starts it again with the others.
 pub async fn serve(
     dataset: Arc<Dataset>,
     listener: TcpListener,
@@ -37,36 +45,44 @@ pub async fn serve(
     let request = v1::OfferRequest { address, fingerprint: dataset.fingerprint().into() };
     let service = IngestServer::new(WindowService { dataset }).max_encoding_message_size(MAX_MESSAGE);
     let connector = CoordinatorConnector::new(transport.clone(), coordinator);
+    let deadline = transport.deadlines().call;
     tokio::select! {
-        ended = offer_until_run_ends(connector, request) => ended,
+        ended = offer_until_run_ends(connector, request, deadline) => ended,
         served = transport.serve(service, HttpRoutes::new(), listener, pending()) => served,
     }
 }
 
 /// Registers with the run's coordinator, and again with each one that takes its place.
-async fn offer_until_run_ends(mut connector: CoordinatorConnector, request: v1::OfferRequest) -> Result<()> {
+async fn offer_until_run_ends(
+    mut connector: CoordinatorConnector,
+    request: v1::OfferRequest,
+    deadline: Duration,
+) -> Result<()> {
     loop {
         let mut client = connector.dial().await?;
-        let outcome = match client.offer(request.clone()).await {
+        let last_view = match within(deadline, client.offer(request.clone())).await {
             Ok(views) => wait_for_run_end(views.into_inner(), &mut connector).await,
             Err(status) => Err(status),
         };
-        match outcome {
-            Ok(()) => return Ok(()),
+        match last_view {
+            Ok(view) => {
+                ensure!(view.phase() == Phase::Finished, "the run has failed: {}", view.reason);
+                return Ok(());
+            }
             Err(status) => connector.failed(status).await?,
         }
     }
 }
 
-/// Fails if the coordinator goes away before the run has finished or failed.
+/// Returns the view in which the run has finished or failed. Fails if the coordinator goes away before that.
 async fn wait_for_run_end(
     mut views: Streaming<v1::View>,
     connector: &mut CoordinatorConnector,
-) -> Result<(), Status> {
+) -> Result<v1::View, Status> {
     while let Some(view) = views.message().await? {
         connector.reached();
         if matches!(view.phase(), Phase::Finished | Phase::Failed) {
-            return Ok(());
+            return Ok(view);
         }
     }
     Err(Status::unavailable("it has stopped"))

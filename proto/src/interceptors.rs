@@ -1,7 +1,7 @@
 //! The metadata of every gRPC call: the caller's version, its token and its trace.
 
 use chessprint_telemetry::traces;
-use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
+use tonic::{Code, Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
 use crate::{Token, VERSION};
 
@@ -54,6 +54,11 @@ impl Interceptor for ServerInterceptor {
         }
         Ok(request)
     }
+}
+
+/// Whether a call was refused for its token.
+pub fn is_wrong_token(status: &Status) -> bool {
+    status.code() == Code::Unauthenticated
 }
 
 /// Makes `span` a child of the one in which the call was made.

@@ -1,6 +1,8 @@
 //! The `chessprint.v1` gRPC protocol, and what every client and server of it shares.
 
 mod connector;
+mod deadline;
+mod gate;
 mod http;
 mod interceptors;
 mod step_report;
@@ -9,10 +11,11 @@ mod transfer;
 mod transport;
 
 pub use connector::{CoordinatorAddress, CoordinatorConnector};
+pub use deadline::{Deadlines, within};
 pub use http::HttpRoutes;
-pub use interceptors::traced;
+pub use interceptors::{is_wrong_token, traced};
 pub use token::Token;
-pub use transfer::{assemble, chunks};
+pub use transfer::{MAX_TRANSFER_BYTES, assemble, chunks};
 pub use transport::{Connection, RpcResult, RpcStream, Transport, describe, reachable};
 /// What a transfer carries. The protocol calls it `Cargo`.
 pub use v1::Cargo as PayloadKind;
@@ -35,6 +38,6 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most games in a shard.
 pub const MAX_PICKS: usize = 1024;
 /// The largest message, in bytes: a full shard of the longest windows fits.
-pub const MAX_MESSAGE: usize = 32 << 20;
+pub const MAX_MESSAGE: usize = 64 << 20;
 /// A request for the plan of this step asks for a part of the post-training fitting. Real steps count from 1.
 pub const FITTING_STEP: u64 = 0;

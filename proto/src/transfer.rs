@@ -1,13 +1,19 @@
 //! Sends a payload that may be too large for one message as a stream of chunks.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tokio_stream::Stream;
 use tonic::{Status, Streaming};
 
-use crate::v1::{Chunk, Label};
+use crate::{
+    v1::{Chunk, Label},
+    within,
+};
 
 const CHUNK_BYTES: usize = 1 << 20;
-const MAX_TRANSFER_BYTES: u64 = 16 << 30;
+/// The largest payload, and so the largest checkpoint.
+pub const MAX_TRANSFER_BYTES: u64 = 16 << 30;
 
 /// Splits `bytes` into at least one chunk, without copying them. The first chunk carries the label and the length.
 pub fn chunks(bytes: Bytes, label: Label) -> impl Stream<Item = Chunk> {
@@ -19,12 +25,14 @@ pub fn chunks(bytes: Bytes, label: Label) -> impl Stream<Item = Chunk> {
     }))
 }
 
-/// The label and the bytes of a whole transfer. `admit` may refuse it at its first chunk.
+/// The label and the bytes of a whole transfer. `admit` may refuse it at its first chunk. No chunk may take longer
+/// than `deadline`.
 pub async fn assemble(
     mut chunks: Streaming<Chunk>,
+    deadline: Duration,
     admit: impl FnOnce(&Label) -> Result<(), Status>,
 ) -> Result<(Label, Vec<u8>), Status> {
-    let Some(first) = chunks.message().await? else {
+    let Some(first) = within(deadline, chunks.message()).await? else {
         return Err(Status::invalid_argument("the transfer is empty"));
     };
     let label = first.label.unwrap_or_default();
@@ -33,7 +41,7 @@ pub async fn assemble(
         return Err(Status::resource_exhausted("the transfer is larger than 16 GiB"));
     }
     let mut bytes = first.data.to_vec();
-    while let Some(chunk) = chunks.message().await? {
+    while let Some(chunk) = within(deadline, chunks.message()).await? {
         bytes.extend_from_slice(&chunk.data);
         if bytes.len() as u64 > label.length {
             break;

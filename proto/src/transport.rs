@@ -3,6 +3,7 @@
 use std::{convert::Infallible, net::SocketAddr, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result};
+use axum::middleware;
 use chessprint_config::{self as config, Usage, misuse};
 use tokio::net::TcpListener;
 use tokio_stream::Stream;
@@ -12,14 +13,12 @@ use tonic::{
     codegen::{Service, http},
     server::NamedService,
     service::{Routes, interceptor::InterceptedService},
-    transport::{
-        Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig,
-        server::TcpIncoming,
-    },
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig},
 };
 
 use crate::{
-    HttpRoutes, Token,
+    Deadlines, HttpRoutes, Token,
+    gate::Gate,
     http::{common_routes, require_token},
     interceptors::{ClientInterceptor, ServerInterceptor},
 };
@@ -109,6 +108,11 @@ impl Transport {
         self.token.as_ref()
     }
 
+    /// How long its calls may take.
+    pub fn deadlines(&self) -> Deadlines {
+        Deadlines::new(self.timeout)
+    }
+
     /// The URL of a service at `host:port`.
     pub fn url(&self, address: &str) -> String {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
@@ -194,8 +198,10 @@ impl Transport {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
-        let routes = pages.merge(common_routes(self.token.clone()));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let gate = Gate::new(self.token.clone(), self.deadlines().call);
+        let notice_token = middleware::from_fn_with_state(gate.clone(), Gate::notice_token);
+        let routes = pages.merge(common_routes(self.token.clone())).layer(notice_token);
+        let incoming = gate.incoming(listener);
         self.server()?
             .add_routes(routes.into())
             .serve_with_incoming_shutdown(incoming, shutdown)
