@@ -158,7 +158,11 @@ impl Parameters {
             _ if shape.len() > 1 => ParameterKind::Weight,
             _ => ParameterKind::Bias,
         };
-        let tensor = backend.tensor(init.draw(count, self.seed.of(name)), shape)?;
+        let tensor = if backend.gpu().is_none_or(|gpu| gpu.holds_values()) {
+            backend.tensor(init.draw(count, self.seed.of(name)), shape)?
+        } else {
+            backend.zeros(shape)?
+        };
         let rounded = match backend.gpu() {
             Some(gpu) if kind == ParameterKind::Weight && gpu.real() != DType::F32 => {
                 let padded = gpu.reals(&[count.next_multiple_of(PACK)])?;

@@ -20,6 +20,8 @@ struct Record {
     steps: Vec<Step>,
     /// How many activations have been numbered.
     activations: usize,
+    /// The values in them.
+    activation_values: usize,
     /// For each parameter that was used, by its index, the first step that can add to its gradient.
     first_steps: HashMap<usize, usize>,
 }
@@ -86,6 +88,7 @@ impl Tape {
         }
         let origin = self.edit_record(|record| {
             record.activations += 1;
+            record.activation_values += tensor.elem_count();
             Origin::Activation(record.activations)
         });
         Value::new(self, tensor, origin.unwrap_or(Origin::Constant))
@@ -115,6 +118,11 @@ impl Recording {
     /// What the network is given.
     pub fn tape(&self) -> &Tape {
         &self.tape
+    }
+
+    /// How many values the operations have put out so far, which is about what the backward pass keeps.
+    pub fn activation_values(&self) -> usize {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner).activation_values
     }
 
     /// Adds the parameters' gradients to `gradients`, given the f32 gradient of `output`.

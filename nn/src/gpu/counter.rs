@@ -18,6 +18,10 @@ impl Driver for Counter {
         &Device::Cpu
     }
 
+    fn holds_values(&self) -> bool {
+        false
+    }
+
     fn allocate(&self, count: usize, dtype: DType) -> Result<Tensor> {
         let storage = match dtype {
             DType::BF16 => CpuStorage::BF16(Vec::new()),

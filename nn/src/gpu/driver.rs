@@ -122,6 +122,11 @@ pub trait Driver: Send + Sync {
     /// Where its tensors live.
     fn device(&self) -> &Device;
 
+    /// False if its tensors have only shapes.
+    fn holds_values(&self) -> bool {
+        true
+    }
+
     /// Lets this thread free the device's tensors.
     fn bind_thread(&self) -> Result<()> {
         Ok(())

@@ -73,6 +73,10 @@ impl Gpu {
         self.real
     }
 
+    pub(crate) fn holds_values(&self) -> bool {
+        self.driver.holds_values()
+    }
+
     pub(crate) fn trusts(&self, kind: OpKind) -> bool {
         self.trusted.contains(&kind)
     }
