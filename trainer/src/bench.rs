@@ -120,7 +120,7 @@ impl Bench<'_> {
         let task = Arc::new(StyleTask::new(self.settings, self.context)?);
         let network = &task.model.network;
         let stager = Stager::new(task.clone(), self.settings);
-        let plan = task.memory_plan(&stager.stage(self.batch)?.passes);
+        let plan = task.memory_plan(&stager.stage(self.batch)?.passes)?;
         let cost = network.cost();
         let moves = count_moves(&self.batch.shards);
 

@@ -23,15 +23,16 @@ pub use self::{
     style::StyleTask,
     task::Task,
 };
-use self::{moves::MovesTask, outcome::OutcomeTask};
+use self::{memory::MemoryBudget, moves::MovesTask, outcome::OutcomeTask, per_example::PerExampleStep};
 
 /// The task that the settings name, with its initial weights.
 pub fn build(settings: &Settings, assets: AssetLoader<'_>, context: ModelContext) -> Result<Arc<dyn Task>> {
     let Settings { model, loss, .. } = settings;
     let seed = Seed(settings.train.seed);
+    let step = PerExampleStep::new(MemoryBudget::new(settings));
     Ok(match settings.task {
         config::Task::Style => Arc::new(StyleTask::new(settings, context)?),
-        config::Task::Moves => Arc::new(MovesTask::new(model, loss, seed, assets, context.backend)?),
-        config::Task::Outcome => Arc::new(OutcomeTask::new(model, seed, assets, context.backend)?),
+        config::Task::Moves => Arc::new(MovesTask::new(model, loss, seed, assets, context.backend, step)?),
+        config::Task::Outcome => Arc::new(OutcomeTask::new(model, seed, assets, context.backend, step)?),
     })
 }

@@ -11,12 +11,19 @@ use chessprint_nn::{Backend, Parameters};
 use chessprint_store::{Asset, Seed};
 use rand::Rng;
 
-use super::{assets::AssetLoader, task::Task};
+use super::{
+    assets::AssetLoader,
+    output::{BatchMetrics, StepOutput},
+    per_example::PerExampleStep,
+    task::Task,
+};
+use crate::{batch::StagedBatch, exchange::Exchange};
 
 const UNKNOWN_RATINGS: [u16; 2] = [0; 2];
 
 pub struct MovesTask {
     model: MoveModel,
+    step: PerExampleStep,
     player_vectors: Option<PlayerVectors>,
     config: config::Moves,
     /// Of the value head's loss.
@@ -37,6 +44,7 @@ impl MovesTask {
         seed: Seed,
         assets: AssetLoader<'_>,
         backend: Backend,
+        step: PerExampleStep,
     ) -> Result<Self> {
         let mut base = None;
         if !model.moves.base.is_empty() {
@@ -48,6 +56,7 @@ impl MovesTask {
         }
         Ok(Self {
             model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
+            step,
             player_vectors,
             config: model.moves.shape.clone(),
             outcome_weight: loss.outcome_weight as f32,
@@ -95,5 +104,13 @@ impl Task for MovesTask {
         }
         let is_training = noise.is_some();
         self.model.stage(&inputs_by_shard, outcomes, self.outcome_weight, is_training)
+    }
+
+    fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput> {
+        self.step.forward_backward(self.parameters(), batch, exchange)
+    }
+
+    fn validate(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<BatchMetrics> {
+        self.step.validate(self.parameters(), batch, exchange)
     }
 }

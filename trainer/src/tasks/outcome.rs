@@ -12,8 +12,16 @@ use chessprint_models::{
 use chessprint_nn::{Backend, Parameters};
 use chessprint_store::{Array, Asset, Seed};
 
-use super::{assets::AssetLoader, task::Task};
-use crate::batch::{Batch, StagedBatch};
+use super::{
+    assets::AssetLoader,
+    output::{BatchMetrics, StepOutput},
+    per_example::PerExampleStep,
+    task::Task,
+};
+use crate::{
+    batch::{Batch, StagedBatch},
+    exchange::Exchange,
+};
 
 /// Neighbouring plies teach much the same, so a step takes one in this many. It is odd, so that the side to move
 /// alternates.
@@ -27,16 +35,23 @@ const CONTEXT_WIDTH: usize = 4;
 
 pub struct OutcomeTask {
     model: OutcomeModel,
+    step: PerExampleStep,
 }
 
 impl OutcomeTask {
-    pub fn new(model: &config::Model, seed: Seed, assets: AssetLoader<'_>, backend: Backend) -> Result<Self> {
+    pub fn new(
+        model: &config::Model,
+        seed: Seed,
+        assets: AssetLoader<'_>,
+        backend: Backend,
+        step: PerExampleStep,
+    ) -> Result<Self> {
         let vocabulary = if model.outcome.network.reads_names() {
             Vocabulary::decode(&assets(Asset::Vocabulary)?)?
         } else {
             Vocabulary::default()
         };
-        Ok(Self { model: OutcomeModel::new(&model.outcome_config(), vocabulary, seed, backend)? })
+        Ok(Self { model: OutcomeModel::new(&model.outcome_config(), vocabulary, seed, backend)?, step })
     }
 
     /// One for each game.
@@ -80,6 +95,14 @@ impl Task for OutcomeTask {
         ensure!(inputs.iter().any(|input| !input.cuts.is_empty()), "the ingest service sent no position");
         let cut_weight = if self.model.fixed_plies().is_some() { 1.0 } else { 1.0 / TYPICAL_CUTS_PER_GAME };
         self.model.stage(&inputs, cut_weight)
+    }
+
+    fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput> {
+        self.step.forward_backward(self.parameters(), batch, exchange)
+    }
+
+    fn validate(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<BatchMetrics> {
+        self.step.validate(self.parameters(), batch, exchange)
     }
 
     fn export_tensors(&self, shards: &[Windows], _: &StagedBatch) -> Result<BTreeMap<String, Array>> {

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::{
     accumulate::GradientAccumulator,
-    memory::MemoryPlan,
+    memory::{MemoryBudget, MemoryPlan},
     output::{BatchMetrics, StepOutput},
     task::Task,
 };
@@ -64,8 +64,8 @@ impl StyleTask {
         Ok(Self { model, custom_loss, settings: settings.clone() })
     }
 
-    pub fn memory_plan(&self, passes: &[Pass]) -> MemoryPlan {
-        MemoryPlan::new(&self.model, passes, self.settings.optimiser.kind, self.settings.runtime.memory_gib)
+    pub fn memory_plan(&self, passes: &[Pass]) -> Result<MemoryPlan> {
+        MemoryPlan::new(&self.model, passes, MemoryBudget::new(&self.settings))
     }
 
     fn backend(&self) -> Backend {
@@ -174,7 +174,7 @@ impl Task for StyleTask {
     fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput> {
         let StagedBatch { info, passes } = batch;
         let backend = self.backend();
-        let plan = self.memory_plan(passes);
+        let plan = self.memory_plan(passes)?;
 
         let (local_embeddings, recorded) = phase!("forward", self.forward(passes, plan))?;
         let embeddings = phase!("exchange", exchange.all_gather(local_embeddings, info, backend))?;

@@ -8,10 +8,7 @@ use chessprint_models::Forward;
 use chessprint_nn::Parameters;
 use chessprint_store::{Array, Seed};
 
-use super::{
-    output::{BatchMetrics, StepOutput},
-    per_example,
-};
+use super::output::{BatchMetrics, StepOutput};
 use crate::{
     batch::{Batch, StagedBatch},
     exchange::Exchange,
@@ -19,7 +16,7 @@ use crate::{
 
 /// Something to learn. The loop, the optimisers and the checkpoints are the same for every task.
 ///
-/// The default methods suit a task in which each example has a loss of its own.
+/// If each example has a loss of its own, `PerExampleStep` takes the step and validates.
 pub trait Task: Send + Sync {
     fn parameters(&self) -> &Parameters;
 
@@ -28,14 +25,10 @@ pub trait Task: Send + Sync {
     fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// Computes this worker's gradients, and sums them with the others' through `exchange`. It changes no weights.
-    fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput> {
-        per_example::forward_backward(self.parameters(), batch, exchange)
-    }
+    fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput>;
 
     /// The loss and the accuracy over all workers' games, with no backward pass.
-    fn validate(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<BatchMetrics> {
-        per_example::validate(self.parameters(), batch, exchange)
-    }
+    fn validate(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<BatchMetrics>;
 
     /// The inputs and outputs of a batch that another implementation needs, to check itself against this one.
     fn export_tensors(&self, _shards: &[Windows], _batch: &StagedBatch) -> Result<BTreeMap<String, Array>> {
