@@ -4,14 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use chessprint_proto::{
-    Connection, assemble, describe,
+    Connection, Deadlines, assemble, describe,
     v1::{self, coordinator_client::CoordinatorClient},
+    within,
 };
 use tokio::{runtime::Handle, sync::watch};
 use tonic::{Response, Status, Streaming};
-
-/// How messages name the coordinator.
-pub const COORDINATOR: &str = "the coordinator";
 
 /// The generation ended during a wait.
 #[derive(Debug, thiserror::Error)]
@@ -20,12 +18,31 @@ pub struct GenerationEnded;
 
 /// A call to another service failed. A new generation may cure that.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct RpcFailed(String);
+#[error("{fault}")]
+pub struct RpcFailed {
+    /// The service, and what went wrong.
+    pub fault: String,
+    /// The ids of the members that could not be called.
+    pub unreachable: Vec<u64>,
+}
 
-/// For `map_err`: turns the status of a call to `peer` into an [`RpcFailed`].
-pub fn rpc_failed(peer: &str) -> impl Fn(Status) -> anyhow::Error {
-    move |status| RpcFailed(format!("{peer}: {}", describe(&status))).into()
+impl RpcFailed {
+    /// Of a call to `service`, which is not a member of the team.
+    pub fn new(service: &str, status: &Status) -> Self {
+        Self { fault: format!("{service}: {}", describe(status)), unreachable: Vec::new() }
+    }
+
+    pub fn of_member(member: &v1::Member, status: &Status) -> Self {
+        Self {
+            unreachable: vec![member.id],
+            ..Self::new(&format!("the worker at {}", member.address), status)
+        }
+    }
+}
+
+/// For `map_err`, on a call to the coordinator.
+pub fn coordinator_failed(status: Status) -> RpcFailed {
+    RpcFailed::new("the coordinator", &status)
 }
 
 /// A connection to the coordinator, and what the coordinator had said on it at some moment.
@@ -47,6 +64,14 @@ impl CoordinatorState {
             && self.view.generation == other.view.generation
             && self.view.phase == other.view.phase
     }
+
+    /// Resolves when its generation ends.
+    pub async fn ended(&self, mut updates: CoordinatorUpdates) {
+        let has_ended =
+            |latest: &Option<Self>| latest.as_ref().is_none_or(|latest| !latest.is_same_generation(self));
+        // An error means that the stream to the coordinator is gone, which also ends the generation.
+        let _ = updates.wait_for(has_ended).await;
+    }
 }
 
 /// A period in which the team does not change, and this worker's rank in that team.
@@ -57,6 +82,7 @@ pub struct Generation {
     pub coordinator: CoordinatorState,
     pub rank: usize,
     pub updates: CoordinatorUpdates,
+    pub deadlines: Deadlines,
 }
 
 impl Generation {
@@ -84,11 +110,7 @@ impl Generation {
 
     /// Resolves when the generation ends.
     pub async fn ended(&self) {
-        let has_ended = |latest: &Option<CoordinatorState>| {
-            latest.as_ref().is_none_or(|latest| !latest.is_same_generation(&self.coordinator))
-        };
-        // An error means that the stream to the coordinator is gone, which also ends the generation.
-        let _ = self.updates.clone().wait_for(has_ended).await;
+        self.coordinator.ended(self.updates.clone()).await;
     }
 
     /// Blocks for at most `time`, and says whether the generation is still running.
@@ -108,14 +130,17 @@ impl Generation {
         })
     }
 
-    /// Blocks on a `call` to `peer` that answers in chunks, and joins them.
+    /// Blocks on a `call` that answers in chunks, and joins them. `failed` says whose fault an error is.
     pub fn download(
         &self,
-        peer: &str,
         call: impl Future<Output = Result<Response<Streaming<v1::Chunk>>, Status>>,
+        failed: impl FnOnce(Status) -> RpcFailed,
     ) -> Result<Vec<u8>> {
-        let transfer = async { assemble(call.await?.into_inner(), |_| Ok(())).await };
-        let (_label, bytes) = self.block_on(transfer)?.map_err(rpc_failed(peer))?;
+        let transfer = async {
+            let chunks = within(self.deadlines.storing(0), call).await?.into_inner();
+            assemble(chunks, self.deadlines.call, |_| Ok(())).await
+        };
+        let (_label, bytes) = self.block_on(transfer)?.map_err(failed)?;
         Ok(bytes)
     }
 }

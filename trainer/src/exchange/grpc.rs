@@ -4,7 +4,7 @@
 //! that slice of everyone's subtree sums, adds them along the rest of the [tree], and sends the result to all. A ring
 //! would move the same bytes, but its order of summing depends on the number of workers.
 
-use std::ops::Range;
+use std::{cell::Cell, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -13,17 +13,18 @@ use chessprint_nn::{Backend, Gradients};
 use chessprint_proto::{
     Connection, PayloadKind, Transport, chunks,
     v1::{self, Label, worker_client::WorkerClient},
+    within,
 };
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
 use super::{
     collective::Exchange,
-    mailbox::Mailbox,
+    mailbox::{Mailbox, PayloadKey},
     tree::{self, SubtreeSums},
 };
 use crate::{
     batch::BatchInfo,
-    generation::{Generation, rpc_failed},
+    generation::{Generation, RpcFailed},
 };
 
 /// One worker's connections to its team.
@@ -32,6 +33,8 @@ pub struct GrpcExchange<'a> {
     mailbox: &'a Mailbox,
     /// By rank, its own included.
     clients: Vec<WorkerClient<Connection>>,
+    /// The exchanges that it has begun.
+    rounds: Cell<u64>,
 }
 
 impl<'a> GrpcExchange<'a> {
@@ -41,7 +44,7 @@ impl<'a> GrpcExchange<'a> {
         for member in &generation.view().team {
             clients.push(WorkerClient::new(transport.connect(&member.address)?));
         }
-        Ok(Self { generation, mailbox, clients })
+        Ok(Self { generation, mailbox, clients, rounds: Cell::new(0) })
     }
 
     /// The number of workers in the team.
@@ -58,47 +61,56 @@ impl<'a> GrpcExchange<'a> {
     pub fn fetch_state(&self, rank: usize) -> Result<Vec<u8>> {
         let mut client = self.clients[rank].clone();
         let request = v1::Generation { number: self.generation.number() };
-        self.generation.download(&self.peer_name(rank), client.fetch_state(request))
-    }
-
-    fn peer_name(&self, rank: usize) -> String {
-        format!("the worker at {}", self.generation.view().team[rank].address)
+        let member = &self.generation.view().team[rank];
+        self.generation.download(client.fetch_state(request), |status| RpcFailed::of_member(member, &status))
     }
 
     /// Sends each rank its payload, and returns each rank's payload for this one.
+    ///
+    /// The wait for a peer's payload has no deadline of its own: the coordinator ends a generation that is overdue.
     pub(super) fn all_to_all(
         &self,
         step: u64,
         kind: PayloadKind,
-        payloads: Vec<Bytes>,
+        mut payloads: Vec<Bytes>,
     ) -> Result<Vec<Bytes>> {
-        let transfers = payloads
-            .into_iter()
-            .enumerate()
-            .map(|(rank, payload)| self.send_and_receive(rank, step, kind, payload));
-        self.generation.block_on(try_join_all(transfers))?
-    }
-
-    async fn send_and_receive(
-        &self,
-        rank: usize,
-        step: u64,
-        kind: PayloadKind,
-        payload: Bytes,
-    ) -> Result<Bytes> {
-        if rank == self.generation.rank {
-            return Ok(payload);
-        }
+        let own_rank = self.generation.rank;
+        let round = self.rounds.get();
+        self.rounds.set(round + 1);
         let label = Label {
             cargo: kind.into(),
             generation: self.generation.number(),
             step,
-            sender: self.generation.rank as u32,
+            round,
+            sender: own_rank as u32,
             ..Label::default()
         };
-        let mut client = self.clients[rank].clone();
-        client.deliver(chunks(payload, label)).await.map_err(rpc_failed(&self.peer_name(rank)))?;
-        Ok(self.mailbox.receive(step, kind, rank).await.into())
+        self.generation.block_on(async {
+            self.send_to_peers(&label, &payloads).await?;
+            for (rank, payload) in payloads.iter_mut().enumerate() {
+                if rank != own_rank {
+                    let key = PayloadKey { sender: rank as u32, ..PayloadKey::of(&label) };
+                    *payload = self.mailbox.receive(key).await.into();
+                }
+            }
+            Ok(payloads)
+        })?
+    }
+
+    /// Its error names every peer that could not be called, from which the coordinator tells whose fault that is.
+    async fn send_to_peers(&self, label: &Label, payloads: &[Bytes]) -> Result<(), RpcFailed> {
+        let deadline = self.generation.deadlines.sending(payloads.iter().map(Bytes::len).sum());
+        let peers = (0..self.world_size()).filter(|&rank| rank != self.generation.rank);
+        let calls = peers.map(|rank| async move {
+            let mut client = self.clients[rank].clone();
+            let delivered =
+                within(deadline, client.deliver(chunks(payloads[rank].clone(), label.clone()))).await;
+            delivered.err().map(|status| RpcFailed::of_member(&self.generation.view().team[rank], &status))
+        });
+        let mut failures = join_all(calls).await.into_iter().flatten();
+        let Some(mut first) = failures.next() else { return Ok(()) };
+        first.unreachable.extend(failures.flat_map(|failure| failure.unreachable));
+        Err(first)
     }
 
     /// Everyone's values in the order of their ranks, which must be `total` values in all.

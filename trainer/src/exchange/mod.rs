@@ -5,6 +5,7 @@ mod grpc;
 mod mailbox;
 #[cfg(feature = "nccl")]
 mod nccl;
+mod service;
 pub mod tree;
 
 use anyhow::Result;
@@ -14,6 +15,7 @@ pub use self::{
     collective::{Exchange, SingleWorker},
     grpc::GrpcExchange,
     mailbox::Mailbox,
+    service::{PeerService, ping},
 };
 
 /// The fastest exchange that this team can use.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use chessprint_config::Runtime;
 use chessprint_models::ModelContext;
 use chessprint_proto::Transport;
+use chessprint_telemetry::Throttle;
 use tokio::runtime::Handle;
 
-use super::status::StatusPublisher;
+use super::{replicas::IngestReplicas, status::StatusPublisher};
 use crate::{exchange::Mailbox, trainer::Trainer};
 
 /// Ends the process.
@@ -22,7 +23,9 @@ pub struct WorkerContext {
     /// For when NCCL hangs.
     pub exit_hook: Option<ExitHook>,
     pub mailbox: Arc<Mailbox>,
+    pub replicas: Arc<IngestReplicas>,
     pub status: StatusPublisher,
+    pub warnings: Throttle,
 }
 
 impl WorkerContext {

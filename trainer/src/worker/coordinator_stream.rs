@@ -8,6 +8,7 @@ use anyhow::Result;
 use chessprint_proto::{
     Connection, CoordinatorConnector,
     v1::{self, Activity, Phase, StepReport, coordinator_client::CoordinatorClient},
+    within,
 };
 use chessprint_telemetry::metrics;
 use tokio::sync::{mpsc, watch};
@@ -21,6 +22,8 @@ const MIN_HEARTBEAT_SECONDS: f32 = 0.05;
 
 pub struct CoordinatorStream {
     pub connector: CoordinatorConnector,
+    /// For the call, and for its first view.
+    pub deadline: Duration,
     pub introduction: v1::Introduction,
     pub status: StatusPublisher,
     /// `None` while there is no coordinator.
@@ -62,8 +65,9 @@ impl CoordinatorStream {
         let (outgoing, statuses) = mpsc::channel(1);
         let first = v1::WorkerStatus { introduction: Some(self.introduction.clone()), ..Default::default() };
         outgoing.send(first).await.map_err(|_| Status::internal("the stream closed itself"))?;
-        let mut views = client.attend(ReceiverStream::new(statuses)).await?.into_inner();
-        let mut first_view = next_view(&mut views).await?;
+        let mut views =
+            within(self.deadline, client.attend(ReceiverStream::new(statuses))).await?.into_inner();
+        let mut first_view = within(self.deadline, next_view(&mut views)).await?;
         let welcome = first_view.welcome.take().unwrap_or_default();
         self.connector.reached();
 

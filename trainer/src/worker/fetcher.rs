@@ -1,44 +1,44 @@
 //! Fetching one batch: its plan from the coordinator, and then its games from an ingest service.
 
-use std::{collections::HashMap, time::Duration};
-
-use anyhow::{Result, bail, ensure};
-use chessprint_games::{Header, Turn, Windows};
-use chessprint_proto::{
-    Connection, FITTING_STEP, MAX_MESSAGE, Transport, describe,
-    v1::{self, ingest_client::IngestClient},
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
 };
+
+use anyhow::{Result, ensure};
+use chessprint_games::{Header, Turn, Windows};
+use chessprint_proto::{FITTING_STEP, v1, within};
 use chessprint_telemetry::traces;
-use tokio::sync::Mutex;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
+use super::replicas::IngestReplicas;
 use crate::{
     batch::{Batch, BatchInfo},
-    generation::{COORDINATOR, Generation, rpc_failed},
+    generation::{Generation, RpcFailed, coordinator_failed},
 };
 
-/// Between attempts, once every replica has been tried.
+/// Between attempts, while no replica is sound.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-/// A warning is logged after each run of this many failed attempts.
-const ATTEMPTS_PER_WARNING: usize = 50;
+/// A batch's deadline doubles whenever it is missed, so that a service which is only slow is waited for in the end.
+const MAX_DOUBLINGS: u32 = 6;
+/// Asking the same service for the same games again would get the same answer.
+const REFUSALS: [Code; 4] =
+    [Code::DataLoss, Code::FailedPrecondition, Code::InvalidArgument, Code::OutOfRange];
 
+#[derive(Clone)]
 pub struct BatchFetcher {
     pub generation: Generation,
-    transport: Transport,
-    /// By address.
-    ingest_clients: Mutex<HashMap<String, IngestClient<Connection>>>,
+    pub replicas: Arc<IngestReplicas>,
 }
 
 impl BatchFetcher {
-    pub fn new(generation: Generation, transport: Transport) -> Self {
-        Self { generation, transport, ingest_clients: Mutex::default() }
-    }
-
     /// `None` if the plan is empty.
     pub async fn fetch(&self, request: v1::PlanRequest) -> Result<Option<Batch>> {
         let mut coordinator = self.generation.coordinator_client();
-        let plan = coordinator.get_plan(request).await.map_err(rpc_failed(COORDINATOR))?.into_inner();
+        let plan = within(self.generation.deadlines.call, coordinator.get_plan(request)).await;
+        let plan = plan.map_err(coordinator_failed)?.into_inner();
         if plan.shards.is_empty() {
             return Ok(None);
         }
@@ -71,45 +71,95 @@ impl BatchFetcher {
         }
     }
 
-    /// Tries one ingest replica after another for as long as the generation lasts, unless the dataset is damaged on
-    /// them all.
-    async fn fetch_with_failover(&self, shards: &[v1::Shard], first_replica: usize) -> Result<Vec<Windows>> {
-        let mut attempts = 0;
-        let mut damaged_in_a_row = 0;
+    /// Tries one ingest replica after another for as long as the generation lasts, unless they all refuse.
+    async fn fetch_with_failover(&self, shards: &[v1::Shard], mut turn: usize) -> Result<Vec<Windows>> {
+        let began = Instant::now();
+        let mut refusals: HashMap<String, Status> = HashMap::new();
+        let mut doublings = 0;
         loop {
             let view = self.generation.latest_view()?;
-            let replicas = &view.ingest;
-            let fault = if replicas.is_empty() {
-                "there is none".into()
-            } else {
-                let address = &replicas[(first_replica + attempts) % replicas.len()];
-                let status = match self.fetch_from(address, shards).await {
-                    Ok(windows) => return Ok(windows),
-                    Err(status) => status,
-                };
-                damaged_in_a_row = if status.code() == Code::DataLoss { damaged_in_a_row + 1 } else { 0 };
-                if damaged_in_a_row >= replicas.len() {
-                    bail!("the ingest service at {address}: {}", describe(&status));
+            self.replicas.keep_only(&view.ingest);
+            self.try_those_passed_over(&shards[0]);
+            let Some(address) = self.choose(&view.ingest, &refusals, turn) else {
+                if let Some((address, refusal)) =
+                    view.ingest.first().and_then(|first| refusals.get_key_value(first))
+                {
+                    return Err(RpcFailed::new(&format!("the ingest service at {address}"), refusal).into());
                 }
-                format!("{address}: {}", describe(&status))
+                if began.elapsed() > self.generation.deadlines.ping && self.replicas.warnings.allows("none") {
+                    tracing::warn!("waiting for an ingest service: there is none");
+                }
+                tokio::time::sleep(RETRY_DELAY).await;
+                continue;
             };
-            attempts += 1;
-            if attempts.is_multiple_of(ATTEMPTS_PER_WARNING) {
-                tracing::warn!("waiting for an ingest service: {fault}");
-            }
-            if attempts >= replicas.len() {
+            if self.replicas.is_passed_over(address) {
                 tokio::time::sleep(RETRY_DELAY).await;
             }
+            let deadline = self.generation.deadlines.ping * (1 << doublings);
+            match self.fetch_from(address, shards, deadline).await {
+                Ok(windows) => return Ok(windows),
+                Err(status) if status.code() == Code::DeadlineExceeded => {
+                    doublings = MAX_DOUBLINGS.min(doublings + 1)
+                }
+                Err(status) if REFUSALS.contains(&status.code()) => {
+                    drop(refusals.insert(address.clone(), status))
+                }
+                Err(_) => {}
+            }
+            turn += 1;
         }
     }
 
-    /// The windows of each shard, from the ingest service at `address`.
-    async fn fetch_from(&self, address: &str, shards: &[v1::Shard]) -> Result<Vec<Windows>, Status> {
-        let mut client = self.ingest_client(address).await?;
-        let mut answers = client.stream_windows(tokio_stream::iter(shards.to_vec())).await?.into_inner();
+    /// In turn among the sound replicas, or else among all that have not refused. `None` if there is no such.
+    fn choose<'a>(
+        &self,
+        listed: &'a [String],
+        refusals: &HashMap<String, Status>,
+        turn: usize,
+    ) -> Option<&'a String> {
+        let willing: Vec<_> = listed.iter().filter(|address| !refusals.contains_key(*address)).collect();
+        let sound: Vec<_> =
+            willing.iter().copied().filter(|address| !self.replicas.is_passed_over(address)).collect();
+        let choices = if sound.is_empty() { willing } else { sound };
+        choices.get(turn.checked_rem(choices.len())?).copied()
+    }
+
+    /// Asks for a shard in the background, so that no step waits to learn that a replica is still hung.
+    fn try_those_passed_over(&self, shard: &v1::Shard) {
+        for address in self.replicas.due_for_trial() {
+            let fetcher = self.clone();
+            let shards = [shard.clone()];
+            tokio::spawn(async move {
+                let _ = fetcher.fetch_from(&address, &shards, fetcher.generation.deadlines.ping).await;
+            });
+        }
+    }
+
+    /// The windows of each shard, from the ingest service at `address`. Each answer must come within `deadline`.
+    async fn fetch_from(
+        &self,
+        address: &str,
+        shards: &[v1::Shard],
+        deadline: Duration,
+    ) -> Result<Vec<Windows>, Status> {
+        let outcome = self.stream_windows(address, shards, deadline).await;
+        self.replicas.record(address, &outcome);
+        outcome
+    }
+
+    async fn stream_windows(
+        &self,
+        address: &str,
+        shards: &[v1::Shard],
+        deadline: Duration,
+    ) -> Result<Vec<Windows>, Status> {
+        let mut client = self.replicas.client(address)?;
+        let call = client.stream_windows(tokio_stream::iter(shards.to_vec()));
+        let mut answers = within(deadline, call).await?.into_inner();
         let mut fetched = Vec::new();
         for shard in shards {
-            let answer = answers.message().await?.ok_or_else(|| Status::unavailable("it stopped short"))?;
+            let answer = within(deadline, answers.message()).await?;
+            let answer = answer.ok_or_else(|| Status::unavailable("it stopped short"))?;
             if answer.fingerprint != self.generation.coordinator.welcome.fingerprint {
                 return Err(Status::failed_precondition("it serves another dataset"));
             }
@@ -119,20 +169,8 @@ impl BatchFetcher {
             fetched.push(windows);
         }
         // Reading to the end closes the stream cleanly, where dropping it would reset it.
-        answers.message().await?;
+        within(deadline, answers.message()).await?;
         Ok(fetched)
-    }
-
-    async fn ingest_client(&self, address: &str) -> Result<IngestClient<Connection>, Status> {
-        let mut clients = self.ingest_clients.lock().await;
-        if let Some(client) = clients.get(address) {
-            return Ok(client.clone());
-        }
-        let connection =
-            self.transport.connect(address).map_err(|error| Status::unavailable(error.to_string()))?;
-        let client = IngestClient::new(connection).max_decoding_message_size(MAX_MESSAGE);
-        clients.insert(address.into(), client.clone());
-        Ok(client)
     }
 }
 

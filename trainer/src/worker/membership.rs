@@ -7,7 +7,7 @@ use chessprint_config::{Runtime, Settings};
 use chessprint_proto::v1::Phase;
 use tokio::task::JoinHandle;
 
-use super::{context::WorkerContext, runner::GenerationRunner};
+use super::{context::WorkerContext, runner::GenerationRunner, team_check};
 use crate::{
     generation::{CoordinatorState, CoordinatorUpdates, Generation, GenerationEnded, RpcFailed},
     trainer::Trainer,
@@ -38,9 +38,16 @@ pub fn follow_coordinator(worker: &WorkerContext, mut updates: CoordinatorUpdate
             worker.status.set_halted(view.generation);
         } else if let Some(rank) = view.team.iter().position(|member| member.id == welcome.you) {
             has_used_nccl |= view.uses_nccl;
-            let generation =
-                Generation { tokio: worker.tokio.clone(), coordinator, rank, updates: updates.clone() };
+            let generation = Generation {
+                tokio: worker.tokio.clone(),
+                coordinator,
+                rank,
+                updates: updates.clone(),
+                deadlines: worker.transport.deadlines(),
+            };
             run_generation(worker, &generation, &mut trainer)?;
+        } else if view.phase() == Phase::Training {
+            team_check::check_until_generation_ends(worker, &coordinator, &updates);
         }
     }
     Ok(())
@@ -73,17 +80,18 @@ fn run_generation(
         watchdog.abort();
     }
 
-    match result {
-        Err(error) if error.is::<RpcFailed>() => {
-            if generation.is_running_after(FAILURE_GRACE) {
-                tracing::warn!("cannot go on: {error}");
-                worker.status.set_stuck(generation.number(), error.to_string());
-            }
-            Ok(())
-        }
-        Err(error) if error.is::<GenerationEnded>() => Ok(()),
-        result => result,
+    let Err(error) = result else { return Ok(()) };
+    if error.is::<GenerationEnded>() {
+        return Ok(());
     }
+    let RpcFailed { fault, unreachable } = error.downcast()?;
+    if generation.is_running_after(FAILURE_GRACE) {
+        if worker.warnings.allows(&fault) {
+            tracing::warn!("cannot go on: {fault}");
+        }
+        worker.status.set_stuck(generation.number(), fault, unreachable);
+    }
+    Ok(())
 }
 
 /// A call to NCCL cannot be interrupted, and never returns if a peer has left. So unless it is aborted, the watchdog

@@ -5,9 +5,11 @@ mod coordinator_stream;
 mod fetcher;
 mod loader;
 mod membership;
+mod replicas;
 mod restore;
 mod runner;
 mod status;
+mod team_check;
 mod uploader;
 
 use std::{future::pending, sync::Arc};
@@ -21,15 +23,16 @@ use chessprint_proto::{
     v1::{self, Phase, worker_server::WorkerServer},
 };
 use chessprint_store::host_name;
-use chessprint_telemetry::counted;
+use chessprint_telemetry::{Throttle, counted};
 use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
 use self::{
     context::{ExitHook, WorkerContext},
     coordinator_stream::CoordinatorStream,
+    replicas::IngestReplicas,
     status::StatusPublisher,
 };
-use crate::exchange::Mailbox;
+use crate::exchange::{Mailbox, PeerService};
 
 /// One worker, not yet started.
 pub struct Worker {
@@ -77,17 +80,19 @@ impl Worker {
         abort: impl Future<Output = ()> + Send + 'static,
     ) -> Result<WorkerExit> {
         let introduction = self.introduction();
+        let status = StatusPublisher::default();
         let worker = WorkerContext {
             tokio: self.tokio,
+            replicas: Arc::new(IngestReplicas::new(self.transport.clone(), status.clone())),
             transport: self.transport,
             model_context: self.model_context,
             runtime_settings: self.runtime_settings,
             exit_hook: self.exit_hook,
             mailbox: Arc::new(Mailbox::default()),
-            status: StatusPublisher::default(),
+            status: status.clone(),
+            warnings: Throttle::default(),
         };
         serve_peers(&worker, self.listener);
-        let status = worker.status.clone();
         worker.tokio.spawn(async move {
             stop.await;
             status.set_leaving();
@@ -96,6 +101,7 @@ impl Worker {
         let (update_sender, updates) = watch::channel(None);
         let stream = CoordinatorStream {
             connector: CoordinatorConnector::new(worker.transport.clone(), self.coordinator),
+            deadline: worker.transport.deadlines().call,
             introduction,
             status: worker.status.clone(),
             updates: update_sender,
@@ -118,12 +124,19 @@ impl Worker {
             _ => format!("cpu, {}", counted(rayon::current_num_threads(), "thread")),
         };
         let has_nccl = cfg!(feature = "nccl") && backend.gpu().is_some() && self.exit_hook.is_some();
-        v1::Introduction { name: self.name.clone(), address: self.address.clone(), has_nccl, device }
+        v1::Introduction {
+            name: self.name.clone(),
+            address: self.address.clone(),
+            has_nccl,
+            device,
+            checks_team: true,
+        }
     }
 }
 
 /// Serves the worker's mailbox in the background, for as long as the tokio runtime lives.
 fn serve_peers(worker: &WorkerContext, listener: TcpListener) {
-    let service = WorkerServer::from_arc(worker.mailbox.clone()).max_decoding_message_size(MAX_MESSAGE);
+    let service = PeerService { mailbox: worker.mailbox.clone(), transport: worker.transport.clone() };
+    let service = WorkerServer::new(service).max_decoding_message_size(MAX_MESSAGE);
     worker.tokio.spawn(worker.transport.clone().serve(service, HttpRoutes::new(), listener, pending()));
 }

@@ -8,7 +8,8 @@ use chessprint_store::{Asset, file};
 use super::context::WorkerContext;
 use crate::{
     exchange::GrpcExchange,
-    generation::{COORDINATOR, Generation},
+    footprint::{self, Role},
+    generation::{Generation, coordinator_failed},
     trainer::Trainer,
 };
 
@@ -23,6 +24,8 @@ pub fn restore_trainer<'t>(
     let view = generation.view();
     if !view.team[generation.rank].has_state {
         worker.discard_trainer(kept_trainer);
+        let is_on_gpu = worker.model_context.backend.gpu().is_some();
+        footprint::check_fits(settings, if is_on_gpu { Role::GpuWorker } else { Role::CpuWorker })?;
         let assets = |asset| download_asset(generation, asset);
         let mut trainer = Trainer::new(settings, &assets, worker.model_context)?;
         let state = match state_source(&view.team, generation.rank) {
@@ -62,7 +65,7 @@ fn is_state_source(team: &[v1::Member], rank: usize) -> bool {
 /// The checkpoint or model that the generation starts from. It is empty if the weights come from the seed.
 fn download_state(generation: &Generation) -> Result<Vec<u8>> {
     let mut client = generation.coordinator_client();
-    generation.download(COORDINATOR, client.download(v1::Generation { number: generation.number() }))
+    generation.download(client.download(v1::Generation { number: generation.number() }), coordinator_failed)
 }
 
 fn download_asset(generation: &Generation, asset: Asset) -> Result<Vec<u8>> {
@@ -70,7 +73,7 @@ fn download_asset(generation: &Generation, asset: Asset) -> Result<Vec<u8>> {
     let listed = generation.coordinator.welcome.assets.iter().find(|listed| listed.name == name);
     let listed = listed.with_context(|| format!("the coordinator has no {name}"))?;
     let mut client = generation.coordinator_client();
-    let bytes = generation.download(COORDINATOR, client.download_asset(listed.clone()))?;
+    let bytes = generation.download(client.download_asset(listed.clone()), coordinator_failed)?;
     ensure!(file::checksum(&bytes) == listed.checksum, "the run's {name} is damaged");
     Ok(bytes)
 }

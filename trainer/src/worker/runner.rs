@@ -20,7 +20,7 @@ use tracing::Span;
 
 use super::{
     context::WorkerContext, fetcher::BatchFetcher, loader::BatchLoader, restore::restore_trainer,
-    uploader::CheckpointUploader,
+    status::StatusPublisher, uploader::CheckpointUploader,
 };
 use crate::{
     batch::StagedBatch,
@@ -76,7 +76,7 @@ impl GenerationRunner<'_> {
             let span = tracing::debug_span!("work", step, rank);
             let _span = traces::under(&pending.batch.info.trace, span).entered();
 
-            let record = take_step(trainer, &pending, &mut loaders, &mut *exchange)?;
+            let record = take_step(trainer, &pending, &mut loaders, &mut *exchange, &worker.status)?;
             self.report(step, record, &mut phase_times);
             // The training has diverged, which the coordinator learns from the report.
             if !record.is_finite() {
@@ -146,7 +146,7 @@ impl GenerationRunner<'_> {
     }
 
     fn fetcher(&self) -> BatchFetcher {
-        BatchFetcher::new(self.generation.clone(), self.worker.transport.clone())
+        BatchFetcher { generation: self.generation.clone(), replicas: self.worker.replicas.clone() }
     }
 
     /// Begins a step. It fails if the generation has ended.
@@ -197,7 +197,8 @@ impl GenerationRunner<'_> {
             part,
             ..PlanRequest::default()
         });
-        let mut batches = BatchLoader::start(self.fetcher(), requests, self.settings.runtime.prefetch, Ok);
+        let loader = BatchLoader::start(self.fetcher(), requests, self.settings.runtime.prefetch, Ok);
+        let mut batches = loader.inspect(|_| self.worker.status.begin_fitting_batch());
         uploader.upload_model(trainer.final_model(&mut batches)?)
     }
 }
@@ -208,10 +209,12 @@ fn take_step(
     pending: &PendingStep,
     loaders: &mut Loaders,
     exchange: &mut dyn Exchange,
+    status: &StatusPublisher,
 ) -> Result<StepReport> {
     let schedule = loaders.schedule;
     let validation_count = if schedule.includes(pending.step) { schedule.batches as usize } else { 0 };
-    let validation_batches = loaders.validation.by_ref().take(validation_count);
+    let validation_batches =
+        loaders.validation.by_ref().take(validation_count).inspect(|_| status.begin_validation_batch());
     let record = trainer.step(&pending.batch, validation_batches, exchange)?;
     Ok(StepReport {
         seconds: pending.began.elapsed().as_secs_f32(),

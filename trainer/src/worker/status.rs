@@ -30,19 +30,51 @@ impl StatusPublisher {
 
     /// The worker's weights will not change until the coordinator has formed the next team.
     pub fn set_halted(&self, generation: u64) {
-        self.set_activity(generation, Activity::Halted, String::new());
+        self.set_activity(generation, Activity::Halted, String::new(), Vec::new());
     }
 
-    /// The worker cannot go on with this team.
-    pub fn set_stuck(&self, generation: u64, fault: String) {
-        self.set_activity(generation, Activity::Stuck, fault);
+    /// The worker cannot go on with this team. `unreachable` has the ids of any members that it could not call.
+    pub fn set_stuck(&self, generation: u64, fault: String, unreachable: Vec<u64>) {
+        self.set_activity(generation, Activity::Stuck, fault, unreachable);
     }
 
-    fn set_activity(&self, generation: u64, activity: Activity, fault: String) {
+    fn set_activity(&self, generation: u64, activity: Activity, fault: String, unreachable: Vec<u64>) {
         self.sender.send_modify(|LocalStatus { message, .. }| {
             message.generation = generation;
             message.set_activity(activity);
             message.fault = fault;
+            message.unreachable = unreachable;
+            message.batches_begun = 0;
+            message.is_fitting = false;
+        });
+    }
+
+    pub fn set_check(&self, check: v1::TeamCheck) {
+        self.sender.send_modify(|status| status.message.check = Some(check));
+    }
+
+    /// A fault that is the same as before sends no message.
+    pub fn set_ingest_fault(&self, address: &str, fault: String) {
+        self.sender.send_if_modified(|status| {
+            let previous = status.message.ingest_faults.insert(address.into(), fault.clone());
+            previous != Some(fault)
+        });
+    }
+
+    pub fn clear_ingest_fault(&self, address: &str) {
+        self.sender.send_if_modified(|status| status.message.ingest_faults.remove(address).is_some());
+    }
+
+    /// The worker begins a batch of a validation.
+    pub fn begin_validation_batch(&self) {
+        self.sender.send_modify(|status| status.message.batches_begun += 1);
+    }
+
+    /// The worker begins a batch of the post-training fitting.
+    pub fn begin_fitting_batch(&self) {
+        self.sender.send_modify(|LocalStatus { message, .. }| {
+            message.batches_begun += 1;
+            message.is_fitting = true;
         });
     }
 
@@ -60,6 +92,7 @@ impl StatusPublisher {
     pub fn add_step(&self, state: State, record: StepReport, phase_times: &mut PhaseAverages) {
         self.sender.send_modify(|LocalStatus { message, records }| {
             message.state = Some(state);
+            message.batches_begun = 0;
             message.phases = phase_times.step().collect();
             records.push(record);
         });

@@ -7,6 +7,7 @@ use chessprint_config::Usage;
 use chessprint_proto::{
     PayloadKind, chunks,
     v1::{Label, StepReport},
+    within,
 };
 use chessprint_store::SavedModel;
 use chessprint_telemetry::phase;
@@ -14,7 +15,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::Instrument;
 
 use crate::{
-    generation::{COORDINATOR, Generation, rpc_failed},
+    generation::{Generation, coordinator_failed},
     trainer::Trainer,
 };
 
@@ -85,9 +86,11 @@ impl<'a> CheckpointUploader<'a> {
             ..Label::default()
         };
         let mut client = self.generation.coordinator_client();
+        let deadlines = self.generation.deadlines;
         let upload = async move {
             let bytes = spawn_blocking(move || encode_if_finite(&model)).await??;
-            client.upload(chunks(bytes.into(), label)).await.map_err(rpc_failed(COORDINATOR))?;
+            let deadline = deadlines.storing(bytes.len());
+            within(deadline, client.upload(chunks(bytes.into(), label))).await.map_err(coordinator_failed)?;
             Ok(())
         };
         self.in_flight = Some(self.generation.tokio.spawn(upload.instrument(tracing::trace_span!("upload"))));

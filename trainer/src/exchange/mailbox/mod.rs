@@ -1,15 +1,11 @@
-//! A worker's own gRPC service, where its peers leave payloads and fetch its state.
+//! Where a worker's peers leave their payloads, and find its state.
 
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use chessprint_proto::{
-    PayloadKind, RpcResult, RpcStream, assemble, chunks, traced,
-    v1::{self, Label},
-};
+use chessprint_proto::v1::Label;
 use tokio::sync::watch;
-use tokio_stream::StreamExt;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::Status;
 
 /// A peer is at most one round ahead, so more than four rounds' payloads from the largest team is a fault.
 const MAX_PAYLOADS: usize = 4 * 1024;
@@ -28,13 +24,21 @@ struct Contents {
     state: Option<Bytes>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct PayloadKey {
-    step: u64,
-    /// A [`PayloadKind`], as it is sent.
-    kind: i32,
+/// What names a payload within a generation. The step and the kind keep out one from a peer that is out of step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PayloadKey {
+    pub round: u64,
     /// A rank.
-    sender: u32,
+    pub sender: u32,
+    pub step: u64,
+    /// A `PayloadKind`, as it is sent.
+    pub kind: i32,
+}
+
+impl PayloadKey {
+    pub fn of(label: &Label) -> Self {
+        Self { round: label.round, sender: label.sender, step: label.step, kind: label.cargo }
+    }
 }
 
 impl Mailbox {
@@ -53,9 +57,31 @@ impl Mailbox {
         self.contents.send_modify(|contents| contents.state = None);
     }
 
-    /// Waits for a payload from the rank `sender`, and takes it out.
-    pub async fn receive(&self, step: u64, kind: PayloadKind, sender: usize) -> Vec<u8> {
-        let key = PayloadKey { step, kind: kind.into(), sender: sender as u32 };
+    /// Waits until that checkpoint is on offer, or `generation` is over.
+    pub async fn state(&self, generation: u64) -> Result<Bytes, Status> {
+        let mut watcher = self.contents.subscribe();
+        let contents = watcher
+            .wait_for(|contents| contents.state.is_some() || contents.generation != generation)
+            .await
+            .map_err(|_| Status::unavailable("the worker is leaving"))?;
+        contents.admit(generation)?;
+        Ok(contents.state.clone().unwrap_or_default())
+    }
+
+    /// Whether a payload with this label would be accepted now.
+    pub fn admit(&self, label: &Label) -> Result<(), Status> {
+        self.contents.borrow().admit(label.generation)
+    }
+
+    /// It never takes the place of another.
+    pub fn insert(&self, label: &Label, payload: Vec<u8>) -> Result<(), Status> {
+        let mut inserted = Ok(());
+        self.contents.send_modify(|contents| inserted = contents.insert(label, payload));
+        inserted
+    }
+
+    /// Waits for a payload, and takes it out.
+    pub async fn receive(&self, key: PayloadKey) -> Vec<u8> {
         // This cannot fail while `self` holds the channel's sender.
         let _ = self.contents.subscribe().wait_for(|contents| contents.payloads.contains_key(&key)).await;
         let mut payload = None;
@@ -83,35 +109,14 @@ impl Contents {
     fn insert(&mut self, label: &Label, payload: Vec<u8>) -> Result<(), Status> {
         // The generation may have ended while the payload was arriving.
         self.admit(label.generation)?;
-        self.payloads
-            .insert(PayloadKey { step: label.step, kind: label.cargo, sender: label.sender }, payload);
+        let key = PayloadKey::of(label);
+        if self.payloads.contains_key(&key) {
+            return Err(Status::already_exists("that payload has been delivered before"));
+        }
+        self.payloads.insert(key, payload);
         Ok(())
     }
 }
 
-#[tonic::async_trait]
-impl v1::worker_server::Worker for Mailbox {
-    type FetchStateStream = RpcStream<v1::Chunk>;
-
-    async fn deliver(&self, request: Request<Streaming<v1::Chunk>>) -> RpcResult<v1::Nothing> {
-        let _span = traced(&request, tracing::trace_span!("receive"));
-        let admit = |label: &Label| self.contents.borrow().admit(label.generation);
-        let (label, payload) = assemble(request.into_inner(), admit).await?;
-        let mut inserted = Ok(());
-        self.contents.send_modify(|contents| inserted = contents.insert(&label, payload));
-        inserted?;
-        Ok(Response::new(v1::Nothing {}))
-    }
-
-    async fn fetch_state(&self, request: Request<v1::Generation>) -> RpcResult<Self::FetchStateStream> {
-        let generation = request.get_ref().number;
-        let mut watcher = self.contents.subscribe();
-        let contents = watcher
-            .wait_for(|contents| contents.state.is_some() || contents.generation != generation)
-            .await
-            .map_err(|_| Status::unavailable("the worker is leaving"))?;
-        contents.admit(generation)?;
-        let state = contents.state.clone().unwrap_or_default();
-        Ok(Response::new(Box::pin(chunks(state, Label::default()).map(Ok))))
-    }
-}
+#[cfg(test)]
+mod simulation;
