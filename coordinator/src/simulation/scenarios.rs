@@ -1,14 +1,14 @@
 //! The state machine in particular situations.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use chessprint_proto::{
     PayloadKind,
-    v1::{Activity, Introduction, Label, Phase, State, StepReport, WorkerStatus},
+    v1::{Activity, Introduction, Label, Phase, State, StepReport, TeamCheck, View, WorkerStatus},
 };
 
 use super::world::config;
-use crate::machine::{Effect, StateMachine};
+use crate::machine::{Effect, MemberChange, StateMachine};
 
 /// A machine whose one worker has taken three steps, that worker's id, and its last status.
 fn after_three_steps() -> (StateMachine, u64, WorkerStatus) {
@@ -57,7 +57,7 @@ fn a_worker_is_dismissed_for_silence_and_not_for_a_slow_step() {
     assert_eq!(machine.view.generation, 0);
 
     machine.tick(Duration::from_secs(1011));
-    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { was_silent: true, .. })));
+    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { is_unresponsive: true, .. })));
     assert!(machine.check_generation(0).is_err());
 }
 
@@ -116,5 +116,107 @@ fn the_last_worker_saves_before_it_leaves() {
     assert_eq!(machine.view.phase(), Phase::Saving);
     save_checkpoint(&mut machine, 1, 3);
     machine.heartbeat(id, halted(2, &status));
-    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { was_silent: false, .. })));
+    assert!(matches!(machine.effects.last(), Some(Effect::Dismiss { is_unresponsive: false, .. })));
+}
+
+fn team(machine: &StateMachine) -> Vec<u64> {
+    machine.view.team.iter().map(|member| member.id).collect()
+}
+
+/// A machine with a team of so many workers, which has taken a step, and their ids.
+fn team_of(workers: usize) -> (StateMachine, Vec<u64>) {
+    let mut machine = StateMachine::new(config(workers), 0, 0, 0);
+    machine.view.ingest = vec!["ingest".into()];
+    let ids: Vec<_> = (0..workers).map(|_| machine.join(Introduction::default())).collect();
+    halt_all(&mut machine, &ids);
+    take_step(&mut machine);
+    (machine, ids)
+}
+
+fn take_step(machine: &mut StateMachine) {
+    let records = vec![StepReport { step: machine.logged_step + 1, ..StepReport::default() }];
+    let status = WorkerStatus { generation: machine.view.generation, records, ..WorkerStatus::default() };
+    machine.heartbeat(team(machine)[0], status);
+}
+
+/// Lets the seconds pass, in which each worker sends the status that `status_of` gives.
+fn pass(
+    machine: &mut StateMachine,
+    seconds: RangeInclusive<u64>,
+    status_of: impl Fn(u64, &View) -> WorkerStatus,
+) {
+    for second in seconds {
+        machine.tick(Duration::from_secs(second));
+        for id in 1..=3 {
+            machine.heartbeat(id, status_of(id, &machine.view));
+        }
+    }
+}
+
+#[test]
+fn a_newcomer_is_a_spare_until_its_check_of_this_team_has_passed() {
+    let (mut machine, _) = team_of(1);
+    let newcomer = machine.join(Introduction { checks_team: true, ..Introduction::default() });
+    for (generation, fault, phase) in
+        [(0, "no answer", Phase::Training), (7, "", Phase::Training), (0, "", Phase::Gathering)]
+    {
+        let check = Some(TeamCheck { generation, fault: fault.into() });
+        machine.heartbeat(newcomer, WorkerStatus { check, ..WorkerStatus::default() });
+        assert_eq!(machine.view.phase(), phase);
+    }
+}
+
+#[test]
+fn a_worker_that_keeps_dying_soon_stops_disturbing_the_team() {
+    let (mut machine, ids) = team_of(1);
+    for second in 1..=20 {
+        machine.tick(Duration::from_secs(second));
+        let doomed = machine.join(Introduction { name: "node/1".into(), ..Introduction::default() });
+        machine.disconnect(doomed);
+        halt_all(&mut machine, &ids);
+        take_step(&mut machine);
+    }
+    assert_eq!(machine.view.generation, 2);
+}
+
+#[test]
+fn the_member_that_cannot_be_called_or_cannot_call_is_suspended() {
+    for (unreachable, expected_team) in [(vec![3], [1, 2]), (vec![2, 3], [2, 3])] {
+        let (mut machine, ids) = team_of(3);
+        machine.heartbeat(
+            1,
+            WorkerStatus { activity: Activity::Stuck.into(), unreachable, ..WorkerStatus::default() },
+        );
+        halt_all(&mut machine, &ids);
+        assert_eq!(team(&machine), expected_team);
+    }
+}
+
+#[test]
+fn a_member_that_hangs_while_its_heartbeats_go_on_is_dismissed() {
+    let (mut machine, _) = team_of(2);
+    let only_the_first_halts = |id, view: &View| match view.phase() {
+        Phase::Gathering if id == 1 => halted(view.generation, &WorkerStatus::default()),
+        _ => WorkerStatus::default(),
+    };
+    pass(&mut machine, 1..=60, only_the_first_halts);
+    assert_eq!(team(&machine), [1, 2]);
+    pass(&mut machine, 61..=75, only_the_first_halts);
+    assert_eq!(team(&machine), [1]);
+    assert!(machine.effects.contains(&Effect::Announce { name: String::new(), change: MemberChange::Hung }));
+}
+
+#[test]
+fn a_member_without_data_is_suspended_only_if_another_has_some() {
+    for (starved, expected_team) in [(&[2][..], &[1][..]), (&[1, 2], &[1, 2])] {
+        let (mut machine, _) = team_of(2);
+        pass(&mut machine, 1..=25, |id, view| {
+            let mut status = WorkerStatus::default();
+            if starved.contains(&id) {
+                status.ingest_faults.insert("ingest".into(), "no answer".into());
+            }
+            if view.phase() == Phase::Gathering { halted(view.generation, &status) } else { status }
+        });
+        assert_eq!(team(&machine), expected_team);
+    }
 }

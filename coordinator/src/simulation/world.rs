@@ -7,7 +7,7 @@ use std::{mem, time::Duration};
 
 use chessprint_proto::{
     PayloadKind,
-    v1::{Activity, Introduction, Label, Phase, State, StepReport, View, WorkerStatus},
+    v1::{Activity, Introduction, Label, Phase, State, StepReport, TeamCheck, View, WorkerStatus},
 };
 use chessprint_store::Seed;
 use rand::{Rng, RngCore, seq::IteratorRandom};
@@ -24,7 +24,13 @@ const SCHEDULES: u64 = 5000;
 /// Faults stop after this many rounds...
 const FAULTY_ROUNDS: u32 = 600;
 /// ...and the run must have finished after this many.
-const MAX_ROUNDS: u32 = 2000;
+const MAX_ROUNDS: u32 = 40_000;
+/// The address of the one ingest service.
+const INGEST: &str = "ingest";
+/// The index of the worker that has the world's defect. The first never has one.
+const DEFECTIVE: usize = 1;
+/// A worker that keeps dying lives for this many rounds.
+const SHORT_LIFE: u32 = 3;
 
 /// The probability that a frozen worker is still frozen a round later.
 const STAYS_FROZEN: f64 = 0.9;
@@ -39,6 +45,13 @@ pub fn config(workers: usize) -> MachineConfig {
         timeout: Duration::from_secs(10),
         checkpoint_interval: Duration::from_secs(3),
     }
+}
+
+fn new_machine(last_step: u64, generation: u64, saved_step: u64, logged_step: u64) -> StateMachine {
+    let config = MachineConfig { may_stop_early: last_step < STEPS, ..config(EXPECTED_WORKERS) };
+    let mut machine = StateMachine::new(config, generation, saved_step, logged_step);
+    machine.view.ingest = vec![INGEST.into()];
+    machine
 }
 
 fn weights_after(steps: u64) -> Seed {
@@ -73,6 +86,25 @@ impl Fault {
     }
 }
 
+/// What is wrong with one worker for the whole run, even after the other faults have stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Defect {
+    None,
+    /// Its peers cannot call it.
+    Unreachable,
+    /// It cannot call the ingest service.
+    Starved,
+    /// It computes no more once it is in a team, though its heartbeats go on.
+    Hangs,
+    /// It dies soon after each start.
+    KeepsDying,
+}
+
+const DEFECTS: [Defect; 7] = {
+    use Defect::{Hangs, KeepsDying, None, Starved, Unreachable};
+    [None, None, None, Unreachable, Starved, Hangs, KeepsDying]
+};
+
 /// One stream between a worker and a coordinator.
 #[derive(Clone, Copy, PartialEq)]
 struct Session {
@@ -89,6 +121,9 @@ struct Worker {
     status: WorkerStatus,
     weights: Option<Seed>,
     is_frozen: bool,
+    has_hung: bool,
+    /// In rounds.
+    age: u32,
 }
 
 impl Worker {
@@ -96,7 +131,8 @@ impl Worker {
     fn is_training(&self) -> bool {
         let Some(view) = &self.view else { return false };
         let Some(state) = self.status.state else { return false };
-        !self.is_frozen && view.phase() == Phase::Training && view.generation == state.generation
+        let is_able = !self.is_frozen && !self.has_hung && self.status.ingest_faults.is_empty();
+        is_able && view.phase() == Phase::Training && view.generation == state.generation
     }
 
     fn take_step(&mut self, state: State) {
@@ -141,6 +177,9 @@ struct World {
     rng: Box<dyn RngCore>,
     /// Multiplies the rate of every fault.
     fault_level: u32,
+    defect: Defect,
+    /// Before [`STEPS`] if the run stops early.
+    last_step: u64,
     machine: StateMachine,
     /// Of the coordinator.
     restarts: u64,
@@ -152,13 +191,16 @@ struct World {
 }
 
 impl World {
-    /// One with 1 to 5 workers, and a fault level from 1 to 20.
+    /// One with 1 to 5 workers, a fault level from 1 to 20, and perhaps a defect. A third of them stop early.
     fn new(seed: u64) -> Self {
         let checkpoint = Checkpoint { step: 0, weights: weights_after(0) };
+        let last_step = if seed.is_multiple_of(3) { 1 + seed % (STEPS - 1) } else { STEPS };
         Self {
+            defect: DEFECTS[seed as usize % DEFECTS.len()],
+            last_step,
             rng: Box::new(Seed(seed).rng()),
             fault_level: 1 + seed as u32 % 20,
-            machine: StateMachine::new(config(EXPECTED_WORKERS), 0, 0, 0),
+            machine: new_machine(last_step, 0, 0, 0),
             restarts: 0,
             now: Time::ZERO,
             workers: (0..1 + seed % 5).map(|_| Worker::default()).collect(),
@@ -169,6 +211,16 @@ impl World {
 
     fn happens(&mut self, fault: Fault) -> bool {
         self.rng.random_range(0..1000) < fault.rate() * self.fault_level
+    }
+
+    fn has(&self, index: usize, defect: Defect) -> bool {
+        index == DEFECTIVE && self.defect == defect
+    }
+
+    /// The id of the member that its peers cannot call, if the view's team has one.
+    fn unreachable_member(&self, view: &View) -> Option<u64> {
+        let id = self.workers.get(DEFECTIVE)?.session?.worker_id;
+        (self.defect == Defect::Unreachable && view.team.iter().any(|member| member.id == id)).then_some(id)
     }
 
     fn run_round(&mut self) {
@@ -233,8 +285,7 @@ impl World {
         self.restarts += 1;
         self.now = Time::ZERO;
         let generation = self.restarts << 32;
-        self.machine =
-            StateMachine::new(config(EXPECTED_WORKERS), generation, saved_step, logged_steps as u64);
+        self.machine = new_machine(self.last_step, generation, saved_step, logged_steps as u64);
         for worker in &mut self.workers {
             worker.session = None;
         }
@@ -245,11 +296,19 @@ impl World {
         if self.workers[index].is_frozen {
             return;
         }
+        self.workers[index].age += 1;
+        if self.has(index, Defect::KeepsDying) && self.workers[index].age > SHORT_LIFE {
+            if let Some(session) = mem::take(&mut self.workers[index]).session {
+                self.machine.disconnect(session.worker_id);
+            }
+            return;
+        }
         let session = match self.workers[index].session {
             Some(session) => session,
             None => self.connect(index),
         };
         match self.workers[index].view.clone() {
+            _ if self.workers[index].has_hung => {}
             Some(view) if view.phase() == Phase::Gathering => {
                 let status = &mut self.workers[index].status;
                 status.generation = view.generation;
@@ -263,13 +322,18 @@ impl World {
     }
 
     fn connect(&mut self, index: usize) -> Session {
+        let is_starved = self.has(index, Defect::Starved);
         let worker = &mut self.workers[index];
         // A worker that has left is replaced by a new one.
         if worker.status.is_leaving {
             *worker = Worker::default();
         }
-        let session =
-            Session { coordinator: self.restarts, worker_id: self.machine.join(Introduction::default()) };
+        if is_starved {
+            worker.status.ingest_faults.insert(INGEST.into(), "no answer".into());
+        }
+        let introduction =
+            Introduction { name: format!("{index}/1"), checks_team: true, ..Introduction::default() };
+        let session = Session { coordinator: self.restarts, worker_id: self.machine.join(introduction) };
         worker.session = Some(session);
         worker.view = None;
         session
@@ -277,10 +341,23 @@ impl World {
 
     /// A member of the view's team gets its first state, and uploads if it is the first member and an upload is due.
     fn work_in_team(&mut self, index: usize, id: u64, view: &View) {
-        let Some(rank) = view.team.iter().position(|member| member.id == id) else { return };
+        let Some(rank) = view.team.iter().position(|member| member.id == id) else {
+            return self.check_team(index, view);
+        };
+        if let Some(unreachable) = self.unreachable_member(view).filter(|&unreachable| unreachable != id) {
+            let status = &mut self.workers[index].status;
+            status.generation = view.generation;
+            status.set_activity(Activity::Stuck);
+            status.unreachable = vec![unreachable];
+            return;
+        }
         let has_started =
             self.workers[index].status.state.is_some_and(|state| state.generation == view.generation);
         if !has_started && !self.start_generation(index, rank, view) {
+            return;
+        }
+        if self.has(index, Defect::Hangs) && view.phase() == Phase::Training {
+            self.workers[index].has_hung = true;
             return;
         }
         let worker = &mut self.workers[index];
@@ -288,13 +365,22 @@ impl World {
         let weights = worker.weights.unwrap();
         assert_eq!(weights, weights_after(step));
         worker.status.records.retain(|record| record.step > view.saved);
-        if rank == 0 && (view.wants_checkpoint || view.phase() == Phase::Saving || step == STEPS) {
-            let kind = if view.saved == STEPS { PayloadKind::Model } else { PayloadKind::Checkpoint };
+        if rank == 0 && (view.wants_checkpoint || view.phase() == Phase::Saving || step == self.last_step) {
+            let kind =
+                if view.saved == self.last_step { PayloadKind::Model } else { PayloadKind::Checkpoint };
             let records = worker.status.records.clone();
             let label =
                 Label { cargo: kind.into(), generation: view.generation, step, records, ..Label::default() };
             self.network.push(Message::Upload(Upload { label, weights }));
         }
+    }
+
+    /// What a spare does.
+    fn check_team(&mut self, index: usize, view: &View) {
+        let is_cut_off = self.has(index, Defect::Unreachable) || self.has(index, Defect::Starved);
+        let fault = if is_cut_off || self.unreachable_member(view).is_some() { "no answer" } else { "" };
+        self.workers[index].status.check =
+            Some(TeamCheck { generation: view.generation, fault: fault.into() });
     }
 
     /// Returns false if the worker cannot get the generation's first weights yet.
@@ -309,6 +395,7 @@ impl World {
         status.state = Some(first_state);
         status.generation = view.generation;
         status.set_activity(Activity::Working);
+        status.unreachable.clear();
         true
     }
 
@@ -337,7 +424,7 @@ impl World {
             })
             .collect();
         assert!(ready.len() <= team_size);
-        if ready.len() < team_size || state.step == STEPS {
+        if ready.len() < team_size || state.step == self.last_step {
             return;
         }
         for index in ready {
@@ -420,10 +507,15 @@ impl World {
                     assert_eq!(record.step, self.disk.log.len() as u64 + 1, "a step is lost or repeated");
                     self.disk.log.push(record.step);
                 }
+                Effect::Announce { .. } => {}
                 Effect::Dismiss { id, .. } => {
                     let session = Session { coordinator: self.restarts, worker_id: id };
                     for worker in self.workers.iter_mut().filter(|worker| worker.session == Some(session)) {
                         worker.session = None;
+                        // Its supervisor replaces it.
+                        if worker.has_hung {
+                            *worker = Worker::default();
+                        }
                     }
                 }
             }
@@ -437,7 +529,7 @@ fn view_order(view: &View) -> (u64, i32, u64) {
 }
 
 #[test]
-fn no_schedule_of_faults_loses_repeats_or_recommits_a_step() {
+fn no_schedule_of_faults_or_bad_member_stops_the_run_or_loses_repeats_or_recommits_a_step() {
     let mut restarts = 0;
     for seed in 0..SCHEDULES {
         let mut world = World::new(seed);
@@ -450,9 +542,10 @@ fn no_schedule_of_faults_loses_repeats_or_recommits_a_step() {
             }
             world.run_round();
         }
-        assert_eq!(world.machine.view.phase(), Phase::Finished, "seed {seed}: {:?}", world.machine.view);
-        assert_eq!(world.disk.log, (1..=STEPS).collect::<Vec<_>>(), "seed {seed}");
-        assert_eq!(world.disk.models, [weights_after(STEPS)], "seed {seed}");
+        let World { machine, disk, defect, last_step, .. } = &world;
+        assert_eq!(machine.view.phase(), Phase::Finished, "seed {seed}, {defect:?}: {:?}", machine.view);
+        assert_eq!(disk.log, (1..=*last_step).collect::<Vec<_>>(), "seed {seed}");
+        assert_eq!(disk.models, [weights_after(*last_step)], "seed {seed}");
         restarts += world.restarts;
     }
     assert!(restarts > SCHEDULES);
