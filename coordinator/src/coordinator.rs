@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Result, anyhow};
 use chessprint_config::Settings;
 use chessprint_proto::{
-    MAX_MESSAGE, PayloadKind, Transport,
+    Deadlines, MAX_MESSAGE, PayloadKind, Transport,
     v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
 };
-use chessprint_store::{Asset, Location, MetricsLog, Run, RunInfo, file};
-use chessprint_telemetry::Monitor;
+use chessprint_store::{Asset, Lease, Location, MetricsLog, RunInfo, file};
+use chessprint_telemetry::{Monitor, duration};
 use tokio::{
     net::TcpListener,
     sync::{Notify, oneshot},
@@ -23,17 +23,16 @@ use tokio::{
 
 use crate::{
     assets::AssetMaker,
-    dispatcher::{Dispatcher, RunObserver},
+    dispatcher::{Dispatcher, RunObserver, RunState},
     downloads::Downloads,
     machine::{MachineConfig, StateMachine},
-    page,
     planner::Planner,
     resume,
     run_folder::RunFolder,
     run_writer::RunWriter,
     sampler::{self, SamplingIndex},
     service::CoordinatorService,
-    status_tracker::StatusTracker,
+    status::{RunFacts, StatusTracker, StoredStatus, page},
     write_request::WriteRequest,
 };
 
@@ -73,11 +72,14 @@ pub enum Ending {
 /// One run, ready to be served.
 pub struct Coordinator {
     service: CoordinatorService,
-    writer: RunWriter,
+    /// `None` if the run has finished.
+    writer: Option<RunWriter>,
     write_requests: mpsc::Receiver<WriteRequest>,
     /// How long it goes on serving after the run has ended.
     linger: Duration,
-    is_finished: bool,
+    /// How long the run may be stalled before it fails.
+    give_up_after: Option<Duration>,
+    _lease: Arc<Lease>,
 }
 
 impl Coordinator {
@@ -99,36 +101,35 @@ impl Coordinator {
 
         let welcome = welcome(&folder, &settings)?;
         let machine = state_machine(&folder, &settings, planner.shards());
-        let tracker = status_tracker(&folder.run, &settings)?;
+        let tracker = status_tracker(&folder, &settings, &planner, &machine.view)?;
         let (write_sender, write_requests) = mpsc::channel();
+        let dispatcher = Arc::new(Dispatcher::new(machine, tracker, write_sender));
+        let RunFolder { run, lease, assets, metrics, .. } = folder;
         let service = CoordinatorService {
-            dispatcher: Arc::new(Dispatcher::new(machine, tracker, write_sender)),
+            dispatcher: dispatcher.clone(),
             planner,
             steps: settings.train.steps,
             welcome,
-            checkpoints: folder.run.checkpoints(),
+            checkpoints: run.checkpoints(),
             init: spec.init,
-            assets: folder.assets,
+            assets,
             downloads: Downloads::default(),
+            deadlines: Deadlines::new(worker_timeout(&settings)),
         };
+        let give_up_seconds = settings.services.give_up_seconds;
         Ok(Self {
             service,
-            writer: RunWriter::new(
-                folder.run,
-                folder.lease,
-                folder.metrics,
-                &settings.train,
-                &settings.runtime,
-            ),
+            writer: metrics.map(|metrics| RunWriter::new(run, lease.clone(), metrics, &settings, dispatcher)),
             write_requests,
             linger: Duration::from_secs_f64(settings.services.linger_seconds),
-            is_finished: folder.finished_step.is_some(),
+            give_up_after: (give_up_seconds > 0.0).then(|| Duration::from_secs_f64(give_up_seconds)),
+            _lease: lease,
         })
     }
 
     /// Whether there is nothing left to do.
     pub fn is_finished(&self) -> bool {
-        self.is_finished
+        self.writer.is_none()
     }
 
     /// For following the run.
@@ -137,15 +138,17 @@ impl Coordinator {
     }
 
     /// Serves until the run ends. If `stop` resolves it ends after a checkpoint, and if `failure` does, at once.
+    /// `address` is where others can reach the listener.
     pub async fn serve(
         self,
         listener: TcpListener,
+        address: String,
         transport: Transport,
         stop: impl Future<Output = ()>,
         failure: impl Future<Output = anyhow::Error>,
     ) -> Result<Ending> {
         let dispatcher = self.service.dispatcher.clone();
-        let writer = spawn_writer(self.writer, self.write_requests, dispatcher.clone());
+        let writer = self.writer.map(|writer| spawn_writer(writer, self.write_requests, address));
         let timeout = transport.timeout;
         let skip_linger = Notify::new();
         let (shutdown_sender, shutdown) = oneshot::channel();
@@ -153,11 +156,13 @@ impl Coordinator {
         tokio::select! {
             () = run_server(self.service, transport, listener, shutdown) => {}
             () = shut_down_after_end(&dispatcher, self.linger, &skip_linger, shutdown_sender) => {}
-            () = tick_forever(&dispatcher, timeout) => {}
+            () = tick_forever(&dispatcher, timeout, self.give_up_after) => {}
             () = forward_signals(stop, failure, &dispatcher, &skip_linger, &mut failure_cause) => {}
         }
         dispatcher.apply(|state| state.write_requests.push(WriteRequest::Close));
-        writer.await??;
+        if let Some(writer) = writer {
+            writer.await??;
+        }
         ending(&dispatcher.view(), failure_cause)
     }
 }
@@ -171,10 +176,11 @@ fn worker_timeout(settings: &Settings) -> Duration {
     Duration::from_secs_f64(settings.services.timeout_seconds)
 }
 
-/// The first message to each worker, without the worker's id.
+/// The first message to each worker, without the worker's id and address.
 fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
     Ok(Welcome {
         you: 0,
+        address: String::new(),
         settings: settings.to_toml()?,
         run: resume::identity(&folder.info, settings)?,
         fingerprint: folder.info.fingerprint.clone(),
@@ -195,27 +201,45 @@ fn state_machine(folder: &RunFolder, settings: &Settings, shards: usize) -> Stat
     };
     // No coordinator starts a generation every microsecond, so this is above those of the earlier ones.
     let first_generation = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-    let mut machine = StateMachine::new(config, first_generation, folder.saved_step, folder.metrics.step);
-    if let Some(step) = folder.finished_step {
-        machine.finish_saving(PayloadKind::Model, step);
+    let logged_step = folder.metrics.as_ref().map_or(0, |metrics| metrics.step);
+    let mut machine = StateMachine::new(config, first_generation, folder.saved_step, logged_step);
+    if folder.metrics.is_none() {
+        machine.finish_saving(PayloadKind::Model, folder.saved_step);
     }
     machine
 }
 
-/// A tracker that knows the steps in the run's metrics log.
-fn status_tracker(run: &Run, settings: &Settings) -> Result<StatusTracker> {
+/// A tracker that knows the run's earlier steps and events.
+fn status_tracker(
+    folder: &RunFolder,
+    settings: &Settings,
+    planner: &Planner,
+    view: &View,
+) -> Result<StatusTracker> {
+    let run = &folder.run;
+    let facts = RunFacts {
+        run: run.folder().to_string(),
+        preset: settings.preset.clone(),
+        steps: settings.train.steps,
+        fitting_batches: planner.fitting_parts(),
+        shortest_stall: Duration::from_secs_f64(settings.services.stall_seconds),
+    };
     let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);
-    Ok(StatusTracker::new(run.folder().to_string(), settings.preset.clone(), settings.train.steps, logged))
+    let mut tracker = StatusTracker::new(facts, view, logged, StoredStatus::events(run)?);
+    if !view.has_ended() {
+        tracker.started();
+    }
+    Ok(tracker)
 }
 
 /// Runs the writer on a thread of its own, where it reports progress to the caller's [`Monitor`].
 fn spawn_writer(
     writer: RunWriter,
     requests: mpsc::Receiver<WriteRequest>,
-    dispatcher: Arc<Dispatcher>,
+    address: String,
 ) -> JoinHandle<Result<()>> {
     let monitor = Monitor::current();
-    tokio::task::spawn_blocking(move || monitor.scope(|| writer.run(requests, &dispatcher)))
+    tokio::task::spawn_blocking(move || monitor.scope(|| writer.run(requests, address)))
 }
 
 /// Serves gRPC and the pages until `shutdown`. If the server fails, so does the run.
@@ -250,7 +274,7 @@ async fn shut_down_after_end(
 }
 
 /// The clock of the state machine and the metrics.
-async fn tick_forever(dispatcher: &Dispatcher, timeout: Duration) {
+async fn tick_forever(dispatcher: &Dispatcher, timeout: Duration, give_up_after: Option<Duration>) {
     let period = (timeout / TICKS_PER_TIMEOUT).min(MAX_TICK_PERIOD);
     let began = Instant::now();
     loop {
@@ -258,7 +282,19 @@ async fn tick_forever(dispatcher: &Dispatcher, timeout: Duration) {
         dispatcher.apply(|state| {
             state.machine.tick(began.elapsed());
             state.tracker.tick(&state.machine.view);
+            if let Some(limit) = give_up_after {
+                give_up_if_stalled_for(limit, state);
+            }
         });
+    }
+}
+
+fn give_up_if_stalled_for(limit: Duration, RunState { machine, tracker, .. }: &mut RunState) {
+    if tracker.stalled_for().is_some_and(|stalled| stalled >= limit) {
+        let limit = duration(limit.as_secs_f32());
+        let cause = tracker.stall_cause(&machine.view);
+        let cause = cause.trim_end_matches('.');
+        machine.give_up(format!("the run has been stalled for services.give_up_seconds ({limit}). {cause}"));
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::{
     machine::{Effect, StateMachine},
-    status_tracker::StatusTracker,
+    status::StatusTracker,
     write_request::WriteRequest,
 };
 
@@ -61,7 +61,9 @@ impl Dispatcher {
         for request in state.write_requests.drain(..) {
             let _ = self.writer.send(request);
         }
-        self.publish(&state.machine.view);
+        let RunState { machine, tracker, .. } = &mut *state;
+        tracker.follow(&machine.view);
+        self.publish(&machine.view);
         outcome
     }
 
@@ -90,10 +92,10 @@ impl Dispatcher {
 
     fn carry_out(&self, effect: Effect, state: &mut RunState) {
         match effect {
-            Effect::Dismiss { id, name, was_silent } => {
+            Effect::Announce { name, change } => state.tracker.member_changed(&name, &change),
+            Effect::Dismiss { id, name, is_unresponsive } => {
                 state.streams.remove(&id);
-                if was_silent {
-                    tracing::warn!("the worker {name} is silent, and is dropped");
+                if is_unresponsive {
                     let _ = self.silent_workers.send(name);
                 }
             }
@@ -132,7 +134,7 @@ fn differs(old: &View, new: &View) -> bool {
 /// What a supervisor of workers needs to know of the run.
 pub struct RunObserver {
     dispatcher: Arc<Dispatcher>,
-    /// The name of each worker that is dropped for its silence.
+    /// The name of each worker that is dropped because it is silent or has hung.
     pub silent: broadcast::Receiver<String>,
 }
 

@@ -1,16 +1,13 @@
 //! The owner of a run: decides who works, plans the batches, records the steps, and keeps the checkpoints.
 //!
 //! Workers call the gRPC `service`. It asks the `planner` for batches, and passes all else through the `dispatcher`
-//! to the state `machine`, whose effects go to the `run_writer` and the `status_tracker`.
+//! to the state `machine`, whose effects go to the `run_writer` and to the run's `status`.
 
 mod assets;
-mod bottleneck;
 mod coordinator;
-mod curve;
 mod dispatcher;
 mod downloads;
 mod machine;
-mod page;
 mod planner;
 mod resume;
 mod run_folder;
@@ -19,10 +16,11 @@ mod sampler;
 mod service;
 #[cfg(test)]
 mod simulation;
-mod status_tracker;
+mod status;
 mod write_request;
 
 pub use assets::AssetMaker;
 pub use coordinator::{Coordinator, Ending, RunSpec};
 pub use dispatcher::RunObserver;
 pub use sampler::{SamplingIndex, fitting_plans};
+pub use status::StoredStatus;

@@ -70,6 +70,11 @@ impl Planner {
         self.sampler.fitting_plan(part).unwrap_or_default()
     }
 
+    /// How many parts the post-training fitting has.
+    pub fn fitting_parts(&self) -> u32 {
+        (0..).map_while(|part| self.sampler.fitting_plan(part)).count() as u32
+    }
+
     /// The whole plan of a step, which carries the root of the step's trace.
     fn plan_step(&self, step: u64) -> Plan {
         let _root = tracing::trace_span!(parent: None, "step", step).entered();

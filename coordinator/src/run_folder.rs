@@ -2,10 +2,10 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::Result;
-use chessprint_config::Settings;
+use anyhow::{Context, Result};
+use chessprint_config::{Settings, misuse};
 use chessprint_store::{
-    Asset, Lease, MetricsLog, Run, RunInfo, SavedModel,
+    Asset, Lease, MetricsLog, ModelProgress, NewerFormat, Run, RunInfo, SavedModel,
     folder::{self, Kind},
 };
 
@@ -21,11 +21,19 @@ pub struct RunFolder {
     /// As it is now recorded in the folder.
     pub info: RunInfo,
     pub assets: Vec<StoredAsset>,
-    pub metrics: MetricsLog,
-    /// The step of the newest intact checkpoint, or 0.
+    /// The step of the final model, or else of the newest intact checkpoint, or else 0.
     pub saved_step: u64,
-    /// The step of the final model, if the run has finished.
-    pub finished_step: Option<u64>,
+    /// `None` if the run has finished, since its log is then never touched again.
+    pub metrics: Option<MetricsLog>,
+}
+
+/// How far the files in a folder take its run.
+struct Progress {
+    /// Where the run would go on from.
+    saved_step: u64,
+    /// The most steps that any file shows.
+    steps_taken: u64,
+    is_finished: bool,
 }
 
 impl RunFolder {
@@ -41,9 +49,16 @@ impl RunFolder {
         let lease = Lease::take(run.folder(), Duration::from_secs_f64(settings.services.timeout_seconds))?;
 
         let steps = settings.train.steps;
-        let saved_step = run.checkpoints().newest_valid()?;
+        let Progress { saved_step, steps_taken, is_finished } = Progress::of(&run, steps)?;
         if run.has_progress()? {
-            resume::check(&run, saved_step, &info, settings)?;
+            resume::check(&run, steps_taken, &info, settings)?;
+        }
+        if saved_step == 0 && steps_taken > 0 {
+            let folder = run.folder();
+            misuse!(
+                "{folder} finished at step {steps_taken}, and has no checkpoint to go on from: choose another --out, \
+                 and add --init {folder} to fine-tune"
+            );
         }
         // Whether every step of the earlier run, even one past the checkpoint, is also a step of this run.
         let is_same_run = resume::check(&run, steps, &info, settings).is_ok();
@@ -55,15 +70,51 @@ impl RunFolder {
         }
         run.record(&info, settings)?;
 
-        // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
-        let metrics = MetricsLog::resume(&run, if is_same_run { steps } else { saved_step })?;
-        let finished_step = finished_step(&run, steps);
-        Ok(Self { run, lease, info, assets, metrics, saved_step, finished_step })
+        let mut metrics = None;
+        if !is_finished {
+            // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
+            metrics = Some(MetricsLog::resume(&run, if is_same_run { steps } else { saved_step })?);
+        }
+        Ok(Self { run, lease, info, assets, saved_step, metrics })
     }
 }
 
-/// The step of the run's model, unless there is none or it is from before the run was made longer.
-fn finished_step(run: &Run, steps: u64) -> Option<u64> {
-    let info = SavedModel::read(&run.model()).ok()?.info;
-    (info.step == steps || info.has_stopped_early).then_some(info.step)
+impl Progress {
+    /// For a run that is to have so many steps.
+    fn of(run: &Run, steps: u64) -> Result<Self> {
+        let checkpoints = run.checkpoints();
+        let model = intact_model(run)?;
+        if let Some(model) = model
+            && model.ends_run_of(steps)
+        {
+            let newest = checkpoints.steps()?.first().copied().unwrap_or(0);
+            return Ok(Self {
+                saved_step: model.step,
+                steps_taken: newest.max(model.step),
+                is_finished: true,
+            });
+        }
+        let saved_step = checkpoints.newest_valid()?;
+        let model_step = model.map_or(0, |model| model.step);
+        Ok(Self { saved_step, steps_taken: saved_step.max(model_step), is_finished: false })
+    }
+}
+
+/// `None` if the run has no model, or a damaged one that can be made again from a checkpoint.
+fn intact_model(run: &Run) -> Result<Option<ModelProgress>> {
+    let model = run.model();
+    if !model.exists()? {
+        return Ok(None);
+    }
+    match SavedModel::verify(&model.read()?, &model.to_string()) {
+        Ok(info) => Ok(Some(ModelProgress { step: info.step, has_stopped_early: info.has_stopped_early })),
+        Err(error) if error.is::<NewerFormat>() => Err(error),
+        Err(error) if run.checkpoints().steps()?.is_empty() => {
+            Err(error).context("the run has no checkpoint, so restore its model or choose another --out")
+        }
+        Err(error) => {
+            tracing::warn!("{error:#}; it is made again from the last checkpoint");
+            Ok(None)
+        }
+    }
 }

@@ -12,16 +12,17 @@ use anyhow::Result;
 use chessprint_config as config;
 use chessprint_proto::PayloadKind;
 use chessprint_store::{Lease, LeaseLost, MetricsLog, Run, StepRecord};
-use chessprint_telemetry::{Progress, Unit, counted};
+use chessprint_telemetry::{Progress, Throttle, Unit, counted};
 
 use crate::{
     dispatcher::Dispatcher,
     machine::ResumePoint,
+    status::StoredStatus,
     write_request::{Upload, WriteRequest},
 };
 
-/// The lease is checked at least this often, and around each checkpoint.
-const LEASE_CHECK_PERIOD: Duration = Duration::from_secs(2);
+/// With nothing to write, it looks at the run this often.
+const IDLE_PERIOD: Duration = Duration::from_millis(250);
 
 pub struct RunWriter {
     run: Run,
@@ -29,64 +30,91 @@ pub struct RunWriter {
     metrics: MetricsLog,
     steps: u64,
     keep_checkpoints: usize,
+    dispatcher: Arc<Dispatcher>,
+    /// The coordinator's. Empty until it listens.
+    address: String,
     /// `None` until the first team starts.
     progress: Option<Progress>,
+    /// What `progress` shows, once it is of the post-training fitting.
+    fitting_batch: Option<u32>,
+    warnings: Throttle,
 }
 
 impl RunWriter {
+    /// It stores the status at once, so that what an earlier coordinator left is not taken for this one's.
     pub fn new(
         run: Run,
         lease: Arc<Lease>,
         metrics: MetricsLog,
-        train: &config::Train,
-        runtime: &config::Runtime,
+        settings: &config::Settings,
+        dispatcher: Arc<Dispatcher>,
     ) -> Self {
-        Self {
+        let writer = Self {
             run,
             lease,
             metrics,
-            steps: train.steps,
-            keep_checkpoints: runtime.keep_checkpoints,
+            steps: settings.train.steps,
+            keep_checkpoints: settings.runtime.keep_checkpoints,
+            dispatcher,
+            address: String::new(),
             progress: None,
-        }
+            fitting_batch: None,
+            warnings: Throttle::default(),
+        };
+        writer.store_status();
+        writer
     }
 
     /// Writes until [`WriteRequest::Close`] or the first error, and then releases the lease.
     ///
     /// An error fails the run, unless it is that another coordinator has taken the run over.
-    pub fn run(mut self, requests: mpsc::Receiver<WriteRequest>, dispatcher: &Dispatcher) -> Result<()> {
-        let outcome = self.write_until_closed(requests, dispatcher);
+    pub fn run(mut self, requests: mpsc::Receiver<WriteRequest>, address: String) -> Result<()> {
+        self.address = address;
+        let outcome = self.write_until_closed(requests);
         self.progress = None;
-        self.lease.release();
-        if let Err(error) = &outcome {
-            if error.is::<LeaseLost>() {
-                dispatcher.apply(|state| state.machine.abandon());
-            } else {
-                dispatcher.fail(error);
-            }
+        match &outcome {
+            Err(error) if error.is::<LeaseLost>() => self.dispatcher.apply(|state| state.machine.abandon()),
+            Err(error) => self.dispatcher.fail(error),
+            Ok(()) => {}
         }
+        if self.lease.check().is_ok() {
+            self.store_status();
+        }
+        self.lease.release();
         outcome
     }
 
-    fn write_until_closed(
-        &mut self,
-        requests: mpsc::Receiver<WriteRequest>,
-        dispatcher: &Dispatcher,
-    ) -> Result<()> {
-        let mut last_lease_check = Instant::now();
+    fn write_until_closed(&mut self, requests: mpsc::Receiver<WriteRequest>) -> Result<()> {
+        let mut next_routine = Instant::now();
         loop {
-            let request = requests.recv_timeout(LEASE_CHECK_PERIOD);
-            if last_lease_check.elapsed() >= LEASE_CHECK_PERIOD {
+            let request = requests.recv_timeout(IDLE_PERIOD);
+            self.set_busy(true);
+            if Instant::now() >= next_routine {
                 self.lease.check()?;
-                last_lease_check = Instant::now();
+                self.store_status();
+                next_routine = Instant::now() + StoredStatus::PERIOD;
             }
             match request {
                 Ok(WriteRequest::Resume(point)) => self.resume(point)?,
                 Ok(WriteRequest::Append(record)) => self.append(&record)?,
-                Ok(WriteRequest::Save(upload)) => self.save(upload, dispatcher)?,
+                Ok(WriteRequest::Save(upload)) => self.save(upload)?,
                 Ok(WriteRequest::Close) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => self.show_fitting(),
             }
+            self.set_busy(false);
+        }
+    }
+
+    fn set_busy(&self, is_busy: bool) {
+        self.dispatcher.apply(|state| state.tracker.set_storage_busy(is_busy));
+    }
+
+    /// The run does not need its status, so a failure is only a warning.
+    fn store_status(&self) {
+        if let Err(error) = StoredStatus::write(&self.run, &self.address, self.dispatcher.status())
+            && self.warnings.allows("status")
+        {
+            tracing::warn!("{error:#}");
         }
     }
 
@@ -97,6 +125,7 @@ impl RunWriter {
         }
         announce(point);
         self.progress = Some(Progress::new("train", Unit::Items("steps"), point.step, self.steps));
+        self.fitting_batch = None;
         Ok(())
     }
 
@@ -110,7 +139,22 @@ impl RunWriter {
         Ok(())
     }
 
-    fn save(&mut self, upload: Upload, dispatcher: &Dispatcher) -> Result<()> {
+    /// Shows how far the post-training fitting has come, once it has begun.
+    fn show_fitting(&mut self) {
+        let Some((batch, batches)) = self.dispatcher.apply(|state| state.tracker.fitting_progress()) else {
+            return;
+        };
+        if self.fitting_batch.is_none() {
+            tracing::info!("the steps are done, and the post-training fitting has begun");
+            self.progress = Some(Progress::new("fit", Unit::Items("batches"), 0, batches.into()));
+        }
+        let shown = self.fitting_batch.replace(batch).unwrap_or(0);
+        if let Some(progress) = &self.progress {
+            progress.add(batch.saturating_sub(shown).into());
+        }
+    }
+
+    fn save(&mut self, upload: Upload) -> Result<()> {
         let Upload { kind, step, bytes, written, span } = upload;
         let _span = span.entered();
         // A checkpoint must never be ahead of the log on disk.
@@ -124,7 +168,7 @@ impl RunWriter {
             self.run.checkpoints().prune(step, self.keep_checkpoints)?;
         }
         tracing::debug!("saved step {step}");
-        dispatcher.apply(|state| state.machine.finish_saving(kind, step));
+        self.dispatcher.apply(|state| state.machine.finish_saving(kind, step));
         let _ = written.send(());
         Ok(())
     }

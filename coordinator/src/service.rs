@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use chessprint_proto::{
-    FITTING_STEP, RpcResult, RpcStream, assemble, reachable, traced,
+    Deadlines, FITTING_STEP, RpcResult, RpcStream, assemble, reachable, traced,
     v1::{self, Introduction, View, Welcome, WorkerStatus},
+    within,
 };
 use chessprint_store::{Checkpoints, Location, SavedModel};
 use tokio::{
@@ -40,6 +41,7 @@ pub struct CoordinatorService {
     pub init: Option<Location>,
     pub assets: Vec<StoredAsset>,
     pub downloads: Downloads,
+    pub deadlines: Deadlines,
 }
 
 #[tonic::async_trait]
@@ -63,13 +65,15 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
 
     /// A worker joins the run, for as long as it keeps the stream open.
     async fn attend(&self, mut request: Request<Streaming<WorkerStatus>>) -> RpcResult<Self::AttendStream> {
-        let mut first_status = request.get_mut().message().await?.unwrap_or_default();
+        let mut first_status =
+            within(self.deadlines.call, request.get_mut().message()).await?.unwrap_or_default();
         let Some(mut introduction) = first_status.introduction.take().filter(has_short_names) else {
             return Err(Status::invalid_argument("a worker must introduce itself"));
         };
         introduction.address = reachable(&introduction.address, &request)?;
+        let address = introduction.address.clone();
         let session = self.add_worker(introduction, first_status)?;
-        let welcome = Welcome { you: session.id, ..self.welcome.clone() };
+        let welcome = Welcome { you: session.id, address, ..self.welcome.clone() };
         let (sender, views) = mpsc::channel(1);
         tokio::spawn(session.serve(welcome, request.into_inner(), sender));
         Ok(Response::new(views.into()))
@@ -114,8 +118,8 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
     /// Receives a checkpoint or the final model, and answers once it is written.
     async fn upload(&self, request: Request<Streaming<v1::Chunk>>) -> RpcResult<v1::Nothing> {
         let span = traced(&request, tracing::debug_span!("save"));
-        let (label, bytes) =
-            assemble(request.into_inner(), |label| self.check_generation(label.generation)).await?;
+        let admit = |label: &v1::Label| self.check_generation(label.generation);
+        let (label, bytes) = assemble(request.into_inner(), self.deadlines.call, admit).await?;
         let info = block_in_place(|| SavedModel::verify(&bytes, "the upload"))
             .map_err(|error| Status::data_loss(format!("{error:#}")))?;
         if info.step != label.step {
@@ -139,6 +143,7 @@ impl CoordinatorService {
             if addresses.len() >= MAX_MEMBERS {
                 return Err(Status::resource_exhausted("the run has too many ingest services"));
             }
+            state.tracker.ingest_joined(&address);
             addresses.push(address);
             Ok(())
         })
@@ -149,17 +154,16 @@ impl CoordinatorService {
         introduction: Introduction,
         first_status: WorkerStatus,
     ) -> Result<WorkerSession, Status> {
-        let name = introduction.name.clone();
         let (keep_open, dismissal) = oneshot::channel();
         self.dispatcher.apply(|state| {
             if state.streams.len() >= MAX_MEMBERS {
                 return Err(Status::resource_exhausted("the run has too many workers"));
             }
             let id = state.machine.join(introduction.clone());
-            state.tracker.join(id, introduction);
+            state.tracker.members.join(id, introduction);
             state.streams.insert(id, keep_open);
             state.machine.heartbeat(id, first_status);
-            Ok(WorkerSession { dispatcher: self.dispatcher.clone(), id, name, dismissal })
+            Ok(WorkerSession { dispatcher: self.dispatcher.clone(), id, dismissal })
         })
     }
 
@@ -181,7 +185,6 @@ fn has_short_names(introduction: &Introduction) -> bool {
 struct WorkerSession {
     dispatcher: Arc<Dispatcher>,
     id: u64,
-    name: String,
     /// Resolves when the state machine dismisses the worker.
     dismissal: oneshot::Receiver<()>,
 }
@@ -189,7 +192,7 @@ struct WorkerSession {
 impl WorkerSession {
     /// Receives statuses and sends views until either side ends the stream, and then removes the worker.
     async fn serve(self, welcome: Welcome, statuses: Streaming<WorkerStatus>, sender: ViewSender) {
-        let Self { dispatcher, id, name, dismissal } = self;
+        let Self { dispatcher, id, dismissal } = self;
         // Only the first view carries the welcome.
         let mut welcome = Some(welcome);
         tokio::select! {
@@ -198,11 +201,8 @@ impl WorkerSession {
             _ = dismissal => {}
         }
         dispatcher.apply(|state| {
-            let was_dismissed = state.streams.remove(&id).is_none();
-            if !was_dismissed && !state.machine.view.has_ended() {
-                tracing::warn!("the worker {name} has gone");
-            }
-            state.tracker.disconnect(id);
+            state.streams.remove(&id);
+            state.tracker.members.disconnect(id);
             state.machine.disconnect(id);
         });
     }
@@ -211,7 +211,7 @@ impl WorkerSession {
 async fn receive_statuses(dispatcher: &Dispatcher, id: u64, mut statuses: Streaming<WorkerStatus>) {
     while let Ok(Some(mut status)) = statuses.message().await {
         dispatcher.apply(|state| {
-            state.tracker.heartbeat(id, &mut status);
+            state.tracker.heartbeat(id, &mut status, &state.machine.view);
             state.machine.heartbeat(id, status);
         });
     }
@@ -219,13 +219,19 @@ async fn receive_statuses(dispatcher: &Dispatcher, id: u64, mut statuses: Stream
 
 /// Tells an ingest service the run's phase until the stream ends, and then removes the service.
 async fn serve_ingest_service(dispatcher: Arc<Dispatcher>, address: String, sender: ViewSender) {
-    send_views(&dispatcher, &sender, |view| View { phase: view.phase, ..View::default() }).await;
+    send_views(&dispatcher, &sender, |view| View {
+        phase: view.phase,
+        reason: view.reason.clone(),
+        ..View::default()
+    })
+    .await;
     dispatcher.apply(|state| {
         // One entry only: the service may have come back already, at the same address.
         let addresses = &mut state.machine.view.ingest;
         if let Some(index) = addresses.iter().position(|offered| *offered == address) {
             addresses.remove(index);
         }
+        state.tracker.ingest_lost(&address);
     });
 }
 

@@ -17,9 +17,14 @@ const SILENT_SECONDS = 5;
 const REFRESH_MS = 1000;
 const FETCH_TIMEOUT_MS = 5000;
 const TOKEN_PREFIX = "#token=";
+const ENDED_STATES = ["finished", "stopped", "failed"];
+
+// The last status that came, and when. It stays on the page when the coordinator goes away.
+let last = null;
 
 const byId = (id) => document.getElementById(id);
 const formatCount = (number) => number.toLocaleString("en");
+const formatTime = (date) => date.toLocaleString("en-GB", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
 const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const threeDigits = (number) => Number(number.toPrecision(3));
 const formatPhaseTime = (seconds) => (seconds < 1 ? `${threeDigits(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
@@ -103,8 +108,10 @@ function tiles(status) {
   const validation = status.validation.at(-1);
   return [
     tile(formatCount(status.step), `of ${formatCount(status.steps)} steps`),
-    tile(status.seconds_left === null ? "–" : formatDuration(status.seconds_left), "left"),
-    tile(status.steps_per_second.toPrecision(3), "steps a second"),
+    status.fitting_batch
+      ? tile(`${status.fitting_batch} of ${status.fitting_batches}`, "batches of the fitting")
+      : tile(status.seconds_left === null ? "–" : formatDuration(status.seconds_left), "left"),
+    tile(status.steps_per_second ? String(threeDigits(status.steps_per_second)) : "–", "steps a second"),
     tile(training?.loss?.toFixed(3) ?? "–", validation ? `loss; ${validation.loss?.toFixed(3)} held out` : "loss"),
     status.saved
       ? tile(formatDuration(status.checkpoint_age_seconds), `since saving ${formatCount(status.saved)}`)
@@ -116,12 +123,42 @@ function tiles(status) {
 function workerRow(worker) {
   const state = worker.silent_seconds > SILENT_SECONDS ? `silent for ${formatDuration(worker.silent_seconds)}` : worker.state;
   const memory = `${formatCount(Math.round(worker.memory_bytes / 2 ** 20))} MiB`;
-  const cells = [worker.name, state, worker.device, formatCount(worker.shards), formatCount(worker.step), memory, phaseBar(worker.phases)];
-  return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
+  // A phone has no row of headings, and shows these labels instead.
+  const labelled = (label, text) => element("td", { "data-label": label }, text);
+  const cell = (content) => element("td", {}, content);
+  return element(
+    "tr",
+    {},
+    cell(worker.name),
+    cell(state),
+    cell(worker.device),
+    labelled("shards", formatCount(worker.shards)),
+    labelled("step", formatCount(worker.step)),
+    cell(memory),
+    cell(phaseBar(worker.phases)),
+  );
+}
+
+function eventItem(event) {
+  const when = `${formatTime(new Date(1000 * event.time))} · step ${formatCount(event.step)}`;
+  return element("li", { class: event.kind }, element("small", {}, when), element("span", {}, event.text));
+}
+
+// The red box at the top. Without a title it is hidden.
+function showAlarm(title, text) {
+  const alarm = byId("alarm");
+  alarm.hidden = !title;
+  if (title && alarm.textContent !== title + text) alarm.replaceChildren(element("b", {}, title), text);
+}
+
+function showState(state) {
+  byId("state").textContent = state;
+  byId("state").className = state;
+  const percent = last ? `${Math.round(100 * (last.status.step / last.status.steps))}% ` : "";
+  document.title = `${percent}${state} · chessprint`;
 }
 
 function draw(status) {
-  document.title = `${Math.round(100 * (status.step / status.steps))}% ${status.state} · chessprint`;
   byId("run").textContent = `${status.run} · ${status.preset}`;
   byId("done").style.width = `${(100 * status.step) / status.steps}%`;
   byId("tiles").replaceChildren(...tiles(status));
@@ -133,25 +170,58 @@ function draw(status) {
   byId("phases").replaceChildren(phaseBar(status.phases), legend(phases));
   byId("members").textContent = `${plural(status.workers.length, "worker")}, ${plural(status.ingest.length, "ingest service")}`;
   byId("workers").replaceChildren(...status.workers.map(workerRow));
+  byId("warnings").hidden = status.warnings.length === 0;
+  byId("warnings").replaceChildren(...status.warnings.map((warning) => element("p", {}, warning)));
+  byId("events").replaceChildren(...status.events.map(eventItem).reverse());
 }
 
-// What is drawn stays when the coordinator goes away.
+function drawLive(status) {
+  last = { status, time: new Date() };
+  byId("main").className = "";
+  showState(status.state);
+  if (status.state === "stalled") {
+    const since = formatTime(new Date(Date.now() - 1000 * status.stalled_seconds));
+    showAlarm(`Stalled: no step for ${formatDuration(status.stalled_seconds)}, since ${since}`, status.bottleneck);
+  } else {
+    showAlarm(status.state === "failed" ? "The run has failed" : "", status.bottleneck);
+  }
+  // The cause is at the top already, and the times are of steps that are no longer being taken.
+  byId("times").hidden = status.state === "stalled" || ENDED_STATES.includes(status.state);
+  draw(status);
+}
+
+// Nothing that only the coordinator could vouch for is left looking current.
+function drawUnreachable() {
+  if (last && ENDED_STATES.includes(last.status.state)) return;
+  showState("unreachable");
+  if (!last) return showAlarm("No answer from the coordinator", "");
+  const silence = formatDuration((Date.now() - last.time) / 1000);
+  showAlarm(
+    `No answer from the coordinator for ${silence}`,
+    `This is the run as it was on ${formatTime(last.time)}. If it has ended since, chessprint status RUN says how.`,
+  );
+  byId("main").className = "stale";
+  byId("times").hidden = true;
+  const workers = last.status.workers.map((worker) => ({ ...worker, state: "unknown", silent_seconds: 0, phases: {} }));
+  draw({ ...last.status, workers, steps_per_second: 0, seconds_left: null, warnings: [] });
+}
+
 async function refresh() {
-  let state = "unreachable";
   try {
     const headers = { authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
     const response = await fetch("status", { headers, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
-    byId("login").hidden = response.status !== 401;
-    byId("main").hidden = !response.ok;
-    const status = response.ok ? await response.json() : null;
-    state = status?.state ?? "needs the token";
-    if (status) draw(status);
+    const needsToken = response.status === 401;
+    // Any other error is a proxy's, which has lost the coordinator.
+    if (!response.ok && !needsToken) return drawUnreachable();
+    byId("login").hidden = !needsToken;
+    byId("main").hidden = needsToken;
+    if (response.ok) return drawLive(await response.json());
+    showState("needs the token");
+    showAlarm("", "");
   } catch (error) {
-    if (byId("state").className === "finished") state = "finished";
     console.debug(error);
+    drawUnreachable();
   }
-  byId("state").textContent = state;
-  byId("state").className = state;
 }
 
 // A token after `#token=` never reaches a server, and is taken out of the address at once.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chessprint_proto::v1::{RunStatus, WorkerReport};
+use chessprint_proto::v1::WorkerReport;
 
 /// The seconds that a step spends in each phase, by the phase's name.
 type PhaseTimes = BTreeMap<String, f32>;
@@ -12,8 +12,6 @@ const NETWORK_PHASES: &[&str] = &["exchange", "reduce"];
 const DATA_PHASES: &[&str] = &["wait"];
 const CHECKPOINT_PHASES: &[&str] = &["checkpoint"];
 
-/// A worker that is silent for longer has missed a heartbeat or two.
-const SILENT_SECONDS: f32 = 5.0;
 /// An overhead is named only if it takes more than this fraction of a step.
 const NOTABLE_FRACTION: f32 = 0.1;
 /// Workers are as fast as the slowest if a shard takes them more than this fraction of its time.
@@ -46,34 +44,16 @@ pub fn mean_phase_times(workers: &[WorkerReport]) -> PhaseTimes {
 }
 
 /// The bottleneck in a sentence, with the remedy.
-pub fn describe(status: &RunStatus) -> String {
-    if let Some(reason) = why_no_steps(status) {
-        return reason;
-    }
-    let Some(overhead) = largest_overhead(&timed_workers(&status.workers), &status.phases) else {
+pub fn describe(workers: &[WorkerReport], mean_times: &PhaseTimes) -> String {
+    let Some(overhead) = largest_overhead(&timed_workers(workers), mean_times) else {
         return "The workers are starting.".into();
     };
-    let step_seconds: f32 = status.phases.values().sum();
+    let step_seconds: f32 = mean_times.values().sum();
     if overhead.seconds > NOTABLE_FRACTION * step_seconds {
         overhead.cause.describe(percent(overhead.seconds, step_seconds))
     } else {
-        let percent = percent(seconds_in(&status.phases, COMPUTE_PHASES), step_seconds);
+        let percent = percent(seconds_in(mean_times, COMPUTE_PHASES), step_seconds);
         format!("Computing: it is {percent}% of a step. Only more or faster workers would help.")
-    }
-}
-
-/// Why the run is taking no steps at all, if it is not.
-fn why_no_steps(status: &RunStatus) -> Option<String> {
-    if status.workers.is_empty() {
-        Some("No worker is connected.".into())
-    } else if let Some(worker) = status.workers.iter().find(|worker| worker.silent_seconds > SILENT_SECONDS) {
-        Some(format!("The worker {} is silent, and is dropped if it stays so.", worker.name))
-    } else if status.ingest.is_empty() {
-        Some("No ingest service is connected, so the workers have no data.".into())
-    } else if status.state == "finishing" {
-        Some("The steps are done, and the first worker is finishing the model.".into())
-    } else {
-        None
     }
 }
 
@@ -173,15 +153,13 @@ mod tests {
         for (index, worker) in workers.iter_mut().enumerate() {
             worker.name = format!("w{index}");
         }
-        let phases = mean_phase_times(&workers);
-        let text =
-            describe(&RunStatus { phases, workers, ingest: vec![String::new()], ..RunStatus::default() });
+        let text = describe(&workers, &mean_phase_times(&workers));
         assert!(text.starts_with(expected_start), "{text}");
     }
 
     #[test]
     fn each_cause_is_told_from_the_others() {
-        assert_bottleneck(Vec::new(), "No worker");
+        assert_bottleneck(Vec::new(), "The workers are starting");
         assert_bottleneck(vec![worker(4, 1.0, 94.0, 5.0), worker(4, 1.0, 96.0, 3.0)], "Computing: it is 95%");
         assert_bottleneck(vec![worker(4, 40.0, 58.0, 2.0), worker(4, 0.0, 58.0, 42.0)], "Data: 40%");
         assert_bottleneck(
