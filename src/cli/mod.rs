@@ -46,6 +46,7 @@ pub fn run_command_line(options: Options) -> ExitCode {
     // The exporter of traces builds a client at once.
     chessprint_store::s3::prepare_tls();
     let telemetry = chessprint_telemetry::init(command.service_name());
+    chessprint_telemetry::limits::raise_open_files();
     let common = common.over(options.clone());
     let outcome = options.run(|| match command.execute(&common) {
         // Whoever read the output, such as `head`, has seen enough.

@@ -69,15 +69,25 @@ impl TokenFlags {
         services: &Services,
         otherwise: impl FnOnce() -> Result<Token>,
     ) -> Result<Transport> {
-        let token = if services.insecure {
-            None
-        } else if let Some(path) = &self.token_file {
-            Some(read_token(path)?)
-        } else if let Ok(text) = env::var(TOKEN_VARIABLE) {
-            Some(parse_token(&text, TOKEN_VARIABLE)?)
-        } else {
-            Some(otherwise()?)
+        if services.insecure {
+            return Transport::new(services, None);
+        }
+        let token = match self.given()? {
+            Some(token) => token,
+            None => otherwise()?,
         };
-        Transport::new(services, token)
+        Transport::new(services, Some(token))
     }
+
+    /// The token in `--token-file`, or else in the variable.
+    pub fn given(&self) -> Result<Option<Token>> {
+        match &self.token_file {
+            Some(path) => read_token(path).map(Some),
+            None => token_from_variable(),
+        }
+    }
+}
+
+pub fn token_from_variable() -> Result<Option<Token>> {
+    env::var(TOKEN_VARIABLE).ok().map(|text| parse_token(&text, TOKEN_VARIABLE)).transpose()
 }

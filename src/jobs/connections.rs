@@ -1,6 +1,10 @@
 //! What every service needs: threads for the network, a port, and the run's token.
 
-use std::{fs::OpenOptions, io::Write, path::Path};
+use std::{
+    fs::{self, OpenOptions},
+    io::Write,
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use chessprint_config::misuse;
@@ -21,14 +25,26 @@ pub fn listen(runtime: &Runtime, address: &str) -> Result<TcpListener> {
     runtime.block_on(TcpListener::bind(address)).with_context(|| format!("cannot listen on {address}"))
 }
 
-/// The token that an earlier start left in a run's folder, or a new one that only its owner can read.
+/// The token that an earlier start left in a run's folder, or else a new one, which is kept there.
 pub fn token_in(folder: &Path) -> Result<Token> {
     let path = folder.join(TOKEN_FILE);
-    if !path.exists() {
-        write_private(&path, Token::generate()?.reveal())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    // An empty file is what a full disk or a power cut leaves.
+    if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+        return read_token(&path);
     }
-    read_token(&path)
+    let token = Token::generate()?;
+    keep_token(folder, &token)?;
+    Ok(token)
+}
+
+/// Writes the token into a run's folder, where only its owner can read it.
+pub fn keep_token(folder: &Path, token: &Token) -> Result<()> {
+    let path = folder.join(TOKEN_FILE);
+    let temporary = path.with_added_extension(file::UNFINISHED);
+    file::remove(&temporary)?;
+    write_private(&temporary, token.reveal())
+        .and_then(|()| fs::rename(&temporary, &path))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn read_token(path: &Path) -> Result<Token> {
@@ -48,5 +64,7 @@ fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())
+    let mut file = options.write(true).create_new(true).open(path)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_data()
 }

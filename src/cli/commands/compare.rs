@@ -67,12 +67,13 @@ fn differing_keys(all_settings: &[Settings]) -> Result<Vec<String>> {
 impl ComparedRun {
     fn read(run: &Run, settings: &Settings, keys: &[String]) -> Result<Self> {
         let steps = MetricsLog::read(&run.metrics())?;
-        let figures = read_figures(run, settings.task, steps.len() as u64)?;
+        let last_step = steps.last().map_or(0, |record| record.step);
+        let figures = read_figures(run, settings.task, last_step)?;
         Ok(Self {
             run: run.folder().to_string(),
             settings: values_of(settings, keys)?,
             data: run.info()?.fingerprint,
-            steps: steps.len(),
+            steps: last_step as usize,
             seconds: steps.iter().map(|record| record.seconds).sum(),
             loss: steps.last().map(|record| record.loss),
             figures,

@@ -14,7 +14,7 @@ use chessprint_coordinator::{Coordinator, Ending};
 use chessprint_dataset::Dataset;
 use chessprint_store::{Location, host_name};
 use chessprint_telemetry::Cancelled;
-use chessprint_trainer::{Worker, WorkerExit, worker_name};
+use chessprint_trainer::{Role, Worker, WorkerExit, check_fits, worker_name};
 use tokio::net::TcpListener;
 
 use super::train;
@@ -103,6 +103,7 @@ impl CoordinatorArguments {
     fn execute(self, common: &Common) -> Result<()> {
         let recipe = self.run.recipe(common, &self.token.security)?;
         let services = &recipe.settings.services;
+        check_fits(&recipe.settings, Role::Coordinator)?;
         let open_dataset = if recipe.needs_games() { Dataset::open } else { Dataset::open_players };
         let coordinator = Coordinator::open(recipe.spec(&open_dataset(&recipe.data)?)?)?;
         // While it lingers, services that missed the end can still hear of it.
@@ -117,12 +118,12 @@ impl CoordinatorArguments {
         let runtime = io_runtime()?;
         let listener = listen(&runtime, &self.listen)?;
         let stop = platform::stop_request()?;
+        let address = rendezvous_address(&listener, self.advertise)?;
         if let Some(path) = &self.rendezvous {
-            let address = rendezvous_address(&listener, self.advertise)?;
             Location::on_disk(path).write(format!("{address}\n").as_bytes())?;
         }
         tracing::info!("the coordinator listens on {}", listener.local_addr()?);
-        let ending = runtime.block_on(coordinator.serve(listener, transport, stop, pending()))?;
+        let ending = runtime.block_on(coordinator.serve(listener, address, transport, stop, pending()))?;
         train::print(&Trained::after(ending, &recipe.out)?, common.output())
     }
 }

@@ -10,6 +10,7 @@ use crate::{
         output::Output,
         platform,
         run_flags::RunFlags,
+        services::token_from_variable,
         supervisor::WorkerSupervisor,
     },
     jobs::{
@@ -37,7 +38,7 @@ impl Arguments {
 /// the run.
 pub fn train(recipe: &Recipe) -> Result<Trained> {
     let runtime = io_runtime()?;
-    let Some(run) = LocalRun::open(recipe, &runtime)? else {
+    let Some(run) = LocalRun::open(recipe, &runtime, token_from_variable()?)? else {
         return Trained::after(Ending::Finished, &recipe.out);
     };
     let mut supervisors = Vec::new();

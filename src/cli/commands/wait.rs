@@ -5,7 +5,7 @@ use chessprint_dataset::MANIFEST;
 use chessprint_store::{Location, Run};
 use serde_json::json;
 
-use crate::cli::flags::Common;
+use crate::cli::{flags::Common, output::Output};
 
 #[derive(clap::Args)]
 #[group(required = true)]
@@ -21,17 +21,20 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         common.settings(&[])?;
-        let mut files = Vec::new();
         if let Some(data) = &self.data {
-            files.push(Location::parse(data)?.join(MANIFEST));
+            let manifest = Location::parse(data)?.join(MANIFEST);
+            manifest.wait()?;
+            print_ready(&manifest, common.output())?;
         }
         if let Some(run) = &self.model {
-            files.push(Run::at(run)?.model());
-        }
-        for file in files {
-            file.wait()?;
-            common.output().result(&json!({"ready": file.to_string()}), || [format!("{file} is there")])?;
+            let run = Run::at(run)?;
+            run.model().wait_until(|| run.is_finished())?;
+            print_ready(&run.model(), common.output())?;
         }
         Ok(())
     }
+}
+
+fn print_ready(file: &Location, output: Output) -> Result<()> {
+    output.result(&json!({"ready": file.to_string()}), || [format!("{file} is there")])
 }

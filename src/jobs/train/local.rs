@@ -7,10 +7,11 @@ use chessprint_dataset::Dataset;
 use chessprint_nn::device;
 use chessprint_proto::{CoordinatorAddress, Token, Transport};
 use chessprint_store::Location;
+use chessprint_trainer::{Role, check_fits};
 use tokio::{net::TcpListener, runtime::Runtime};
 
 use super::Recipe;
-use crate::jobs::connections::{ADDRESS_FILE, TOKEN_FILE, listen, token_in};
+use crate::jobs::connections::{ADDRESS_FILE, TOKEN_FILE, keep_token, listen, token_in};
 
 /// Any free port that only this machine can reach.
 pub const LOOPBACK: &str = "127.0.0.1:0";
@@ -31,10 +32,11 @@ pub struct LocalRun {
 }
 
 impl LocalRun {
-    /// Begins or resumes the run. `None` if it has already finished.
-    pub fn open(recipe: &Recipe, runtime: &Runtime) -> Result<Option<Self>> {
+    /// Begins or resumes the run. `None` if it has already finished. Without a `token`, the run has its own.
+    pub fn open(recipe: &Recipe, runtime: &Runtime, token: Option<Token>) -> Result<Option<Self>> {
         let settings = &recipe.settings;
         let devices = device::assign(settings.runtime.device, settings.runtime.workers)?;
+        check_fits(settings, if devices.contains(&Device::Cpu) { Role::CpuWorker } else { Role::GpuWorker })?;
         let dataset = Arc::new(Dataset::open(&recipe.data)?);
         let coordinator = Coordinator::open(recipe.spec(&dataset)?)?;
         if coordinator.is_finished() {
@@ -42,9 +44,11 @@ impl LocalRun {
         }
 
         let folder = Location::parse(&recipe.out)?;
-        let token = match folder.path() {
-            Some(path) => token_in(path)?,
-            None => Token::generate()?,
+        let token = match (token, folder.path()) {
+            (Some(token), Some(path)) => keep_token(path, &token).map(|()| token)?,
+            (Some(token), None) => token,
+            (None, Some(path)) => token_in(path)?,
+            (None, None) => Token::generate()?,
         };
         let transport = Transport::new(&settings.services, (!settings.services.insecure).then_some(token))?;
         let coordinator_listener = listen(runtime, LOOPBACK)?;
@@ -73,12 +77,15 @@ impl LocalRun {
         workers: impl Future<Output = Result<T>>,
     ) -> Result<Ending> {
         let ingest_address = self.ingest_listener.local_addr()?.to_string();
+        // Its coordinator is in this process, so one that does not answer soon never will.
+        let mut ingest_transport = self.transport.clone();
+        ingest_transport.patience = self.transport.deadlines().call;
         let ingest = chessprint_ingest::service::serve(
             self.dataset,
             self.ingest_listener,
             ingest_address,
-            CoordinatorAddress::At(self.address),
-            self.transport.clone(),
+            CoordinatorAddress::At(self.address.clone()),
+            ingest_transport,
         );
         let first_failure = async {
             match tokio::try_join!(ingest, workers) {
@@ -86,6 +93,8 @@ impl LocalRun {
                 Err(error) => error,
             }
         };
-        self.coordinator.serve(self.coordinator_listener, self.transport, stop, first_failure).await
+        self.coordinator
+            .serve(self.coordinator_listener, self.address, self.transport, stop, first_failure)
+            .await
     }
 }

@@ -9,9 +9,10 @@ mod threads;
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use chessprint_coordinator::Ending;
-use chessprint_store::{MetricsLog, Run};
-use chessprint_telemetry::Cancelled;
+use chessprint_store::{MetricsLog, ModelProgress, Run};
+use chessprint_telemetry::{Cancelled, counted};
 use serde::Serialize;
 
 pub use self::{
@@ -71,7 +72,7 @@ pub fn train(request: &TrainRequest, options: &Options) -> Result<Trained> {
         let recipe = Recipe::new(request, options)?;
         recipe.warn_if_impersonal();
         let runtime = io_runtime()?;
-        let ending = match LocalRun::open(&recipe, &runtime)? {
+        let ending = match LocalRun::open(&recipe, &runtime, None)? {
             Some(run) => threads::serve(run, &runtime, &recipe.settings.runtime, options)?,
             None => Ending::Finished,
         };
@@ -89,13 +90,21 @@ impl Trained {
             .into());
         }
         let run = Run::at(out)?;
-        let steps = MetricsLog::read(&run.metrics())?;
-        let seconds: f32 = steps.iter().map(|step| step.seconds).sum();
-        let wait_seconds: f32 = steps.iter().map(|step| step.wait_seconds).sum();
+        let model = run.model();
+        let steps = ModelProgress::read(&model)?.with_context(|| format!("{model} is damaged"))?.step;
+        let mut records = MetricsLog::read(&run.metrics())?;
+        records.retain(|record| record.step <= steps);
+        let missing = steps - records.len() as u64;
+        if missing > 0 {
+            tracing::warn!("{} lacks {}, so its totals are too low", run.metrics(), counted(missing, "step"));
+        }
+        let seconds: f32 = records.iter().map(|record| record.seconds).sum();
+        let wait_seconds: f32 = records.iter().map(|record| record.wait_seconds).sum();
+        let last_record = records.last().filter(|record| record.step == steps);
         Ok(Self {
-            model: run.model().to_string(),
-            steps: steps.len(),
-            loss: steps.last().map_or(f32::NAN, |step| step.loss),
+            model: model.to_string(),
+            steps: steps as usize,
+            loss: last_record.map_or(f32::NAN, |record| record.loss),
             seconds,
             wait_share: wait_seconds / seconds.max(f32::MIN_POSITIVE),
         })
