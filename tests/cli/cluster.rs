@@ -57,6 +57,13 @@ impl Sandbox {
         ))
     }
 
+    /// Of a run that no test waits to see the end of.
+    pub fn start_endless_coordinator(&self, flags: &str) -> Running {
+        self.start(&format!(
+            "serve coordinator {JOB} --out run --steps 100000000 --listen 127.0.0.1:0 {JOIN_FLAGS} {flags}"
+        ))
+    }
+
     pub fn start_ingest(&self, flags: &str) -> Running {
         self.start(&format!("serve ingest --data data {JOIN_FLAGS} {flags}"))
     }

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use crate::{
-    cluster::{JOB, JOIN_FLAGS, STEPS, children, have_all_exited, signal},
+    cluster::{JOB, JOIN_FLAGS, children, have_all_exited, signal},
     support::{
         FAILURE, INTERRUPTED, Sandbox, array, assert_contains, assert_lacks, checkpoint_name, wait_until,
     },
@@ -165,16 +165,4 @@ fn a_full_disk_stops_the_run_with_its_last_checkpoint_intact() {
     assert_contains(&sandbox.log(), "step-00000040.safetensors: No space left");
     assert_eq!(sandbox.list("run/checkpoints"), ["step-00000020.safetensors"]);
     sandbox.assert_ends_well([sandbox.start_train("")]);
-}
-
-#[test]
-fn workers_that_cannot_reach_each_other_fail_the_run_by_name() {
-    let sandbox = Sandbox::for_cluster();
-    let _ingest = sandbox.start_ingest("");
-    let _worker = sandbox.start_worker("");
-    // It listens on one loopback address and advertises another.
-    let _unreachable_worker = sandbox.start_worker("--advertise 127.0.0.2");
-    sandbox.assert_exits(&mut sandbox.start_coordinator("--workers 2"), FAILURE);
-    assert_contains(&sandbox.log(), "cannot work together: the worker at 127.0.0.2");
-    assert!(sandbox.steps("run").len() < STEPS as usize);
 }

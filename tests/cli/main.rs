@@ -9,6 +9,8 @@ mod mock_server;
 mod recorded;
 mod support;
 
+#[cfg(unix)]
+mod bad_members;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod evaluation;
@@ -16,6 +18,7 @@ mod exposure;
 mod failures;
 #[cfg(unix)]
 mod faults;
+mod finished_runs;
 mod galleries;
 #[cfg(unix)]
 mod guides;
@@ -36,6 +39,8 @@ mod selection;
 mod services;
 mod snapshots;
 mod stages;
+#[cfg(unix)]
+mod status;
 mod stored;
 mod training;
 mod writers;
