@@ -64,9 +64,11 @@ fn parse(bytes: &[u8]) -> Vec<StepRecord> {
     let mut records: Vec<StepRecord> = Vec::new();
     for (index, record) in parsed.iter().enumerate() {
         let previous_step = records.last().map_or(0, |previous| previous.step);
-        let follows_previous = record.step == previous_step + 1;
-        let precedes_next = parsed.get(index + 1).is_none_or(|next| record.step < next.step);
-        if follows_previous || (record.step > previous_step && precedes_next) {
+        if record.step <= previous_step {
+            continue;
+        }
+        let next = parsed[index + 1..].iter().find(|next| next.step > previous_step);
+        if record.step == previous_step + 1 || next.is_none_or(|next| record.step < next.step) {
             records.push(record.clone());
         }
     }

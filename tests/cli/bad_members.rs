@@ -124,7 +124,11 @@ fn a_model_that_cannot_fit_is_refused_before_anything_is_written() {
     let huge = "style --data data --out run --preset thesis-512 --set model.thesis.width=4096 \
                 --set model.thesis.layers=48 --set model.thesis.mlp=16384";
     for command in ["train", "serve coordinator"] {
-        sandbox.fails(&format!("{command} {huge}"), USAGE_ERROR, &["the model has 9,", "a smaller --preset"]);
+        sandbox.fails(
+            &format!("{command} {huge}"),
+            USAGE_ERROR,
+            &["6,852,495,409 weights", "a smaller --preset"],
+        );
     }
     assert!(!sandbox.path("run").exists());
 }

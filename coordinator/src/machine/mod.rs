@@ -153,7 +153,7 @@ impl StateMachine {
             }
             // A spare has nothing to hand over.
             Phase::Training if is_leaving => self.dismiss(id, MemberChange::Left),
-            _ => return,
+            _ => {}
         }
         self.advance();
     }

@@ -127,7 +127,8 @@ fn team(machine: &StateMachine) -> Vec<u64> {
 fn team_of(workers: usize) -> (StateMachine, Vec<u64>) {
     let mut machine = StateMachine::new(config(workers), 0, 0, 0);
     machine.view.ingest = vec!["ingest".into()];
-    let ids: Vec<_> = (0..workers).map(|_| machine.join(Introduction::default())).collect();
+    let introduction = Introduction { checks_team: true, ..Introduction::default() };
+    let ids: Vec<_> = (0..workers).map(|_| machine.join(introduction.clone())).collect();
     halt_all(&mut machine, &ids);
     take_step(&mut machine);
     (machine, ids)
