@@ -184,6 +184,21 @@ fn an_operator_loses_a_node_and_is_told_what_is_slow() {
 }
 
 #[test]
+fn slurm_requeues_a_job_that_loses_its_first_node() {
+    let mut guide = Guide::open("for-operators");
+    guide.settings.retain(|&(name, _)| name != "CHESSPRINT_TRAIN_STEPS");
+    guide.settings.push(("NODE_CHECK_SECONDS", "0.2"));
+    guide.run_next_block(&["train"]);
+    guide.wait_for_workers(3);
+
+    guide.shell("scontrol update nodename=n1 state=down reason=drill");
+    let log = || guide.shell("cat first/logs/train-*");
+    wait_until(|| log().matches("the coordinator listens").count() == 2);
+    assert_contains(&log(), "the job has lost its first node");
+    guide.wait_for_workers(3);
+}
+
+#[test]
 fn slurm_trains_and_evaluates_the_other_tasks() {
     let guide = Guide::open("for-operators");
     guide.sandbox.write("net.pb", Lc0Network::SUPPORTED.encode());
