@@ -3,6 +3,19 @@ rule_files: [alerts.yaml]
 tests:
   - interval: 1m
     input_series:
+      - { series: 'chessprint_stalled{run="stuck"}', values: 0x4 1x9 0x5 }
+      - { series: 'chessprint_stalled{run="brief"}', values: 0x6 1 1 0x10 }
+      - { series: 'chessprint_stalled{run="well"}', values: 0x20 }
+    alert_rule_test:
+      - { eval_time: 6m, alertname: ChessprintRunReportsStall, exp_alerts: [] }
+      - eval_time: 8m
+        alertname: ChessprintRunReportsStall
+        exp_alerts:
+          - exp_labels: { run: stuck, severity: warning }
+            exp_annotations: { summary: "stuck reports that it is stalled: `chessprint status` gives the cause." }
+      - { eval_time: 16m, alertname: ChessprintRunReportsStall, exp_alerts: [] }
+  - interval: 1m
+    input_series:
       - { series: 'chessprint_step{run="stuck"}', values: 0+10x10 100x30 }
       - { series: 'chessprint_step{run="well"}', values: 0+10x40 }
       - { series: 'chessprint_step{run="done"}', values: 500x40 }

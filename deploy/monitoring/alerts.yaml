@@ -2,6 +2,12 @@
 groups:
   - name: chessprint
     rules:
+      - alert: ChessprintRunReportsStall
+        expr: max by (run) (chessprint_stalled) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.run }} reports that it is stalled: `chessprint status` gives the cause." }
+      # Unlike the gauge, this does not begin afresh with each new coordinator.
       - alert: ChessprintRunStalled
         expr: max by (run) (changes(chessprint_step[10m])) == 0 and max by (run) (chessprint_step < chessprint_steps_wanted)
         for: 5m
