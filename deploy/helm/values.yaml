@@ -9,6 +9,7 @@ storage:
   claim: ""        # a PersistentVolumeClaim that every node can mount, at /work
   s3: ""           # s3://BUCKET/PREFIX
   s3Secret: ""     # a Secret whose keys are the AWS_* variables
+serviceAccountName: ""  # of every pod: one of yours that has a role for S3, in place of keys
 data: ""           # DATA; by default RELEASE/data in the storage
 run: ""            # RUN; by default RELEASE/run in the storage
 
@@ -17,11 +18,17 @@ env: []            # more variables for every pod, such as OTEL_EXPORTER_OTLP_EN
 tokenSecret: ""    # a Secret with the key `token`; by default one is made
 user: 65532        # the pods' user and group, which must be able to write to the claim
 gracePeriodSeconds: 120  # a stopped pod has this long to save a checkpoint
-backoffLimit: 20   # failures of each job, not counting evictions and "run me again"
+backoffLimit: 6    # how often each pod of a Job is replaced after a failure; evictions and exits with 75 do not count
+listenHost: "[::]" # takes IPv6 and IPv4; use 0.0.0.0 on nodes whose kernels have no IPv6
+tls:
+  secret: ""       # turns TLS on: a Secret with the keys tls.crt, tls.key and ca.crt
+  name: chessprint # the name in its certificate
 
 # Each of these also takes `resources`, `nodeSelector`, `tolerations` and `affinity`.
+fetch:
+  sources: []      # the release then does nothing but download these, one at a time, to RELEASE/downloads in the claim
 ingest:
-  sources: []      # none if DATA is there already
+  sources: []      # none if DATA is there already. Every pod looks up every source, so fetch remote ones first
   parts: 1         # pods in the census and in the extraction
 training:
   enabled: true    # false only ingests, and holds no GPU meanwhile

@@ -31,6 +31,10 @@ spec:
   podMetricsEndpoints:
     - port: chessprint
       interval: 15s
+      scheme: {{ include "chessprint.scheme" . }}
+      {{- with .Values.tls.secret }}
+      tlsConfig: { serverName: {{ $.Values.tls.name | quote }}, ca: { secret: { name: {{ . | quote }}, key: ca.crt } } }
+      {{- end }}
       authorization: { credentials: { name: {{ include "chessprint.token" . | quote }}, key: token } }
       relabelings:
         - { sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_instance], targetLabel: run }

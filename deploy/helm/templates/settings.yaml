@@ -15,7 +15,20 @@ metadata:
 data:
   CHESSPRINT_TASK: {{ .Values.training.task }}
   CHESSPRINT_RUNTIME_WORKERS: {{ max 1 .Values.workers.count | quote }}
-  CHESSPRINT_SERVICES_LINGER_SECONDS: "45"
+  # Long enough for Prometheus to see a failure, and no longer: each worker that starts meanwhile fails too.
+  CHESSPRINT_SERVICES_LINGER_SECONDS: "20"
+  # A Deployment would start a coordinator that had exited again and again.
+  CHESSPRINT_SERVICES_STAY_WHEN_FINISHED: "true"
+  {{- if not (regexMatch `(?m)^[^#\n]*give_up_seconds` .Values.settings) }}
+  # Frees the GPUs of a stalled run. It is well above the ten minutes that a Job may take to replace a pod.
+  CHESSPRINT_SERVICES_GIVE_UP_SECONDS: "1800"
+  {{- end }}
+  {{- if .Values.tls.secret }}
+  CHESSPRINT_SERVICES_TLS_CERTIFICATE: /tls/tls.crt
+  CHESSPRINT_SERVICES_TLS_KEY: /tls/tls.key
+  CHESSPRINT_SERVICES_TLS_AUTHORITY: /tls/ca.crt
+  CHESSPRINT_SERVICES_TLS_NAME: {{ .Values.tls.name | quote }}
+  {{- end }}
   CHESSPRINT_LOG_FORMAT: json
 {{- if not .Values.tokenSecret }}
 ---
