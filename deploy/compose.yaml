@@ -11,17 +11,22 @@ x-service: &service
   user: ${OWNER:?set OWNER to uid:gid}
   read_only: true
   tmpfs: [/tmp]
-  restart: on-failure:5
+  # A service exits with 0 only when the run has finished. There is no limit, since workers and ingest services fail
+  # at each start for as long as a failed coordinator lingers.
+  restart: on-failure
   stop_grace_period: 2m
   environment:
     CHESSPRINT_TOKEN: ${CHESSPRINT_TOKEN:?set CHESSPRINT_TOKEN to 16 or more random characters}
     CHESSPRINT_PRESET: ${PRESET:-compact}
     CHESSPRINT_SERVICES_LINGER_SECONDS: "30"
+    # So that a service that was away at the end still hears of it.
+    CHESSPRINT_SERVICES_STAY_WHEN_FINISHED: "true"
     OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
 
 services:
   coordinator:
     <<: *service
+    restart: on-failure:20
     command: serve coordinator style --data /work/data --out /work/run --listen 0.0.0.0:7411
     volumes: ["${WORK:?set WORK to a folder that holds data}:/work"]
     ports: ["127.0.0.1:7411:7411"]
