@@ -1,25 +1,25 @@
 #!/usr/bin/env bash
-# The chart on a real node, in a `restricted` namespace. Its workers are scaled, evicted, and deleted all at once.
+# The chart on a real node. One run's workers are scaled, evicted and deleted, and another's coordinator is failed and deleted.
 # shellcheck source=deploy/lab/lib.sh
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=deploy/lab/cluster.sh
 source "$DEPLOY/lab/cluster.sh"
-kube() { inside kubectl "$@"; }
 
-install -d -o 65532 volume
+evict() {
+  kube create --raw "/api/v1/namespaces/default/pods/$1/eviction" -f - >/dev/null \
+    <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$1\"}}"
+}
+
+# validate RELEASE [HELM OPTION...]: has the API server check the chart, and starts nothing.
+validate() {
+  helm template "$1" "$DEPLOY/helm" "${@:2}" | kube apply --dry-run=server --warnings-as-errors -f - >/dev/null
+}
+
+# is_refused [HELM OPTION...]
+is_refused() { ! helm template refused "$DEPLOY/helm" "$@" >/dev/null 2>&1; }
+
 cp -r "$LAB/local/simulated" volume/dumps
-kube label namespace default pod-security.kubernetes.io/enforce=restricted >/dev/null
 kube apply -f - >/dev/null <<END
-apiVersion: v1
-kind: PersistentVolume
-metadata: { name: work }
-spec: { capacity: { storage: 1Gi }, accessModes: [ReadWriteMany], hostPath: { path: $WORK/volume } }
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: { name: work }
-spec: { accessModes: [ReadWriteMany], resources: { requests: { storage: 1Gi } } }
----
 # Enough of the Prometheus operator's definition for the API server to take a PodMonitor.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -30,42 +30,83 @@ spec:
   names: { kind: PodMonitor, plural: podmonitors }
   versions: [{ name: v1, served: true, storage: true, schema: { openAPIV3Schema: { type: object, x-kubernetes-preserve-unknown-fields: true } } }]
 END
-await 60 kube get serviceaccount default
-helm template gpus "$DEPLOY/helm" --set storage.s3=s3://bucket,storage.s3Secret=aws,podMonitor.enabled=true \
-  --set workers.gpus=1,workers.nodeSelector.pool=spot,'workers.tolerations[0].operator=Exists,networkPolicy.from[0].namespaceSelector.matchLabels.a=b' |
-  kube apply --dry-run=server --warnings-as-errors -f - >/dev/null
-if helm template typo "$DEPLOY/helm" --set storage.claim=work,workers.cuont=2 >/dev/null 2>&1; then exit 1; fi
-ok "the API server takes the chart for GPUs and S3, and its schema refuses a typing error"
+kube wait --for=condition=Established crd/podmonitors.monitoring.coreos.com >/dev/null
+validate gpus --set storage.s3=s3://bucket,storage.s3Secret=aws,serviceAccountName=s3,podMonitor.enabled=true,tls.secret=tls \
+  --set workers.gpus=1,workers.nodeSelector.pool=spot,'workers.tolerations[0].operator=Exists,networkPolicy.from[0].namespaceSelector.matchLabels.a=b'
+validate dumps --set 'storage.claim=work,fetch.sources={http://127.0.0.1/games.pgn}'
+is_refused --set storage.claim=work,workers.cuont=2
+is_refused --set 'storage.claim=work,fetch.sources={http://127.0.0.1/games.pgn},ingest.sources={/work/refused/downloads}'
+ok "the API server takes the chart for GPUs, S3 and downloads, and the chart refuses wrong values"
 
-release=(helm upgrade --install --set 'image=localhost/chessprint:lab,imagePullPolicy=Never,storage.claim=work')
-lab=(lab "$DEPLOY/helm" --set-file settings="$DEPLOY/lab/settings.toml" --set 'ingest.sources={/work/dumps},ingest.parts=2,ingestServices.count=2')
-inside "${release[@]}" "${lab[@]}" --set workers.count=2 >logs/helm.log
+lab=(lab --set-file settings="$DEPLOY/lab/settings.toml" --set 'ingest.sources={/work/dumps},ingest.parts=2,ingestServices.count=2')
 run=$WORK/volume/lab/run
-workers=(-l app.kubernetes.io/component=worker --field-selector status.phase=Running)
-has_team() { kube exec job/lab-coordinator -c chessprint -- chessprint status 127.0.0.1:7411 --json | grep -o '"state":"working"' | wc -l | grep -qx "$1"; }
-await 240 has_team 2
+install_chart "${lab[@]}" --set workers.count=2
+await 240 has_team lab 2
 ok "the four stages ran, and two workers train over the pod network"
 
-inside "${release[@]}" "${lab[@]}" --set workers.count=3 >>logs/helm.log
-await 120 has_team 3
+install_chart "${lab[@]}" --set workers.count=3
+await 120 has_team lab 3
 advance "$run" 10
-pod=$(kube get pods "${workers[@]}" -o jsonpath='{.items[0].metadata.name}')
-kube create --raw "/api/v1/namespaces/default/pods/$pod/eviction" -f - >/dev/null <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$pod\"}}"
-await 60 has_team 2
+evict "$(running_pods lab worker | sed -n 1p)"
+await 60 has_team lab 2
 advance "$run" 10
 ok "it was scaled to three, and went on when one was evicted"
 
-kube delete pods -l app.kubernetes.io/component=worker --field-selector status.phase!=Failed >/dev/null
+kube delete pods --selector "$(selector lab worker)" --field-selector status.phase!=Failed >/dev/null
 [[ ! -e $run/model.safetensors ]]
-kube wait --for=condition=Complete --timeout=600s jobs -l app.kubernetes.io/instance=lab >/dev/null
-kube logs job/lab-coordinator -c chessprint >logs/coordinator.log
-grep -q 'resuming after step' logs/coordinator.log
+await_jobs lab
+grep -q 'resuming after step' logs/lab-coordinator.log
 is_like_local "$run"
 test -s "$run/report.html"
 [[ -z $(kube get jobs -o jsonpath='{.items[*].status.failed}') ]]
 ok "all workers were deleted at once, and it ended on the bytes of a local run, evaluated, with no failure counted"
 
-inside "${release[@]}" wrong "$DEPLOY/helm" --set data=/work/lab/data,settings='train.stpes = 1' >>logs/helm.log
-kube wait --for=condition=Failed --timeout=120s job/wrong-coordinator job/wrong-worker >/dev/null
-[[ $(kube get job/wrong-coordinator -o jsonpath='{.status.failed}') == 1 ]]
+# It starts with no workers, so that scaling from none is tried too. Then it has one, on half a core, so that it lasts.
+shaky=(shaky --set-file settings="$DEPLOY/lab/settings.toml" --set 'data=/work/lab/data,evaluate.enabled=false'
+  --set-string 'env[0].name=CHESSPRINT_RUNTIME_CHECKPOINT_STEPS,env[0].value=20'
+  --set-string 'env[1].name=CHESSPRINT_RUNTIME_THREADS,env[1].value=1,workers.resources.limits.cpu=500m')
+run=$WORK/volume/shaky/run
+install_chart "${shaky[@]}" --set workers.count=0
+install_chart "${shaky[@]}" --set workers.count=1
+await 120 has_team shaky 1
+await 120 test -d "$run/checkpoints"
+chmod a-w "$run/checkpoints"
+has_restarted() {
+  (($(kube get pods --selector "$(selector shaky coordinator)" -o jsonpath='{.items[0].status.containerStatuses[0].restartCount}') > 0))
+}
+await 180 has_restarted
+chmod u+w "$run/checkpoints"
+kube logs deployment/shaky-coordinator -c chessprint --previous >logs/failed-coordinator.log
+grep -q 'Permission denied' logs/failed-coordinator.log
+await 240 has_team shaky 1
+advance "$run" 10
+ok "a coordinator that could not write a checkpoint failed, and the run went on with a new worker"
+
+# replace_coordinator COMMAND...: ends its pod with the command. From the fourth time on, a Job would take too long.
+replace_coordinator() {
+  local pod
+  pod=$(running_pods shaky coordinator)
+  "$@" "$pod" >/dev/null
+  kube wait --for=delete "pod/$pod" --timeout=60s >/dev/null
+  await 60 kube wait --for=condition=Ready pods --selector "$(selector shaky coordinator)" --timeout=1s
+}
+worker=$(running_pods shaky worker)
+for _ in {1..8}; do replace_coordinator kube delete pod; done
+for _ in {1..2}; do replace_coordinator evict; done
+advance "$run" 10
+[[ $(running_pods shaky worker) == "$worker" ]]
+await_jobs shaky
+is_like_local "$run"
+ok "the same worker outlived eight deletions and two evictions of the coordinator, and ended on the bytes of a local run"
+
+# This coordinator cannot start, since its folder holds a run with other settings.
+install_chart orphans --set data=/work/lab/data,run=/work/lab/run,evaluate.enabled=false,backoffLimit=1 \
+  --set settings='services.patience_seconds = 2'
+kube wait --for=condition=Failed --timeout=180s job/orphans-worker >/dev/null
+[[ -z $(running_pods orphans worker) ]]
+ok "workers whose coordinator never comes give up their pods"
+
+install_chart wrong --set data=/work/lab/data,settings='train.stpes = 1'
+kube wait --for=condition=Failed --timeout=120s job/wrong-ingest job/wrong-worker >/dev/null
+[[ $(kube get job/wrong-worker -o jsonpath='{.status.failed}') == 1 ]]
 ok "a wrong setting fails its jobs at the first try"

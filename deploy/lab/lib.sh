@@ -6,7 +6,7 @@ DEPLOY=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export DEPLOY
 LAB=${LAB:-/var/tmp/chessprint-lab}
 NETWORK=chessprint-lab-$$
-export PATH=$LAB/bin:$LAB/env/bin:$LAB/dns/bin:$PATH
+export PATH=$LAB/bin:$LAB/env/bin:$LAB/dns/bin:$LAB/seaweedfs/bin:$PATH
 WORK=$LAB/run/$(basename "$0" .sh)
 rm -rf "$WORK"
 mkdir -p "$WORK/logs"
@@ -23,6 +23,7 @@ finish() {
   ip netns delete $NETWORK
 }
 trap finish EXIT
+trap 'echo "FAILED: $BASH_COMMAND (logs are in $WORK/logs)" >&2' ERR
 
 # nsenter, because `ip netns exec` remounts /sys and hides the cgroup mounts.
 inside() { nsenter --net=/run/netns/$NETWORK env -u http_proxy -u https_proxy -u HTTP_PROXY -u HTTPS_PROXY "$@"; }
@@ -55,8 +56,14 @@ advance() {
   [[ ! -e $1/model.safetensors ]]
 }
 
-# is_like_local RUN
+losses() { grep -o '"step":[0-9]*,"loss":[^,]*' "$1/metrics.jsonl"; }
+
+# is_like_local RUN [LOCAL_RUN]: whether it has the same model, and the same loss at each step.
 is_like_local() {
-  cmp "$1/model.safetensors" "$LAB/local/run/model.safetensors"
-  cmp <(grep -o '"step":[0-9]*,"loss":[^,]*' "$1/metrics.jsonl") <(grep -o '"step":[0-9]*,"loss":[^,]*' "$LAB/local/run/metrics.jsonl")
+  local expected=${2:-$LAB/local/run}
+  cmp "$1/model.safetensors" "$expected/model.safetensors"
+  cmp <(losses "$1") <(losses "$expected")
 }
+
+# shows_team WORKERS: whether so many are working, in the JSON status on standard input.
+shows_team() { [[ $(grep -o '"state":"working"' | wc -l) == "$1" ]]; }
