@@ -54,6 +54,7 @@ pub struct Services {
     pub stall_seconds: f64,
     #[garde(custom(within(0.0, 1e9)))]
     pub give_up_seconds: f64,
+    pub stay_when_finished: bool,
     pub insecure: bool,
     pub tls_certificate: String,
     pub tls_key: String,

@@ -13,7 +13,7 @@ use chessprint_proto::{
     Deadlines, MAX_MESSAGE, PayloadKind, Transport,
     v1::{Phase, View, Welcome, coordinator_server::CoordinatorServer},
 };
-use chessprint_store::{Asset, Lease, Location, MetricsLog, RunInfo, file};
+use chessprint_store::{Asset, Location, MetricsLog, RunInfo, file};
 use chessprint_telemetry::{Monitor, duration};
 use tokio::{
     net::TcpListener,
@@ -79,7 +79,7 @@ pub struct Coordinator {
     linger: Duration,
     /// How long the run may be stalled before it fails.
     give_up_after: Option<Duration>,
-    _lease: Arc<Lease>,
+    stays_when_finished: bool,
 }
 
 impl Coordinator {
@@ -119,17 +119,22 @@ impl Coordinator {
         let give_up_seconds = settings.services.give_up_seconds;
         Ok(Self {
             service,
-            writer: metrics.map(|metrics| RunWriter::new(run, lease.clone(), metrics, &settings, dispatcher)),
+            writer: metrics.map(|metrics| RunWriter::new(run, lease, metrics, &settings, dispatcher)),
             write_requests,
             linger: Duration::from_secs_f64(settings.services.linger_seconds),
             give_up_after: (give_up_seconds > 0.0).then(|| Duration::from_secs_f64(give_up_seconds)),
-            _lease: lease,
+            stays_when_finished: false,
         })
     }
 
     /// Whether there is nothing left to do.
     pub fn is_finished(&self) -> bool {
         self.writer.is_none()
+    }
+
+    /// Makes it serve a finished run until it is asked to stop, for launchers that restart whatever exits.
+    pub fn stay_when_finished(&mut self) {
+        self.stays_when_finished = true;
     }
 
     /// For following the run.
@@ -155,7 +160,7 @@ impl Coordinator {
         let mut failure_cause = None;
         tokio::select! {
             () = run_server(self.service, transport, listener, shutdown) => {}
-            () = shut_down_after_end(&dispatcher, self.linger, &skip_linger, shutdown_sender) => {}
+            () = shut_down_after_end(&dispatcher, self.linger, self.stays_when_finished, &skip_linger, shutdown_sender) => {}
             () = tick_forever(&dispatcher, timeout, self.give_up_after) => {}
             () = forward_signals(stop, failure, &dispatcher, &skip_linger, &mut failure_cause) => {}
         }
@@ -264,11 +269,18 @@ async fn run_server(
 async fn shut_down_after_end(
     dispatcher: &Dispatcher,
     linger: Duration,
+    stays_when_finished: bool,
     skip_linger: &Notify,
     shutdown: oneshot::Sender<()>,
 ) {
     let _ = dispatcher.subscribe().wait_for(View::has_ended).await;
-    let _ = tokio::time::timeout(linger, skip_linger.notified()).await;
+    // The folder is free for another coordinator from now on.
+    dispatcher.apply(|state| state.write_requests.push(WriteRequest::Close));
+    if stays_when_finished && dispatcher.view().phase() == Phase::Finished {
+        skip_linger.notified().await;
+    } else {
+        let _ = tokio::time::timeout(linger, skip_linger.notified()).await;
+    }
     let _ = shutdown.send(());
     tokio::time::sleep(SHUTDOWN_GRACE).await;
 }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::{
-    cluster::{JOB, TOKEN, signal},
+    cluster::{JOB, JOIN_FLAGS, TOKEN, signal},
     support::{
         FAILURE, INTERRUPTED, Running, Sandbox, array, assert_contains, lines, number, text, wait_until,
     },
@@ -111,4 +111,17 @@ fn train_takes_the_token_from_the_variable() {
     wait_until(|| !sandbox.steps("run").is_empty());
     let address = sandbox.read_text("run/address");
     assert_eq!(sandbox.first_row(&format!("status {address} --token-file token"))["state"], "training");
+}
+
+#[test]
+fn a_coordinator_that_stays_tells_latecomers_that_the_run_has_finished() {
+    let sandbox = Sandbox::for_cluster();
+    sandbox.json(&format!("train {JOB} --out run --steps 2"));
+    let mut coordinator = sandbox.start(&format!(
+        "serve coordinator {JOB} --out run --steps 2 --listen 127.0.0.1:0 {JOIN_FLAGS} --set services.stay_when_finished=true"
+    ));
+    sandbox.assert_exits(&mut sandbox.start_worker(""), 0);
+    assert_eq!(sandbox.first_row("status address --token-file token")["state"], "finished");
+    signal("TERM", coordinator.id());
+    sandbox.assert_exits(&mut coordinator, 0);
 }

@@ -105,9 +105,11 @@ impl CoordinatorArguments {
         let services = &recipe.settings.services;
         check_fits(&recipe.settings, Role::Coordinator)?;
         let open_dataset = if recipe.needs_games() { Dataset::open } else { Dataset::open_players };
-        let coordinator = Coordinator::open(recipe.spec(&open_dataset(&recipe.data)?)?)?;
+        let mut coordinator = Coordinator::open(recipe.spec(&open_dataset(&recipe.data)?)?)?;
         // While it lingers, services that missed the end can still hear of it.
-        if coordinator.is_finished() && services.linger_seconds == 0.0 {
+        if services.stay_when_finished {
+            coordinator.stay_when_finished();
+        } else if coordinator.is_finished() && services.linger_seconds == 0.0 {
             return train::print(&Trained::after(Ending::Finished, &recipe.out)?, common.output());
         }
 
