@@ -33,7 +33,7 @@ class MemoryLog:
         self.samples: dict[str, list[float]] = defaultdict(list)
 
     def sample(self, service: str, pid: int) -> None:
-        """Records the resident memory that is not a file's, since a mapped dataset is read in over time."""
+        """Records the resident memory that is not a file's, since the program's own code is read in over time."""
         _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
         self.samples[service].append((resident - shared) * os.sysconf("SC_PAGE_SIZE") / 2**20)
 
