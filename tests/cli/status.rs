@@ -39,6 +39,7 @@ fn a_run_without_data_is_stalled_until_it_has_some() {
     assert_eq!(stalled["state"], "stalled");
     assert!(number(&stalled["stalled_seconds"]) >= 1.0);
     assert_eq!(stalled["steps_per_second"], 0.0);
+    assert_eq!(stalled["workers"][0]["state"], "stalled");
     assert!(stalled["seconds_left"].is_null());
     sandbox.fails("status . --check", FAILURE, &["is stalled", "No ingest service"]);
 

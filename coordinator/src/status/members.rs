@@ -76,8 +76,8 @@ impl Members {
         worker.check_fault = check.map(|check| shortened(&check.fault)).unwrap_or_default();
     }
 
-    pub fn reports(&self, view: &View) -> Vec<WorkerReport> {
-        self.workers.iter().map(|(&id, worker)| worker.report(id, view)).collect()
+    pub fn reports(&self, view: &View, is_stalled: bool) -> Vec<WorkerReport> {
+        self.workers.iter().map(|(&id, worker)| worker.report(id, view, is_stalled)).collect()
     }
 
     /// Why the team can take no step, if that can be seen from its members.
@@ -144,12 +144,12 @@ pub fn shortened(fault: &str) -> String {
 }
 
 impl TrackedWorker {
-    fn report(&self, id: u64, view: &View) -> WorkerReport {
+    fn report(&self, id: u64, view: &View, is_stalled: bool) -> WorkerReport {
         let rank = view.team.iter().position(|member| member.id == id);
         let state = if self.is_leaving {
             "leaving"
         } else if rank.is_some() && self.working_generation == Some(view.generation) {
-            "working"
+            if is_stalled { "stalled" } else { "working" }
         } else if rank.is_none() && view.phase() == Phase::Training {
             "spare"
         } else {

@@ -27,7 +27,7 @@ const formatCount = (number) => number.toLocaleString("en");
 const formatTime = (date) => date.toLocaleString("en-GB", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
 const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const threeDigits = (number) => Number(number.toPrecision(3));
-const formatPhaseTime = (seconds) => (seconds < 1 ? `${threeDigits(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
+const formatPhaseTime = (seconds) => (seconds < 1 ? `${(1000 * seconds).toFixed(1)} ms` : `${seconds.toFixed(1)} s`);
 
 function formatDuration(seconds) {
   const hours = Math.floor(seconds / 3600);

@@ -259,7 +259,7 @@ impl StatusTracker {
         let cause = self.stall_cause(view);
         let pause = duration(self.pace.pause(now).as_secs_f32());
         tracing::warn!("the run is stalled, with no step for {pause}. {cause}");
-        self.add_event("stalled", cause);
+        self.add_event("stalled", format!("The run stalled. {cause}"));
     }
 }
 
@@ -270,11 +270,12 @@ impl StatusTracker {
         let state = self.state_name(view);
         let fault = self.fault(view);
         let rate = if state == "training" && fault.is_none() { self.pace.steps_per_second(now) } else { 0.0 };
-        let workers = if self.has_ended { Vec::new() } else { self.members.reports(view) };
+        let is_stalled = self.stalled_at.is_some();
+        let workers = if self.has_ended { Vec::new() } else { self.members.reports(view, is_stalled) };
         let phases = bottleneck::mean_phase_times(&workers);
         let explanation = if self.has_ended {
             view.reason.clone()
-        } else if self.stalled_at.is_some() {
+        } else if is_stalled {
             self.stall_cause(view)
         } else if let Some(fault) = fault {
             fault

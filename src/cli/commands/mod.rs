@@ -81,7 +81,7 @@ pub enum Command {
     /// Run one of the three services, for a cluster
     #[command(subcommand)]
     Serve(serve::Service),
-    /// Show how a live run is doing
+    /// Show how a run is doing, or how it ended
     Status(status::Arguments),
     /// Return once another job has finished a dataset or a model
     Wait(wait::Arguments),
