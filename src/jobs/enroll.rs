@@ -237,6 +237,16 @@ impl<'a> EnrollJob<'a> {
         Ok((file, skip_moves))
     }
 
+    fn request_text(&self) -> String {
+        let EnrollRequest { model, data, sources, players, .. } = self.request;
+        if self.settings.select.pseudonymise.is_empty() {
+            format!("{model:?} {data:?} {sources:?} {players:?}")
+        } else {
+            // Even a hash of real names would confirm a guess at them.
+            format!("{model:?} {} {}", sources.len(), players.len())
+        }
+    }
+
     /// Reads the players, and calls `work` with the games that were skipped.
     fn with_enrolment<T>(
         &self,
@@ -263,6 +273,7 @@ impl<'a> EnrollJob<'a> {
             skip_moves,
             min_games: request.min_games,
             latest: request.latest.unwrap_or(u32::MAX),
+            request: &self.request_text(),
         };
         let outcome = work(&enrolment, skipped);
 

@@ -11,8 +11,9 @@ use chessprint_store::{Location, Partition, file, folder::Kind};
 
 /// With a number, the name of such a dataset's folder.
 const PREFIX: &str = "games-";
-/// Begin the names of all that a dataset's folder holds, but for its tables.
-const DATASET_ENTRIES: [&str; 4] = [".chessprint-", MANIFEST, "stages", file::UNFINISHED];
+/// All that a dataset's folder holds, but for its tables and its hidden files.
+const DATASET_ENTRIES: [&str; 3] = [MANIFEST, "stages", file::UNFINISHED];
+const HIDDEN_PREFIX: &str = ".chessprint-";
 const TABLES: [&str; 3] = ["games-", "players-", "seats-"];
 
 /// The folder for one part of an enrolment. What an earlier one had saved there stays, unless it was half removed.
@@ -52,5 +53,5 @@ fn has_marker(path: &Path) -> bool {
 
 fn is_dataset_entry(name: &str) -> bool {
     let is_table = name.ends_with(".arrow") && TABLES.iter().any(|table| name.starts_with(table));
-    is_table || DATASET_ENTRIES.iter().any(|entry| name.starts_with(entry))
+    is_table || name.starts_with(HIDDEN_PREFIX) || DATASET_ENTRIES.contains(&name)
 }

@@ -19,6 +19,16 @@ fn files(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
         .collect()
 }
 
+/// A gallery's files, without the hash of the command that made it.
+fn contents(sandbox: &Sandbox, gallery: &str) -> BTreeMap<String, Vec<u8>> {
+    let mut files = files(sandbox, gallery);
+    let mut manifest: serde_json::Value = serde_json::from_slice(&files["gallery.json"]).unwrap();
+    manifest["made_by"].take();
+    manifest["json_checksum"].take();
+    files.insert("gallery.json".into(), manifest.to_string().into());
+    files
+}
+
 #[test]
 fn sources_a_dataset_and_parts_give_the_same_gallery() {
     let sandbox = Sandbox::with_model();
@@ -41,7 +51,7 @@ fn sources_a_dataset_and_parts_give_the_same_gallery() {
     let modified = fs::metadata(&intact).unwrap().modified().unwrap();
     sandbox.json(enroll);
     assert_eq!(fs::metadata(&intact).unwrap().modified().unwrap(), modified);
-    assert!(files(&sandbox, "parts") == files(&sandbox, "whole"));
+    assert!(contents(&sandbox, "parts") == contents(&sandbox, "whole"));
 
     sandbox.write(&damaged, "cut off");
     sandbox.fails("identify dumps --gallery parts", FAILURE, &[&damaged, "damaged"]);

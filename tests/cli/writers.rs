@@ -6,7 +6,7 @@ use chessprint_store::{WriteScope, WriterLock, folder::Kind};
 
 use crate::{
     stored::with_stored_files,
-    support::{FAILURE, Sandbox, TINY, assert_contains, game_between},
+    support::{FAILURE, Sandbox, TINY, USAGE_ERROR, assert_contains, game_between},
 };
 
 const HELD: &str = "is being written by another process";
@@ -82,6 +82,20 @@ fn added_players_outlast_a_repeated_enrolment_until_they_are_dropped_by_request(
 
     sandbox.json("enroll first.pgn --model run --out gallery --replace");
     assert_eq!(players_in(&sandbox, "gallery"), 2);
+}
+
+#[test]
+fn added_players_outlast_a_repeated_enrolment_whose_games_or_model_have_changed() {
+    let sandbox = with_added_players();
+    let enroll = "enroll first.pgn --model run --out gallery";
+    sandbox.write("first.pgn", game_between("alder", "fir", "1. c4 e5"));
+    sandbox.json(enroll);
+    assert_eq!(players_in(&sandbox, "gallery"), 4);
+
+    fs::remove_dir_all(sandbox.path("run")).unwrap();
+    sandbox.json(&format!("train style --data data --out run --steps 1 {TINY}"));
+    sandbox.fails(enroll, USAGE_ERROR, &["would lose its 2 added players", "--replace"]);
+    assert_eq!(players_in(&sandbox, "gallery"), 4);
 }
 
 #[test]

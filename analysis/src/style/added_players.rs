@@ -1,6 +1,7 @@
 //! The players who were added to a gallery, and who must outlast a repeat of the command that made it.
 
 use anyhow::{Context, Result, bail};
+use chessprint_config::misuse;
 use chessprint_games::PlayerId;
 use chessprint_store::NewerFormat;
 use chessprint_telemetry::counted;
@@ -31,17 +32,32 @@ pub fn files_to_keep(
         Err(_) => return Ok(Vec::new()),
     };
     let added = old.added_files();
-    if old.enrolment_key() == rebuilt.enrolment_key() {
-        count_missing(store, &added, new_players)
-            .context("added players would be lost, which needs `enroll --replace`")?;
-        return Ok(added);
-    }
-    // Files that cannot be read are no reason to keep a gallery that is to be replaced.
-    let missing = count_missing(store, &added, new_players).unwrap_or(0);
-    if missing > 0 {
-        let players = counted(missing, "added player");
+    let missing = count_missing(store, &added, new_players);
+    let is_compatible = old.model == rebuilt.model && old.skip_moves == rebuilt.skip_moves;
+    let is_repeat = match old.enrolment_key() {
+        Some(key) => Some(key) == rebuilt.enrolment_key() || old.made_by == rebuilt.made_by,
+        None => is_compatible,
+    };
+    if !is_repeat {
+        // Files that cannot be read are no reason to keep a gallery that is to be replaced.
+        let players = match missing {
+            Ok(0) => return Ok(Vec::new()),
+            Ok(missing) => counted(missing, "added player"),
+            Err(_) => "added players".into(),
+        };
         tracing::warn!(
             "{folder} is replaced by another gallery, which lacks its {players}: add them again with --add"
+        );
+        return Ok(Vec::new());
+    }
+    let missing = missing.context("added players would be lost, which needs `enroll --replace`")?;
+    if is_compatible {
+        return Ok(added);
+    }
+    if missing > 0 {
+        misuse!(
+            "the model has changed, so {folder} would lose its {}: drop them with `enroll --replace`, and add them again",
+            counted(missing, "added player")
         );
     }
     Ok(Vec::new())

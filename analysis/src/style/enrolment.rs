@@ -41,6 +41,8 @@ pub struct Enrolment<'a> {
     pub min_games: u32,
     /// Only each player's latest so many games count.
     pub latest: u32,
+    /// What names the model and the games, in a text that is the same whenever a command is repeated.
+    pub request: &'a str,
 }
 
 /// What becomes of a gallery that is already in the folder.
@@ -167,12 +169,14 @@ impl Enrolment<'_> {
         let mut manifest = self.manifest(files, in_gallery);
         if let ExistingGallery::Kept(gallery) | ExistingGallery::Updated(gallery) = existing {
             manifest.made_from = gallery.manifest.enrolment_key().map(String::from);
+            manifest.made_by.clone_from(&gallery.manifest.made_by);
         }
         manifest.publish(&store.folder, self.file)?;
         Ok(EnrolmentCounts { players, known, in_gallery })
     }
 
     fn manifest(&self, files: GalleryFiles, players: usize) -> Manifest {
+        let request = (self.request, self.skip_moves, self.min_games, self.latest);
         Manifest {
             model: self.file.checksum.clone(),
             skip_moves: self.skip_moves,
@@ -180,6 +184,7 @@ impl Enrolment<'_> {
             files: files.all(),
             added_sheets: Some(files.added),
             made_from: Some(self.cache_key()),
+            made_by: Some(file::checksum(format!("{request:?}").as_bytes())),
         }
     }
 

@@ -45,6 +45,8 @@ pub(super) struct Manifest {
     pub added_sheets: Option<Vec<String>>,
     /// A hash of the model, the games and the flags that it was made from. Format version 1 does not say.
     pub made_from: Option<String>,
+    /// A hash of the request that made it, which stays the same when the files that it names change.
+    pub made_by: Option<String>,
 }
 
 impl Manifest {
@@ -57,11 +59,11 @@ impl Manifest {
         if let Some(added) = &self.added_sheets {
             return added.clone();
         }
-        let first_key = self.enrolment_key();
-        self.files.iter().filter(|name| enrolment_key_in(name) != first_key).cloned().collect()
+        let Some(first_key) = self.enrolment_key() else { return self.files.clone() };
+        self.files.iter().filter(|name| enrolment_key_in(name) != Some(first_key)).cloned().collect()
     }
 
-    /// Equal for enrolments that make the same gallery.
+    /// Equal for enrolments that make the same gallery. `None` if format version 1 has lost it with a replaced player.
     pub fn enrolment_key(&self) -> Option<&str> {
         // The files of the first enrolment come first.
         self.made_from.as_deref().or_else(|| enrolment_key_in(self.files.first()?))
@@ -87,9 +89,10 @@ impl Manifest {
     }
 }
 
-/// The files of one enrolment share its key in their names.
+/// The files of one enrolment are named `players-KEY-NUMBER`, until one is written anew without someone.
 fn enrolment_key_in(file_name: &str) -> Option<&str> {
-    file_name.split('-').nth(1)
+    let (key, _number) = file_name.strip_prefix(PROFILE_FILE_PREFIX)?.split_once('-')?;
+    Some(key)
 }
 
 /// Whether this is a name that an enrolment gives to a file of profiles or to a model, or does while it writes one.

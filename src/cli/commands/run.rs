@@ -113,6 +113,7 @@ fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &
         skip_moves: 0,
         min_games: 1,
         latest,
+        request: "run",
     }
     .finish(existing)?;
     Ok(())
