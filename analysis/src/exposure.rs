@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chessprint_config::Train;
 use chessprint_dataset::Dataset;
 use chessprint_games::{Header, PlayerId, Side};
@@ -16,8 +16,14 @@ use crate::{
 
 /// The dataset that a run was trained on.
 pub fn training_dataset(info: &RunInfo) -> Result<Dataset> {
-    let found = Dataset::open(&info.data).ok().filter(|dataset| dataset.fingerprint() == info.fingerprint);
-    found.with_context(|| format!("the run's own dataset is no longer at {}", info.data.display()))
+    let place = info.data.display();
+    let dataset = Dataset::open(&info.data)
+        .with_context(|| format!("the run's own dataset is no longer at {place}"))?;
+    ensure!(
+        dataset.fingerprint() == info.fingerprint,
+        "the run's own dataset is no longer at {place}: another is there"
+    );
+    Ok(dataset)
 }
 
 /// What a run that holds out players has seen of a dataset.
@@ -44,7 +50,7 @@ impl<'a> Exposure<'a> {
             Ok(dataset) => Training::Other(Box::new(dataset)),
             Err(error) => {
                 tracing::warn!(
-                    "{error}, so held-out players cannot be told from the rest, and any of these games may have been trained on"
+                    "{error:#}; so held-out players cannot be told from the rest, and any of these games may have been trained on"
                 );
                 Training::Gone
             }
@@ -55,11 +61,7 @@ impl<'a> Exposure<'a> {
     /// The group of each tested player. They count as trained on if their name was, or any of their games under any name.
     pub fn groups(&self) -> Result<Vec<Group>> {
         let players = self.tested.games_per_player().len();
-        let training = match &self.training {
-            Training::IsTested => self.tested,
-            Training::Other(dataset) => dataset,
-            Training::Gone => return Ok(vec![Group::All; players]),
-        };
+        let Some(training) = self.training() else { return Ok(vec![Group::All; players]) };
         let mut groups = self.groups_by_name(training)?;
         if groups.contains(&Group::Unseen) {
             for player in self.players_with_trained_games(training, &groups)? {
@@ -75,20 +77,33 @@ impl<'a> Exposure<'a> {
         Ok(groups)
     }
 
-    /// The games that a move model was trained on, if another dataset than its own is tested, and so may hold them anywhere.
-    pub fn games_trained_on(&self, train: &Train) -> Result<Option<GameMarks<'a>>> {
-        let Training::Other(training) = &self.training else { return Ok(None) };
-        let mut is_trained_on = vec![false; training.games() as usize];
+    /// The seats that a move model must not be tested on. In another dataset, those are both seats of a trained game.
+    pub fn seats_trained_on(&self, train: &Train) -> Result<Option<GameMarks<'a>>> {
+        let Some(training) = self.training() else { return Ok(None) };
+        let mut trained_sides = vec![Sides::default(); training.games() as usize];
         for (player, &games) in training.games_per_player().iter().enumerate() {
             if !self.is_trained(player as u32) {
                 continue;
             }
             for ordinal in 0..train.unreserved(games) {
-                let game = training.seat(player, ordinal)?.game;
-                *is_trained_on.get_mut(game as usize).context("a seat of the dataset has no game")? = true;
+                let seat = training.seat(player, ordinal)?;
+                let sides =
+                    trained_sides.get_mut(seat.game as usize).context("a seat of the dataset has no game")?;
+                sides[seat.side as usize] = true;
+                if matches!(self.training, Training::Other(_)) {
+                    sides.fill(true);
+                }
             }
         }
-        GameMarks::new(training, self.tested, |game| Ok([is_trained_on[game as usize]; 2])).map(Some)
+        GameMarks::new(training, self.tested, |game| Ok(trained_sides[game as usize])).map(Some)
+    }
+
+    fn training(&self) -> Option<&Dataset> {
+        match &self.training {
+            Training::IsTested => Some(self.tested),
+            Training::Other(dataset) => Some(dataset),
+            Training::Gone => None,
+        }
     }
 
     fn groups_by_name(&self, training: &Dataset) -> Result<Vec<Group>> {

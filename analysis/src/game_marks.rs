@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 /// Different games of fewer plies may well have the same moves.
 pub const UNIQUE_PLIES: usize = 30;
+/// Different games of fewer plies may have the same clocks too.
+const UNIQUE_CLOCK_PLIES: usize = 10;
 /// Games that one thread reads in a row.
 const TASK_GAMES: u32 = 4096;
 
@@ -19,7 +21,7 @@ pub type Sides = [bool; 2];
 /// Where games are looked for.
 #[derive(Clone, Copy, PartialEq)]
 enum Search {
-    /// In the dataset that they come from, where the same game is only ever another row if it has another key.
+    /// In the dataset that they come from. Ingest has dropped games with equal keys, so a copy has another key.
     OwnDataset,
     OtherDataset,
 }
@@ -105,6 +107,10 @@ fn marks_of(dataset: &Dataset, row: u32, search: Search) -> Result<Vec<u64>> {
             return Ok(vec![content.digest()]);
         }
         Search::OtherDataset if is_long => {}
+        Search::OtherDataset if game.moves.len() < UNIQUE_CLOCK_PLIES => {
+            content.update(bytemuck::cast_slice(&game.clocks));
+            content.update(bytemuck::bytes_of(&began));
+        }
         Search::OtherDataset if game.clocks.is_empty() => content.update(bytemuck::bytes_of(&date)),
         Search::OtherDataset => content.update(bytemuck::cast_slice(&game.clocks)),
     }

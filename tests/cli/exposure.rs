@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     moves::SMALL,
-    support::{FAILURE, Sandbox, TINY, number},
+    support::{FAILURE, Sandbox, TINY, game, number},
 };
 
 const TRAIN_OUTCOME: &str = "train outcome --data data --out run --steps 5 --set batch.examples=16";
@@ -66,6 +66,27 @@ fn a_move_model_is_not_tested_on_its_games_under_pseudonyms() {
         sandbox.json(&format!("ingest {source} --min-games 1 --set select.max_games=4 --out early"));
         sandbox.fails("evaluate moves --data early", FAILURE, &["were trained on"]);
     }
+}
+
+#[test]
+fn one_opening_move_on_another_day_is_not_a_game_that_was_trained_on() {
+    let sandbox = Sandbox::with_dataset();
+    let abandoned_games = |date: &str| {
+        let mut games = String::new();
+        for row in sandbox.json("players data") {
+            let tags = [("White", row["player"].as_str().unwrap()), ("Black", "?"), ("UTCDate", date)];
+            games += &game(&tags, "1. e4 { [%clk 0:03:00] }");
+        }
+        games
+    };
+    sandbox.write("early.pgn", abandoned_games("2021.12.30"));
+    sandbox.write("later.pgn", abandoned_games("2021.12.31"));
+    sandbox.json("ingest dumps early.pgn --select all --out early");
+    sandbox.json("ingest dumps later.pgn --select all --out later");
+    sandbox.json(&format!("train style --data early --out run --steps 2 {TINY}"));
+    let rows =
+        sandbox.json("evaluate run --data later --set evaluate.query_games=[2] --set evaluate.conditions=[]");
+    assert!(rows.iter().any(|row| row["table"] == "everyone" && row["group"] == "unseen"));
 }
 
 #[test]

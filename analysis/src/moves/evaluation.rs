@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use chessprint_config::{Evaluate, RepertoireConfig, Train};
 use chessprint_dataset::Dataset;
-use chessprint_games::Windows;
+use chessprint_games::{Side, Windows};
 use chessprint_models::{StyleModel, moves::MoveModel};
 use chessprint_store::Seed;
 use rand::seq::SliceRandom;
@@ -32,7 +32,7 @@ pub struct MoveEvaluator<'a> {
     pub style: Option<&'a StyleModel>,
     /// The dataset whose latest games are predicted.
     pub dataset: &'a Dataset,
-    /// Games that must not be predicted.
+    /// The seats whose moves must not be predicted.
     pub excluded_games: Option<&'a GameMarks<'a>>,
     /// The run's own settings, which say what it was trained on.
     pub train: &'a Train,
@@ -97,7 +97,7 @@ impl MoveEvaluator<'_> {
             let seat = self.dataset.seat(player, ordinal)?;
             let stored = self.dataset.game_at(seat.game)?;
             let game = stored.as_game();
-            if game.moves_by(seat.side) == 0 || self.is_excluded(seat.game)? {
+            if game.moves_by(seat.side) == 0 || self.is_excluded(seat.game, seat.side)? {
                 continue;
             }
             let subject = *subjects.entry(player).or_insert(test_set.players.len());
@@ -111,9 +111,9 @@ impl MoveEvaluator<'_> {
         Ok(test_set)
     }
 
-    fn is_excluded(&self, game: u32) -> Result<bool> {
+    fn is_excluded(&self, game: u32, side: Side) -> Result<bool> {
         match self.excluded_games {
-            Some(excluded) => excluded.contains(game),
+            Some(excluded) => Ok(excluded.marked_sides(game)?[side as usize]),
             None => Ok(false),
         }
     }

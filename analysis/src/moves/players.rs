@@ -12,7 +12,7 @@ use chessprint_dataset::Dataset;
 use chessprint_games::{Game, PlayerId, Side};
 use chessprint_models::moves::MoveModel;
 use chessprint_store::{Run, file};
-use chessprint_telemetry::counted;
+use chessprint_telemetry::{counted, limits};
 use foldhash::HashMap;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
@@ -25,8 +25,8 @@ use crate::{
 };
 
 const MIMICKED_PLAYER_FILE: &str = "player.json";
-/// How many of a gallery's files are kept in memory. Each may take some tens of MiB.
-const CACHED_FILES: usize = 16;
+/// One of a gallery's files is kept for each so many bytes of the machine's memory. A full one takes a quarter of that.
+const MEMORY_PER_CACHED_FILE: u64 = 128 << 20;
 
 /// What is known of a player before a prediction.
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl EnrolledPlayers {
             store: gallery.store().clone(),
             file_names: gallery.file_names().into(),
             addresses: HashMap::default(),
-            files: Cache::new(CACHED_FILES),
+            files: Cache::new(limits::memory_bytes().div_ceil(MEMORY_PER_CACHED_FILE) as usize),
         };
         for index in 0..players.file_names.len() {
             let file = players.file(index)?;

@@ -178,7 +178,7 @@ impl EvaluationJob {
         let style =
             self.asset(Asset::Style, |bytes, name| StyleModelFile::decode(bytes, name, self.context))?;
         let exposure = Exposure::new(&self.info, &self.dataset);
-        let trained_on = exposure.games_trained_on(&self.settings.train)?;
+        let trained_on = exposure.seats_trained_on(&self.settings.train)?;
         let evaluator = MoveEvaluator {
             model: &model,
             base: base.as_ref(),
