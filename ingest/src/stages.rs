@@ -104,7 +104,7 @@ impl<'a> Ingest<'a> {
 
     /// Makes the extractions that are missing or damaged in a partition of the sources, and returns how many those were.
     pub fn extract(&self, partition: Partition) -> Result<usize> {
-        self.wait_for_selection()?;
+        self.intact_selection()?;
         let _lock = self.lock_part("extract", partition)?;
         self.make_extractions(partition)
     }
@@ -113,8 +113,7 @@ impl<'a> Ingest<'a> {
     /// folder's dataset stays as it was.
     pub fn merge(&self) -> Result<IngestSummary> {
         if self.waits {
-            self.wait_for_selection()?;
-            self.wait_for(&self.extraction_paths(self.load_selection()?.as_ref()))?;
+            self.wait_for(&self.extraction_paths(self.intact_selection()?.as_ref()))?;
         }
         let lock = self.lock_whole()?;
         match self.merge_extractions(&lock) {
@@ -154,8 +153,18 @@ impl<'a> Ingest<'a> {
         Ok(())
     }
 
-    fn wait_for_selection(&self) -> Result<()> {
-        if self.select.needs_census() { self.wait_for(&[self.selection_path()]) } else { Ok(()) }
+    /// Waits for the selection if this ingest waits, and selects again if it is damaged. No lock may be held.
+    fn intact_selection(&self) -> Result<Option<Selection>> {
+        if self.select.needs_census() {
+            self.wait_for(&[self.selection_path()])?;
+        }
+        match self.load_selection() {
+            Err(error) if error.is::<DamagedStage>() => {
+                self.select()?;
+                self.load_selection()
+            }
+            outcome => outcome,
+        }
     }
 
     fn run_first_three_stages(&self) -> Result<()> {

@@ -63,6 +63,15 @@ struct Heartbeat {
     thread: JoinHandle<()>,
 }
 
+/// The first look at another writer.
+struct Sighting<'a> {
+    /// Of its lock file.
+    name: &'a str,
+    /// What its heartbeat file held.
+    beat: Option<Vec<u8>>,
+    time: Instant,
+}
+
 enum Attempt {
     Taken(WriterLock),
     /// With the holder in words.
@@ -123,11 +132,17 @@ impl WriterLock {
         lock.heartbeat = Some(Heartbeat::start(heartbeat_file(folder, &lock.name), holder.ttl));
 
         let names = folder.list()?;
-        for other in names.iter().filter(|other| lock.conflicts_with(other)) {
+        // They are all looked at first, so that many dead ones cost one wait.
+        let mut others = Vec::new();
+        for name in names.iter().filter(|name| lock.conflicts_with(name)) {
+            let beat = read_if_there(&heartbeat_file(folder, name))?;
+            others.push(Sighting { name, beat, time: Instant::now() });
+        }
+        for other in &others {
             if let Some(rival) = live_holder(folder, other, holder)? {
                 return Ok(Attempt::HeldBy(rival));
             }
-            folder.join(other).remove()?;
+            folder.join(other.name).remove()?;
         }
         if scope == WHOLE {
             lock.remove_stray_heartbeats(&names)?;
@@ -197,13 +212,12 @@ fn scope_of_lock_file(name: &str) -> Option<&str> {
     u64::from_str_radix(number, 16).is_ok().then_some(scope)
 }
 
-/// The holder of the lock file `name` in words, or `None` once they are known to be gone.
+/// The holder of another lock file in words, or `None` once they are known to be gone.
 ///
 /// It watches their heartbeat for a change, so the clocks of different hosts are never compared.
-fn live_holder(folder: &Location, name: &str, observer: &Holder) -> Result<Option<String>> {
+fn live_holder(folder: &Location, first: &Sighting<'_>, observer: &Holder) -> Result<Option<String>> {
+    let name = first.name;
     let heartbeat = heartbeat_file(folder, name);
-    let first_beat = read_if_there(&heartbeat)?;
-    let began = Instant::now();
     let mut has_logged = false;
     while let Some(bytes) = read_if_there(&folder.join(name))? {
         // A file that does not parse is being created, or was emptied by a power cut.
@@ -213,13 +227,13 @@ fn live_holder(folder: &Location, name: &str, observer: &Holder) -> Result<Optio
         if liveness == Liveness::Gone {
             break;
         }
-        if liveness == Liveness::Alive || read_if_there(&heartbeat)? != first_beat {
+        if liveness == Liveness::Alive || read_if_there(&heartbeat)? != first.beat {
             return Ok(Some(who));
         }
-        if began.elapsed() >= holder.map_or(observer.ttl, |holder| holder.ttl) {
+        if first.time.elapsed() >= holder.map_or(observer.ttl, |holder| holder.ttl) {
             break;
         }
-        if !has_logged && began.elapsed() >= POLL_PERIOD {
+        if !has_logged && first.time.elapsed() >= POLL_PERIOD {
             tracing::info!("waiting to see whether the process that last wrote {folder} ({who}) is alive");
             has_logged = true;
         }

@@ -110,8 +110,10 @@ fn a_stage_that_runs_alone_mends_damaged_stages() {
     assert_eq!(sandbox.first_row("ingest dumps --out data --stage extract --part 0/3")["sources_read"], 1);
     cut_stages(&sandbox, ".census");
     sandbox.json("ingest dumps --out data --stage select");
-    cut_stages(&sandbox, ".selection");
-    sandbox.json("ingest dumps --out data --stage merge");
+    for stage in ["extract", "merge", "merge --wait"] {
+        cut_stages(&sandbox, ".selection");
+        sandbox.json(&format!("ingest dumps --out data --stage {stage}"));
+    }
     assert!(sandbox.read("data/manifest.json") == manifest);
 }
 
@@ -122,7 +124,7 @@ fn what_a_killed_enrolment_leaves_is_removed_and_a_user_s_folder_is_not() {
     let enroll = "enroll a.pgn --model run --out gallery";
     sandbox.json(enroll);
     fs::create_dir(sandbox.path("gallery/games-2026")).unwrap();
-    sandbox.write("gallery/games-2026/club.pgn", "precious");
+    sandbox.write("gallery/games-2026/unfinished.pgn", "precious");
     let names = sandbox.list("gallery");
 
     for folder in ["gallery/games-0", "gallery/games-3"] {

@@ -210,8 +210,12 @@ impl Scan<'_> {
     fn report_damage(&self, source: &Source, cause: &str) -> Result<()> {
         let name = source.name();
         if !self.allow_partial {
+            let remedy = match source.cached_copy() {
+                Some(copy) => format!("remove its copy {}", copy.display()),
+                None => "get it again".into(),
+            };
             bail!(
-                "{name} is incomplete or damaged {cause}; get it again, or pass --allow-partial to keep what is whole"
+                "{name} is incomplete or damaged {cause}; {remedy}, or pass --allow-partial to keep what is whole"
             );
         }
         tracing::warn!("{name} is incomplete or damaged {cause}; keeping what is whole");

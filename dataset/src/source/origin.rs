@@ -159,6 +159,12 @@ impl Source {
         Ok(Box::new(RepeatedReader::new(input, self.first_pass.clone())))
     }
 
+    /// Where a cache has its copy, which is then read in its place.
+    pub(crate) fn cached_copy(&self) -> Option<&Path> {
+        let Origin::Remote { cache_path, .. } = &self.origin else { return None };
+        cache_path.as_deref().filter(|path| path.exists())
+    }
+
     fn open_origin(&self) -> Result<Box<dyn Read>> {
         Ok(match &self.origin {
             Origin::File { path, stamp } => {

@@ -118,7 +118,11 @@ impl Bucket {
         let upload = self.uploader.put_multipart(key).await?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
         while !part.is_empty() {
-            upload.wait_for_capacity(MAX_PARTS_IN_FLIGHT).await?;
+            if let Err(error) = upload.wait_for_capacity(MAX_PARTS_IN_FLIGHT).await {
+                // The store would keep the parts that it has.
+                let _ = upload.abort().await;
+                return Err(error.into());
+            }
             let next_part = read_part(rest)?;
             upload.put(part.into());
             part = next_part;

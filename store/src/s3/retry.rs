@@ -53,6 +53,7 @@ impl Retries {
     /// Repeats `attempt` for as long as it fails for a reason that may pass.
     pub fn run<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let mut wait = FIRST_WAIT;
+        let mut first_failure = None;
         loop {
             let outcome = attempt();
             let store_error = outcome.as_ref().err().and_then(|error| error.downcast_ref());
@@ -61,16 +62,16 @@ impl Retries {
                 *self.outage_began.lock().unwrap_or_else(PoisonError::into_inner) = None;
                 return outcome.map_err(explain);
             };
-            self.check_patience(&cause)?;
+            self.check_patience(&cause, *first_failure.get_or_insert_with(Instant::now))?;
             thread::sleep(wait);
             wait = LONGEST_WAIT.min(2 * wait);
         }
     }
 
-    /// Fails if the outage has lasted too long.
-    fn check_patience(&self, cause: &str) -> Result<(), Unavailable> {
+    /// Fails if the outage has lasted too long, or this call has been failing for as long while others succeed.
+    fn check_patience(&self, cause: &str, first_failure: Instant) -> Result<(), Unavailable> {
         let mut outage_began = self.outage_began.lock().unwrap_or_else(PoisonError::into_inner);
-        let outage = outage_began.get_or_insert_with(Instant::now).elapsed();
+        let outage = first_failure.min(*outage_began.get_or_insert(first_failure)).elapsed();
         let patience =
             if HAS_ANSWERED.load(Ordering::Relaxed) { self.patience } else { FIRST_CONTACT_PATIENCE };
         let limit = duration(patience.as_secs_f32());
@@ -111,5 +112,23 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
         // Its own text already has its causes.
         Some(other) => anyhow!("{other}"),
         None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_always_fails_is_given_up_though_others_succeed() {
+        let retries = Retries::new("s3://tests".into(), 2 * FIRST_WAIT);
+        let mut attempts = 0;
+        let outcome = retries.run(|| -> Result<()> {
+            attempts += 1;
+            assert!(attempts < 5);
+            retries.run(|| Ok(())).unwrap();
+            Err(object_store::Error::Generic { store: "S3", source: "status code: 507".into() }.into())
+        });
+        assert!(outcome.unwrap_err().is::<Unavailable>());
     }
 }
