@@ -39,6 +39,8 @@ use crate::{
 /// How long the other services have to hear that the run has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 const HEARTBEATS_PER_TIMEOUT: u32 = 5;
+/// However long the timeout, since the status calls a worker silent after five seconds.
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(2);
 const TICKS_PER_TIMEOUT: u32 = 20;
 const MAX_TICK_PERIOD: Duration = Duration::from_millis(250);
 
@@ -190,7 +192,9 @@ fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
         run: resume::identity(&folder.info, settings)?,
         fingerprint: folder.info.fingerprint.clone(),
         assets: folder.assets.iter().map(|asset| asset.id.clone()).collect(),
-        heartbeat_seconds: (worker_timeout(settings) / HEARTBEATS_PER_TIMEOUT).as_secs_f32(),
+        heartbeat_seconds: LONGEST_HEARTBEAT
+            .min(worker_timeout(settings) / HEARTBEATS_PER_TIMEOUT)
+            .as_secs_f32(),
     })
 }
 

@@ -93,6 +93,7 @@ impl Dispatcher {
     fn carry_out(&self, effect: Effect, state: &mut RunState) {
         match effect {
             Effect::Announce { name, change } => state.tracker.member_changed(&name, &change),
+            Effect::AnnounceNcclFailure => state.tracker.nccl_failed(),
             Effect::Dismiss { id, name, is_unresponsive } => {
                 state.streams.remove(&id);
                 if is_unresponsive {

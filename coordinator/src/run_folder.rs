@@ -28,7 +28,7 @@ pub struct RunFolder {
 }
 
 /// How far the files in a folder take its run.
-struct Progress {
+struct StoredWork {
     /// Where the run would go on from.
     saved_step: u64,
     /// The most steps that any file shows.
@@ -49,7 +49,7 @@ impl RunFolder {
         let lease = Lease::take(run.folder(), Duration::from_secs_f64(settings.services.timeout_seconds))?;
 
         let steps = settings.train.steps;
-        let Progress { saved_step, steps_taken, is_finished } = Progress::of(&run, steps)?;
+        let StoredWork { saved_step, steps_taken, is_finished } = StoredWork::of(&run, steps)?;
         if run.has_progress()? {
             resume::check(&run, steps_taken, &info, settings)?;
         }
@@ -79,7 +79,7 @@ impl RunFolder {
     }
 }
 
-impl Progress {
+impl StoredWork {
     /// For a run that is to have so many steps.
     fn of(run: &Run, steps: u64) -> Result<Self> {
         let checkpoints = run.checkpoints();

@@ -88,7 +88,8 @@ impl RunWriter {
         let mut next_routine = Instant::now();
         loop {
             let request = requests.recv_timeout(IDLE_PERIOD);
-            self.set_busy(true);
+            let bytes = if let Ok(WriteRequest::Save(upload)) = &request { upload.bytes.len() } else { 0 };
+            self.dispatcher.apply(|state| state.tracker.storage_called(bytes));
             if Instant::now() >= next_routine {
                 self.lease.check()?;
                 self.store_status();
@@ -101,12 +102,8 @@ impl RunWriter {
                 Ok(WriteRequest::Close) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => self.show_fitting(),
             }
-            self.set_busy(false);
+            self.dispatcher.apply(|state| state.tracker.storage_answered());
         }
-    }
-
-    fn set_busy(&self, is_busy: bool) {
-        self.dispatcher.apply(|state| state.tracker.set_storage_busy(is_busy));
     }
 
     /// The run does not need its status, so a failure is only a warning.

@@ -89,5 +89,6 @@ impl TokenFlags {
 }
 
 pub fn token_from_variable() -> Result<Option<Token>> {
-    env::var(TOKEN_VARIABLE).ok().map(|text| parse_token(&text, TOKEN_VARIABLE)).transpose()
+    let text = env::var(TOKEN_VARIABLE).ok().filter(|text| !text.is_empty());
+    text.map(|text| parse_token(&text, TOKEN_VARIABLE)).transpose()
 }

@@ -80,6 +80,27 @@ impl Lease {
         Ok(())
     }
 
+    /// Whether a process is at work on `run`. It waits for the next heartbeat, or until that is overdue.
+    pub fn is_being_renewed(run: &Location) -> Result<bool> {
+        let folder = run.join("lease");
+        let Some(number) = lease_numbers(&folder)?.into_iter().max() else { return Ok(false) };
+        let file = lease_file(&folder, number);
+        let first_bytes = file.read()?;
+        let Ok(holder) = from_json::<Holder>(&first_bytes, "the lease") else { return Ok(false) };
+        if holder.liveness(&Holder::this_process(holder.ttl)) == Liveness::Gone {
+            return Ok(false);
+        }
+        let began = Instant::now();
+        while began.elapsed() < holder.ttl {
+            sleep(POLL_PERIOD);
+            // A successor removes the file.
+            if !file.exists()? || file.read()? != first_bytes {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Releases the lease, so that the next holder need not wait.
     pub fn release(&self) {
         let _ = self.update(|holder| holder.is_released = true);

@@ -152,6 +152,9 @@ impl Run {
     fn superseded_step(&self) -> Result<Option<u64>> {
         // Damage is for whoever reads the model to report.
         let Some(progress) = ModelProgress::read(&self.model())? else { return Ok(None) };
+        if !self.folder.join(CONFIG_FILE).exists()? {
+            return Ok(None);
+        }
         let is_superseded = !progress.ends_run_of(self.settings()?.train.steps);
         Ok(is_superseded.then_some(progress.step))
     }

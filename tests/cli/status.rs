@@ -73,7 +73,8 @@ fn the_run_alone_gives_a_status_through_a_kill_a_restart_and_a_stop() {
     let sandbox = Sandbox::for_cluster();
     let [coordinator, _ingest, _worker] = start_run(&sandbox, "");
     // The token is not in the run's folder, so this is the status that the coordinator stores there.
-    wait_until(|| sandbox.first_row("status run")["state"] == "training");
+    wait_until(|| number(&sandbox.first_row("status run")["step"]) > 0.0);
+    assert_eq!(sandbox.first_row("status run")["state"], "training");
 
     coordinator.kill();
     let output = sandbox.command("status run --json").output().unwrap();
@@ -92,6 +93,10 @@ fn the_run_alone_gives_a_status_through_a_kill_a_restart_and_a_stop() {
     let kinds = event_kinds(&stopped).join(" ");
     assert!(kinds.starts_with("started joined joined restarted joined"), "{kinds}");
     assert!(kinds.ends_with("checkpoint stopped"), "{kinds}");
+
+    // Nothing then shows that the run was stopped on purpose.
+    std::fs::remove_file(sandbox.path("run/status.json")).unwrap();
+    sandbox.fails("status run --check", FAILURE, &["is unfinished"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use chessprint_proto::v1::{Phase, WorkerStatus};
 
 use super::{
     Effect, MemberChange, StateMachine,
-    backoff::Loss,
+    backoff::LostWorker,
     worker::{Admission, Worker},
 };
 
@@ -39,8 +39,8 @@ impl StateMachine {
             let has_served_long = self.progress.has_gone_far_since(admission.time);
             let hang =
                 if change == MemberChange::Hung { self.progress.pause(self.now) } else { Duration::ZERO };
-            let loss = Loss { host: worker.host(), admission, has_served_long, hang };
-            self.backoff.strike(loss, self.view.generation, self.now);
+            let lost = LostWorker { host: worker.host(), admission, has_served_long, hang };
+            self.backoff.strike(lost, self.view.generation, self.now);
         }
         self.effects.push(Effect::Announce { name: worker.introduction.name.clone(), change });
     }
@@ -76,15 +76,20 @@ impl StateMachine {
         }
     }
 
-    /// Suspends the members that `reporter` could not call, or the reporter itself if they are several and most of
-    /// its peers. Returns false if it names none.
+    /// Suspends the members that `reporter` could not call. It is the reporter that is suspended if they are several
+    /// and most of its peers, or if it could not get its first state from one. Returns false if it names none.
     pub(super) fn suspend_unreachable(&mut self, reporter: u64, status: &WorkerStatus) -> bool {
         let peers = self.view.team.iter().map(|member| member.id).filter(|&id| id != reporter);
         let unreachable: Vec<_> = peers.clone().filter(|id| status.unreachable.contains(id)).collect();
         if unreachable.is_empty() {
             return false;
         }
-        if unreachable.len() > 1 && 2 * unreachable.len() > peers.count() {
+        let are_most = unreachable.len() > 1 && 2 * unreachable.len() > peers.count();
+        let has_state = |id| self.view.team.iter().any(|member| member.id == id && member.has_state);
+        let has_started = status.state.is_some_and(|state| state.generation == self.view.generation);
+        let is_left_without_state =
+            !has_started && !has_state(reporter) && unreachable.iter().any(|&id| has_state(id));
+        if are_most || is_left_without_state {
             self.end_admission(reporter, MemberChange::Suspended(format!("it cannot call {}", status.fault)));
         } else {
             for id in unreachable {

@@ -28,7 +28,7 @@ struct Strikes {
 }
 
 /// A worker that did not leave by its own wish.
-pub struct Loss<'a> {
+pub struct LostWorker<'a> {
     pub host: &'a str,
     pub admission: Admission,
     /// Whether it worked for long enough to have been worth admitting.
@@ -43,23 +43,23 @@ impl Backoff {
     }
 
     /// Counts a loss in `generation`. Workers that were admitted together and are lost together count as one.
-    pub fn strike(&mut self, loss: Loss<'_>, generation: u64, now: Time) {
+    pub fn strike(&mut self, lost: LostWorker<'_>, generation: u64, now: Time) {
         self.by_host.retain(|_, strikes| now < strikes.forgotten_at);
-        let count = match self.by_host.get(loss.host) {
-            Some(strikes) if loss.admission.generation <= strikes.last_generation => return,
-            Some(strikes) if !loss.has_served_long => strikes.count.saturating_add(1),
+        let count = match self.by_host.get(lost.host) {
+            Some(strikes) if lost.admission.generation <= strikes.last_generation => return,
+            Some(strikes) if !lost.has_served_long => strikes.count.saturating_add(1),
             _ => 1,
         };
         let mut wait = Duration::ZERO;
         if let Some(doublings) = count.checked_sub(2) {
             let factor = 2_u32.saturating_pow(doublings);
             let after_any_loss = (self.timeout / FIRST_WAIT_DIVISOR).saturating_mul(factor);
-            let after_hang = loss.hang * factor.min(LONGEST_WAIT_HANGS);
+            let after_hang = lost.hang * factor.min(LONGEST_WAIT_HANGS);
             wait = after_any_loss.min(LONGEST_WAIT_TIMEOUTS * self.timeout).max(after_hang);
         }
         let forgotten_at = now + wait + MEMORY_TIMEOUTS * self.timeout;
         self.by_host
-            .insert(loss.host.into(), Strikes { count, wait, forgotten_at, last_generation: generation });
+            .insert(lost.host.into(), Strikes { count, wait, forgotten_at, last_generation: generation });
     }
 
     /// How long a worker from `host` must have been a spare before it is admitted.
@@ -77,7 +77,7 @@ mod tests {
     fn lose(backoff: &mut Backoff, admitted_in: u64, lost_in: u64, has_served_long: bool) -> u64 {
         let admission = Admission { time: Time::ZERO, generation: admitted_in };
         backoff.strike(
-            Loss { host: "node", admission, has_served_long, hang: Duration::ZERO },
+            LostWorker { host: "node", admission, has_served_long, hang: Duration::ZERO },
             lost_in,
             Time::ZERO,
         );

@@ -11,6 +11,8 @@ pub enum Effect {
     Append(StepReport),
     /// Tell the operator what has become of a worker.
     Announce { name: String, change: MemberChange },
+    /// Tell the operator that NCCL has been given up for gRPC.
+    AnnounceNcclFailure,
     /// End a worker's stream. A supervisor replaces one that is unresponsive.
     Dismiss { id: u64, name: String, is_unresponsive: bool },
 }

@@ -2,7 +2,10 @@
 
 use chessprint_proto::v1::{self, Phase, State};
 
-use super::{Effect, MemberChange, ResumePoint, StateMachine, worker::Worker};
+use super::{Effect, MemberChange, ResumePoint, StateMachine, watchdog::TeamShape, worker::Worker};
+
+/// After this many NCCL teams in a row that took no step, the run goes on with gRPC.
+const MAX_IDLE_NCCL_TEAMS: u32 = 3;
 
 /// A worker whose state the run can continue from.
 #[derive(Clone, Copy)]
@@ -103,7 +106,7 @@ impl StateMachine {
         let state = source.map(|source| source.state);
         let step = state.map_or(self.view.saved, |state| state.step);
         let members = team.iter().map(|&id| self.member(id, state)).collect();
-        let uses_nccl = self.can_use_nccl(team);
+        let uses_nccl = self.can_use_nccl(team) && self.try_nccl_again();
         if let Some(source) = source
             && let Some(worker) = self.workers.get_mut(&source.id)
             && let Some(report) = worker.halt_report.take()
@@ -120,7 +123,7 @@ impl StateMachine {
             self.last_save_time = self.now;
         }
         self.enter(phase);
-        self.progress.team_started(self.now);
+        self.progress.team_started(TeamShape { workers: team.len(), uses_nccl }, self.now);
         self.logged_step = step;
         self.view.step = step;
         self.view.team = members;
@@ -138,6 +141,15 @@ impl StateMachine {
         let worker = &self.workers[&id];
         let has_state = state.is_some() && self.usable_state(worker) == state;
         v1::Member { id, address: worker.introduction.address.clone(), has_state }
+    }
+
+    /// Counts one more NCCL team, and says whether it is still worth trying.
+    fn try_nccl_again(&mut self) -> bool {
+        if self.idle_nccl_teams == MAX_IDLE_NCCL_TEAMS {
+            self.effects.push(Effect::AnnounceNcclFailure);
+        }
+        self.idle_nccl_teams = self.idle_nccl_teams.saturating_add(1);
+        self.idle_nccl_teams <= MAX_IDLE_NCCL_TEAMS
     }
 
     fn can_use_nccl(&self, team: &[u64]) -> bool {

@@ -71,6 +71,8 @@ pub struct StateMachine {
     is_stopping: bool,
     /// Since the team last made progress or lost a member.
     times_stuck: u32,
+    /// The teams that could use NCCL, since one last took a step with it.
+    idle_nccl_teams: u32,
     progress: ProgressClock,
     backoff: Backoff,
 }
@@ -94,6 +96,7 @@ impl StateMachine {
             is_saving: false,
             is_stopping: false,
             times_stuck: 0,
+            idle_nccl_teams: 0,
         }
     }
 
@@ -309,6 +312,9 @@ impl StateMachine {
             }
             self.logged_step = record.step;
             self.times_stuck = 0;
+            if self.view.uses_nccl {
+                self.idle_nccl_teams = 0;
+            }
             self.progress.step_taken(record, self.now);
             self.effects.push(Effect::Append(*record));
         }

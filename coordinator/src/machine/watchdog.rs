@@ -1,6 +1,7 @@
 //! Finding the members that hold a team up while their heartbeats go on.
 //!
 //! A team that is overdue is gathered. Those who were only waiting halt at once, and whoever does not has hung.
+//! This acts on the run, so it waits longer than `status::pace`, which only tells the operator of a stall.
 
 use std::time::Duration;
 
@@ -22,11 +23,24 @@ const STARVED_TIMEOUTS: u32 = 2;
 pub struct ProgressClock {
     timeout: Duration,
     last_progress: Time,
-    /// Without its wait for data. `None` until this coordinator has seen a step.
-    last_step_seconds: Option<f32>,
+    team: TeamShape,
+    last_step: Option<StepTime>,
     work: Work,
     /// One for each overdue team since the last checkpoint, so that work which is only slow gets done in the end.
     doublings: u32,
+}
+
+/// What the time of a team's steps depends on.
+#[derive(Clone, Copy, Default)]
+pub struct TeamShape {
+    pub workers: usize,
+    pub uses_nccl: bool,
+}
+
+struct StepTime {
+    /// Without its wait for data.
+    seconds: f32,
+    team: TeamShape,
 }
 
 /// What the team is doing.
@@ -44,7 +58,8 @@ impl ProgressClock {
         Self {
             timeout,
             last_progress: Time::ZERO,
-            last_step_seconds: None,
+            team: TeamShape::default(),
+            last_step: None,
             work: Work::Loading,
             doublings: 0,
         }
@@ -54,16 +69,17 @@ impl ProgressClock {
         self.last_progress = now;
     }
 
-    pub fn team_started(&mut self, now: Time) {
+    pub fn team_started(&mut self, team: TeamShape, now: Time) {
         if self.is_overdue(now) {
             self.doublings = MAX_DOUBLINGS.min(self.doublings + 1);
         }
+        self.team = team;
         self.work = Work::Loading;
         self.restart(now);
     }
 
     pub fn step_taken(&mut self, record: &StepReport, now: Time) {
-        self.last_step_seconds = Some(record.seconds - record.wait_seconds);
+        self.last_step = Some(StepTime { seconds: record.seconds - record.wait_seconds, team: self.team });
         self.work = Work::LaterSteps;
         self.restart(now);
     }
@@ -97,13 +113,20 @@ impl ProgressClock {
 
     fn is_overdue(&self, now: Time) -> bool {
         let is_time_known =
-            matches!(self.work, Work::FirstStep | Work::LaterSteps) && self.last_step_seconds.is_some();
+            matches!(self.work, Work::FirstStep | Work::LaterSteps) && self.step_seconds().is_some();
         let timeouts = if is_time_known { STEP_TIMEOUTS } else { UNKNOWN_WORK_TIMEOUTS };
         self.pause(now) > self.allowance(timeouts).saturating_mul(1 << self.doublings)
     }
 
+    /// How long a step of this team should take, if that follows from the last step.
+    fn step_seconds(&self) -> Option<f32> {
+        let last = self.last_step.as_ref().filter(|last| last.team.uses_nccl == self.team.uses_nccl)?;
+        let shrinkage = last.team.workers as f32 / self.team.workers as f32;
+        Some(last.seconds * shrinkage.max(1.0))
+    }
+
     fn allowance(&self, timeouts: u32) -> Duration {
-        let seconds = STEP_TIMES * self.last_step_seconds.unwrap_or(0.0);
+        let seconds = STEP_TIMES * self.step_seconds().unwrap_or(0.0);
         let by_steps = Duration::try_from_secs_f32(seconds).unwrap_or_default();
         by_steps.max(timeouts * self.timeout)
     }

@@ -221,3 +221,57 @@ fn a_member_without_data_is_suspended_only_if_another_has_some() {
         assert_eq!(team(&machine), expected_team);
     }
 }
+
+#[test]
+fn a_newcomer_that_cannot_get_the_state_is_suspended_and_its_holder_is_not() {
+    let (mut machine, holder, status) = after_three_steps();
+    let newcomer = machine.join(Introduction { checks_team: true, ..Introduction::default() });
+    machine
+        .heartbeat(newcomer, WorkerStatus { check: Some(TeamCheck::default()), ..WorkerStatus::default() });
+    halt_all(&mut machine, &[newcomer]);
+    machine.heartbeat(holder, halted(1, &status));
+    assert_eq!(team(&machine), [holder, newcomer]);
+
+    let mut stuck = WorkerStatus { generation: 1, unreachable: vec![holder], ..WorkerStatus::default() };
+    stuck.set_activity(Activity::Stuck);
+    machine.heartbeat(newcomer, stuck);
+    halt_all(&mut machine, &[newcomer]);
+    machine.heartbeat(holder, halted(2, &status));
+    assert_eq!(team(&machine), [holder]);
+}
+
+#[test]
+fn nccl_is_given_up_when_its_teams_take_no_step() {
+    let mut machine = StateMachine::new(config(2), 0, 0, 0);
+    let with_nccl = Introduction { has_nccl: true, ..Introduction::default() };
+    let ids = [machine.join(with_nccl.clone()), machine.join(with_nccl)];
+    let mut uses = Vec::new();
+    for attempt in 1..=7 {
+        halt_all(&mut machine, &ids);
+        uses.push(machine.view.uses_nccl);
+        if attempt == 3 || !machine.view.uses_nccl {
+            take_step(&mut machine);
+        }
+        let mut stuck = WorkerStatus { generation: machine.view.generation, ..WorkerStatus::default() };
+        stuck.set_activity(Activity::Stuck);
+        machine.heartbeat(ids[0], stuck);
+    }
+    assert_eq!(uses, [true, true, true, true, true, true, false]);
+    assert!(machine.effects.contains(&Effect::AnnounceNcclFailure));
+}
+
+#[test]
+fn a_team_that_has_shrunk_gets_longer_for_its_step() {
+    let (mut machine, _) = team_of(3);
+    let records = vec![StepReport { step: 2, seconds: 10.0, ..StepReport::default() }];
+    machine.heartbeat(1, WorkerStatus { records, ..WorkerStatus::default() });
+    machine.disconnect(3);
+    halt_all(&mut machine, &[1, 2]);
+    let generation = machine.view.generation;
+    let state = Some(State { step: 0, generation });
+    let at_work = |_, _: &View| WorkerStatus { generation, state, ..WorkerStatus::default() };
+    pass(&mut machine, 1..=145, at_work);
+    assert_eq!(machine.view.phase(), Phase::Training);
+    pass(&mut machine, 146..=155, at_work);
+    assert_eq!(machine.view.phase(), Phase::Gathering);
+}

@@ -507,7 +507,7 @@ impl World {
                     assert_eq!(record.step, self.disk.log.len() as u64 + 1, "a step is lost or repeated");
                     self.disk.log.push(record.step);
                 }
-                Effect::Announce { .. } => {}
+                Effect::Announce { .. } | Effect::AnnounceNcclFailure => {}
                 Effect::Dismiss { id, .. } => {
                     let session = Session { coordinator: self.restarts, worker_id: id };
                     for worker in self.workers.iter_mut().filter(|worker| worker.session == Some(session)) {

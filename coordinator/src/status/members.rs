@@ -80,6 +80,12 @@ impl Members {
         self.workers.iter().map(|(&id, worker)| worker.report(id, view, is_stalled)).collect()
     }
 
+    /// The name of a worker that says that it is at work, if any does.
+    pub fn first_at_work(&self) -> Option<&str> {
+        let worker = self.workers.values().find(|worker| worker.working_generation.is_some())?;
+        Some(&worker.report.name)
+    }
+
     /// Why the team can take no step, if that can be seen from its members.
     pub fn fault(&self, view: &View) -> Option<String> {
         if self.workers.is_empty() {

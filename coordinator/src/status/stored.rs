@@ -1,9 +1,6 @@
 //! `status.json`: a run's status as its coordinator last saw it, for when there is none to ask.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::Result;
 use chessprint_proto::v1::{Event, Phase, RunStatus, View};
@@ -11,11 +8,6 @@ use chessprint_store::{MetricsLog, ModelProgress, Run, file};
 use serde::{Deserialize, Serialize};
 
 use super::{RunFacts, StatusTracker, timeline::unix_seconds};
-
-/// How often the file is looked at for a change.
-const POLL_PERIOD: Duration = Duration::from_millis(250);
-/// An older file is not watched for a change. This allows for clocks that differ.
-const STALE_SECONDS: f64 = 120.0;
 
 /// The last that a run's folder knows of it.
 #[derive(Serialize, Deserialize)]
@@ -80,18 +72,6 @@ impl StoredStatus {
     pub fn has_ended(&self) -> bool {
         let state = self.status.state.as_str();
         state == "finished" || (self.written_at.is_some() && ["stopped", "failed"].contains(&state))
-    }
-
-    /// Waits a few seconds for a newer status, which shows that a coordinator is alive though it cannot be called.
-    pub fn next(&self, run: &Run) -> Result<Option<Self>> {
-        let began = Instant::now();
-        while self.age_seconds() < STALE_SECONDS && began.elapsed() < 2 * Self::PERIOD {
-            thread::sleep(POLL_PERIOD);
-            if let Some(newer) = Self::read_file(run)?.filter(|newer| newer.written_at != self.written_at) {
-                return Ok(Some(newer));
-            }
-        }
-        Ok(None)
     }
 
     /// The status of a run whose coordinator went without a word.

@@ -14,8 +14,10 @@ use super::{
 };
 use crate::machine::MemberChange;
 
-/// The storage is called away when one write or check has taken this long.
+/// The storage is called away when one write or check has taken this long...
 const SLOW_STORAGE: Duration = Duration::from_secs(10);
+/// ...and a second more for each so many bytes.
+const SLOW_BYTES_PER_SECOND: u64 = 5 << 20;
 
 /// What does not change while a coordinator runs.
 pub struct RunFacts {
@@ -50,10 +52,15 @@ pub struct StatusTracker {
     /// What a stuck worker last said, unless there has been progress since.
     stuck_fault: Option<String>,
     /// `None` unless the writer is waiting for the storage.
-    storage_called_at: Option<Instant>,
+    storage_call: Option<StorageCall>,
     stalled_at: Option<Instant>,
     has_ended: bool,
     log_throttle: Throttle,
+}
+
+struct StorageCall {
+    began: Instant,
+    bytes: u64,
 }
 
 /// The events.
@@ -81,7 +88,7 @@ impl StatusTracker {
             batches_begun: 0,
             is_fitting: false,
             stuck_fault: None,
-            storage_called_at: None,
+            storage_call: None,
             stalled_at: None,
             has_ended: view.has_ended(),
             log_throttle: Throttle::default(),
@@ -139,6 +146,12 @@ impl StatusTracker {
         self.add_event(kind, format!("The worker {name} {what}."));
     }
 
+    pub fn nccl_failed(&mut self) {
+        let text = "NCCL teams take no step, so gradients go over gRPC until the coordinator is restarted.";
+        tracing::warn!("{text}");
+        self.add_event("suspended", text.into());
+    }
+
     pub fn ingest_joined(&mut self, address: &str) {
         self.add_event("joined", format!("The ingest service at {address} has joined."));
     }
@@ -183,9 +196,13 @@ impl StatusTracker {
         self.made_progress();
     }
 
-    /// The writer begins to wait for the storage, or has been answered.
-    pub fn set_storage_busy(&mut self, is_busy: bool) {
-        self.storage_called_at = is_busy.then(Instant::now);
+    /// The writer begins to wait for the storage to take so many bytes.
+    pub fn storage_called(&mut self, bytes: usize) {
+        self.storage_call = Some(StorageCall { began: Instant::now(), bytes: bytes as u64 });
+    }
+
+    pub fn storage_answered(&mut self) {
+        self.storage_call = None;
     }
 
     /// Notices a new checkpoint, and the run's end.
@@ -325,6 +342,14 @@ impl StatusTracker {
         let known: Vec<_> = [self.storage_fault(), self.fault(view)].into_iter().flatten().collect();
         if !known.is_empty() {
             known.join(" ")
+        } else if self.storage_call.as_ref().is_some_and(|call| call.bytes > 0) {
+            "A checkpoint is being written.".into()
+        } else if view.phase() == Phase::Saving {
+            "A worker has been asked for its state, and has not sent it.".into()
+        } else if view.phase() == Phase::Gathering
+            && let Some(name) = self.members.first_at_work()
+        {
+            format!("The team is changing, and the worker {name} has not halted.")
         } else if self.is_fitting {
             "The first worker is not getting on with the post-training fitting.".into()
         } else if self.has_team_stepped && view.phase() == Phase::Training {
@@ -352,9 +377,10 @@ impl StatusTracker {
 
     /// Steps go on without the storage, until one has to wait for a checkpoint.
     fn storage_fault(&self) -> Option<String> {
-        let wait = self.storage_called_at?.elapsed();
+        let call = self.storage_call.as_ref()?;
+        let wait = call.began.elapsed();
         let text = || format!("The run's storage has not answered for {}.", duration(wait.as_secs_f32()));
-        (wait > SLOW_STORAGE).then(text)
+        (wait > SLOW_STORAGE + Duration::from_secs(call.bytes / SLOW_BYTES_PER_SECOND)).then(text)
     }
 
     fn warnings(&self, view: &View) -> Vec<String> {

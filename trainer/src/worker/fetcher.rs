@@ -102,7 +102,7 @@ impl BatchFetcher {
                     doublings = MAX_DOUBLINGS.min(doublings + 1)
                 }
                 Err(status) if REFUSALS.contains(&status.code()) => {
-                    drop(refusals.insert(address.clone(), status))
+                    refusals.insert(address.clone(), status);
                 }
                 Err(_) => {}
             }

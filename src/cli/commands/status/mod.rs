@@ -13,7 +13,7 @@ use chessprint_proto::{
     v1::{Nothing, RunStatus, coordinator_client::CoordinatorClient},
     within,
 };
-use chessprint_store::{Location, Run, folder::Kind};
+use chessprint_store::{Lease, Location, Run, folder::Kind};
 
 use crate::{
     cli::{flags::Common, output::Output, services::TokenFlags},
@@ -91,10 +91,11 @@ impl Arguments {
             Err(failure) => failure,
         };
         if stored.written_at.is_none() {
+            ensure!(!self.check, "{} is unfinished, and has no stored status: {failure:#}", run.folder());
             return Ok(stored.status);
         }
-        if let Some(newer) = stored.next(run)? {
-            return Ok(newer.status);
+        if Lease::is_being_renewed(run.folder())? {
+            return Ok(StoredStatus::of(run)?.status);
         }
         print(&stored.into_abandoned(), output)?;
         let gone = format!("the coordinator of {} is gone", run.folder());
