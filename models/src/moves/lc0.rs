@@ -61,44 +61,45 @@ impl Lc0 {
         let (head, policy) =
             first_policy.zip(second_policy).context("its policy head is not convolutional")?;
 
-        self.add_convolution("tower.stem", stem, plane_count(MovesNetwork::Lc0));
+        self.add_convolution("tower.stem", stem, plane_count(MovesNetwork::Lc0))?;
         let filters = self.filters();
         self.blocks = residual.len();
         for (index, block) in residual.into_iter().enumerate() {
             self.add_block(&format!("tower.blocks.{index}"), block, filters)?;
         }
-        self.add_convolution("tower.head", head, filters);
-        self.add_convolution("policy", policy, self.head_filters());
+        self.add_convolution("tower.head", head, filters)?;
+        self.add_convolution("policy", policy, self.head_filters())?;
         ensure!(self.length("policy.norm.bias") == policy::PLANES, "its policy does not have 80 planes");
         Ok(())
     }
 
     fn add_block(&mut self, name: &str, block: Residual, filters: usize) -> Result<()> {
-        self.add_convolution(&format!("{name}.first"), block.first.unwrap_or_default(), filters);
-        self.add_convolution(&format!("{name}.second"), block.second.unwrap_or_default(), filters);
+        self.add_convolution(&format!("{name}.first"), block.first.unwrap_or_default(), filters)?;
+        self.add_convolution(&format!("{name}.second"), block.second.unwrap_or_default(), filters)?;
         let excitation = block.excitation.context("its blocks have no squeeze-excitation")?;
-        self.insert(name, "squeeze.weight", dequantise(&excitation.squeeze_weight));
-        self.insert(name, "squeeze.bias", dequantise(&excitation.squeeze_bias));
-        self.insert(name, "expand.weight", dequantise(&excitation.expand_weight));
-        self.insert(name, "expand.bias", dequantise(&excitation.expand_bias));
+        self.insert(name, "squeeze.weight", dequantise(&excitation.squeeze_weight)?);
+        self.insert(name, "squeeze.bias", dequantise(&excitation.squeeze_bias)?);
+        self.insert(name, "expand.weight", dequantise(&excitation.expand_weight)?);
+        self.insert(name, "expand.bias", dequantise(&excitation.expand_bias)?);
         Ok(())
     }
 
     /// The convolution's bias is folded into its batch norm's mean. One without batch norm gets the identity.
-    fn add_convolution(&mut self, name: &str, convolution: Convolution, input_channels: usize) {
-        let weights = dequantise(&convolution.weights);
+    fn add_convolution(&mut self, name: &str, convolution: Convolution, input_channels: usize) -> Result<()> {
+        let weights = dequantise(&convolution.weights)?;
         let outputs = weights.len() / (KERNEL_AREA * input_channels).max(1);
-        let means = dequantise_or(&convolution.means, 0.0, outputs);
-        let biases = dequantise_or(&convolution.biases, 0.0, outputs);
+        let means = dequantise_or(&convolution.means, 0.0, outputs)?;
+        let biases = dequantise_or(&convolution.biases, 0.0, outputs)?;
         let means = means.into_iter().zip(biases).map(|(mean, bias)| mean - bias).collect();
-        let variances = dequantise_or(&convolution.variances, 1.0 - NORM_EPSILON, outputs);
+        let variances = dequantise_or(&convolution.variances, 1.0 - NORM_EPSILON, outputs)?;
         let variances = variances.into_iter().map(|variance| variance.max(0.0)).collect();
 
         self.insert(name, "conv.weight", weights);
-        self.insert(name, "norm.weight", dequantise_or(&convolution.gammas, 1.0, outputs));
-        self.insert(name, "norm.bias", dequantise_or(&convolution.betas, 0.0, outputs));
+        self.insert(name, "norm.weight", dequantise_or(&convolution.gammas, 1.0, outputs)?);
+        self.insert(name, "norm.bias", dequantise_or(&convolution.betas, 0.0, outputs)?);
         self.insert(name, "norm.running_mean", means);
         self.insert(name, "norm.running_var", variances);
+        Ok(())
     }
 
     fn insert(&mut self, layer: &str, part: &str, values: Vec<f32>) {
@@ -188,7 +189,7 @@ fn check_format(format: Option<Format>) -> Result<()> {
 }
 
 /// A layer's values, or `length` copies of `default` if it has none.
-fn dequantise_or(layer: &Option<Layer>, default: f32, length: usize) -> Vec<f32> {
-    let values = dequantise(layer);
-    if values.is_empty() { vec![default; length] } else { values }
+fn dequantise_or(layer: &Option<Layer>, default: f32, length: usize) -> Result<Vec<f32>> {
+    let values = dequantise(layer)?;
+    Ok(if values.is_empty() { vec![default; length] } else { values })
 }

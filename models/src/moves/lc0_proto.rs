@@ -1,5 +1,7 @@
 //! The messages of lc0's network files, with only the fields that are read here.
 
+use anyhow::{Result, bail};
+use half::{bf16, f16};
 use prost::Message;
 
 /// A whole file.
@@ -94,22 +96,56 @@ pub struct Convolution {
     pub betas: Option<Layer>,
 }
 
-/// One tensor, quantised.
+/// One tensor.
 #[derive(Message)]
 pub struct Layer {
     #[prost(float, tag = "1")]
     pub min: f32,
     #[prost(float, tag = "2")]
     pub max: f32,
-    /// Little-endian `u16`s, spread evenly from `min` to `max`.
+    /// Little-endian.
     #[prost(bytes, tag = "3")]
     pub values: Vec<u8>,
+    #[prost(int32, tag = "4")]
+    pub encoding: i32,
 }
 
+/// A layer that names no encoding has [`LINEAR16`].
+const UNNAMED: i32 = 0;
+/// `u16`s, spread evenly from the layer's `min` to its `max`.
+const LINEAR16: i32 = 1;
+const FLOAT16: i32 = 2;
+const BFLOAT16: i32 = 3;
+const FLOAT32: i32 = 4;
+
 /// A layer's values as floats. Empty if the layer is absent.
-pub fn dequantise(layer: &Option<Layer>) -> Vec<f32> {
-    let Some(Layer { min, max, values }) = layer else { return Vec::new() };
-    let (pairs, _) = values.as_chunks();
-    let steps = pairs.iter().map(|&bytes| f32::from(u16::from_le_bytes(bytes)));
-    steps.map(|step| min + (max - min) * step / f32::from(u16::MAX)).collect()
+pub fn dequantise(layer: &Option<Layer>) -> Result<Vec<f32>> {
+    let Some(Layer { min, max, values, encoding }) = layer else { return Ok(Vec::new()) };
+    let words = values.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
+    Ok(match *encoding {
+        UNNAMED | LINEAR16 => {
+            words.map(|step| min + (max - min) * f32::from(step) / f32::from(u16::MAX)).collect()
+        }
+        FLOAT16 => words.map(|bits| f16::from_bits(bits).to_f32()).collect(),
+        BFLOAT16 => words.map(|bits| bf16::from_bits(bits).to_f32()).collect(),
+        FLOAT32 => values.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+        other => bail!("a layer has the unknown encoding {other}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_encoding_is_decoded_or_refused() {
+        let decode = |encoding, values: &[u8]| {
+            dequantise(&Some(Layer { min: -2.0, max: 1.0, values: values.into(), encoding }))
+        };
+        assert_eq!(decode(UNNAMED, &[0xff, 0xff, 0, 0]).unwrap(), [1.0, -2.0]);
+        assert_eq!(decode(FLOAT16, &[0, 0x3c, 0, 0xc0]).unwrap(), [1.0, -2.0]);
+        assert_eq!(decode(BFLOAT16, &[0x80, 0x3f, 0, 0xc0]).unwrap(), [1.0, -2.0]);
+        assert_eq!(decode(FLOAT32, &[0, 0, 0x80, 0x3f]).unwrap(), [1.0]);
+        assert!(decode(5, &[0, 0]).is_err());
+    }
 }
