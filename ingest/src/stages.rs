@@ -1,6 +1,7 @@
 //! The four stages of one ingest, and where each is saved.
 
 use std::{
+    collections::HashSet,
     fmt::Debug,
     path::{Path, PathBuf},
     slice,
@@ -292,8 +293,8 @@ impl<'a> Ingest<'a> {
     /// Removes the stage files of other sources or settings. Censuses stay, since they serve any criteria; but not
     /// beside a pseudonymised dataset, whose real names they could reveal.
     fn remove_outdated_stages(&self, extractions: Vec<PathBuf>) -> Result<()> {
-        let mut current = extractions;
-        current.push(self.selection_path());
+        let mut current: HashSet<PathBuf> = extractions.into_iter().collect();
+        current.insert(self.selection_path());
         current.extend(self.census_paths());
         let keeps_censuses = !self.names.uses_pseudonyms();
         self.store.retain(|path| {
