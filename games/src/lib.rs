@@ -40,6 +40,7 @@ pub mod policy;
 mod replay;
 mod text;
 mod time_control;
+mod time_control_words;
 mod timing;
 mod turn;
 mod window;

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Clock,
     text::{parse_digits, split_once},
+    time_control_words,
 };
 
 /// The moves of a player in a typical game, by Lichess's reckoning.
@@ -53,6 +54,10 @@ impl TimeControl {
     /// assert_eq!(speed("?"), None);
     /// ```
     pub fn parse(text: &[u8]) -> Option<Self> {
+        Self::parse_standard(text).or_else(|| time_control_words::parse(text))
+    }
+
+    fn parse_standard(text: &[u8]) -> Option<Self> {
         let period = text.split(|&byte| byte == b':').next()?.trim_ascii();
         if period == b"-" {
             return Some(Self::Correspondence);
@@ -66,6 +71,19 @@ impl TimeControl {
             return Some(Self::Correspondence);
         }
         Some(Self::Timed { base, increment })
+    }
+
+    /// The same with its base in minutes, as in a broadcast's `90+30`, if only that explains a game's first clock.
+    pub fn in_unit_of(self, first: Clock) -> Self {
+        let Self::Timed { base, increment } = self else { return self };
+        let Some(seconds) = first.seconds() else { return self };
+        let is_too_high = seconds > f64::from(base) + f64::from(increment) + 1.0;
+        let is_half_the_minutes = seconds > f64::from(base) * 60.0 / 2.0;
+        if is_too_high && is_half_the_minutes {
+            Self::Timed { base: base.saturating_mul(60), increment }
+        } else {
+            self
+        }
     }
 
     /// Base plus 40 increments, in seconds: what a player has for a typical game.
@@ -102,8 +120,9 @@ impl TimeControl {
 
 /// Drops any fraction: chess.com writes increments such as 0.1.
 fn parse_whole_seconds(text: &[u8]) -> Option<u32> {
-    let whole = split_once(text, b'.').map_or(text, |(whole, _)| whole);
-    parse_digits(whole.trim_ascii())
+    let (whole, fraction) = split_once(text, b'.').unwrap_or((text, b""));
+    let is_number = fraction.trim_ascii().iter().all(u8::is_ascii_digit);
+    parse_digits(whole.trim_ascii()).filter(|_| is_number)
 }
 
 #[cfg(test)]

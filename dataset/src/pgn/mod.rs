@@ -5,6 +5,7 @@
 
 mod ascii;
 mod boundary;
+mod clocks;
 mod games;
 mod limits;
 mod main_line;

@@ -6,6 +6,7 @@ use shakmaty::{Chess, Position};
 
 use super::{
     ascii, boundary,
+    clocks::{ClockRules, Clocks},
     skip::{Skip, SkipReason},
     tokens,
 };
@@ -18,8 +19,7 @@ const MAX_QUOTED_BYTES: usize = 24;
 pub struct Replayer {
     position: Chess,
     moves: Vec<PackedMove>,
-    /// While a game is being read, this ends at the last move that has a clock.
-    clocks: Vec<Clock>,
+    clocks: Clocks,
     /// Set once a comment has held a second opening brace. It may have swallowed moves, which the next
     /// move number would show.
     verify_move_numbers: bool,
@@ -33,18 +33,16 @@ impl Replayer {
 
     /// Either no clocks, or one for each move last read.
     pub(super) fn clocks(&self) -> &[Clock] {
-        &self.clocks
+        self.clocks.as_slice()
     }
 
     /// Reads one game's movetext, and returns the result that ends it.
-    pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Outcome>, Skip> {
+    pub(super) fn read(&mut self, text: &[u8], rules: ClockRules) -> Result<Option<Outcome>, Skip> {
         let mut result = self.read_ascii(text);
         if result.is_err() && !text.is_ascii() {
             result = self.read_ascii(&ascii::transliterate(text));
         }
-        if !self.clocks.is_empty() {
-            self.clocks.resize(self.moves.len(), Clock::ABSENT);
-        }
+        self.clocks.finish(self.moves.len(), rules);
         result
     }
 
@@ -109,7 +107,7 @@ impl Replayer {
             }
             text = &unnumbered[length + 1..];
             if let Some((clock, rest)) = tokens::split_dump_clock(text) {
-                self.set_clock(clock);
+                self.clocks.set(self.moves.len(), clock);
                 text = rest;
             }
         }
@@ -129,21 +127,8 @@ impl Replayer {
     fn read_comment<'a>(&mut self, text: &'a [u8]) -> Result<&'a [u8], Skip> {
         let (comment, rest) = tokens::split_comment(text)?;
         self.verify_move_numbers |= comment.contains(&b'{');
-        if let Some(clock) = tokens::clock_in_comment(comment) {
-            self.set_clock(clock);
-        }
+        self.clocks.read_comment(self.moves.len(), comment);
         Ok(rest)
-    }
-
-    /// Gives the last move its clock, unless it has one.
-    #[inline(always)]
-    fn set_clock(&mut self, clock: Clock) {
-        if self.clocks.len() + 1 == self.moves.len() {
-            self.clocks.push(clock);
-        } else if self.clocks.len() < self.moves.len() {
-            self.clocks.resize(self.moves.len() - 1, Clock::ABSENT);
-            self.clocks.push(clock);
-        }
     }
 
     /// Reads a rare spelling of a move, or skips an annotation. Any other word is an illegal move.
@@ -192,9 +177,9 @@ impl Replayer {
 /// Whether `word` is one that annotators put between moves.
 fn is_annotation(word: &[u8]) -> bool {
     let is_null_move = word == b"--";
-    let is_evaluation_symbol = word.iter().all(|byte| b"=-/".contains(byte)) && !is_null_move;
+    let is_evaluation_symbol = word.iter().all(|byte| b"=-/~&".contains(byte)) && !is_null_move;
     let is_move_number = word.iter().all(u8::is_ascii_digit) && word[0] != b'0';
-    let is_abbreviation = matches!(word, b"ep" | b"N" | b"TN" | b"mate" | b"ch");
+    let is_abbreviation = matches!(word, b"ep" | b"D" | b"N" | b"TN" | b"mate" | b"ch");
     is_evaluation_symbol || is_move_number || is_abbreviation
 }
 

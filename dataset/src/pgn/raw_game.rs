@@ -4,10 +4,13 @@ use chessprint_games::{Clock, Game, Outcome, PlayerId, Side, TimeControl};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::{
-    ascii, boundary, main_line,
+    ascii, boundary,
+    clocks::ClockRules,
+    main_line,
     movetext::Replayer,
     skip::{Skip, SkipReason},
     tags::{Tag, Tags},
+    tokens,
 };
 
 /// One game as text: its tags found, its moves not yet read.
@@ -69,14 +72,25 @@ impl RawGame<'_> {
         if self.tags.get(Tag::Result) == Some(b"0-0") {
             movetext = movetext.strip_suffix(b"0-0").unwrap_or(movetext);
         }
-        let movetext_outcome = replayer.read(movetext)?;
+        let time_control = self.time_control();
+        let rules = ClockRules { time_control, period_moves: self.tags.period_moves() };
+        let movetext_outcome = replayer.read(movetext, rules)?;
         let clocks = replayer.clocks();
-        let time_control = self.tags.time_control();
         let berserk = Side::BOTH.map(|side| self.is_berserk(side, time_control, clocks));
         Ok(ReplayedGame {
             game: Game { moves: replayer.moves(), clocks, time_control, berserk },
             outcome: self.tags.outcome().or(movetext_outcome),
         })
+    }
+
+    /// What the `TimeControl` tag says, in minutes if the first clock shows that it means them.
+    pub fn time_control(&self) -> Option<TimeControl> {
+        let tagged = self.tags.time_control()?;
+        // Lichess's own games are always in seconds, so a dump is spared the search.
+        if self.tags.lichess_id().is_some() {
+            return Some(tagged);
+        }
+        Some(tokens::time_in_comment(self.movetext, b"%clk").map_or(tagged, |first| tagged.in_unit_of(first)))
     }
 
     /// Whether `side` gave up half its time, as Lichess's arenas allow. Its first clock shows it.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chessprint_games::{Date, Outcome, PlayerId, Side, TimeControl, Timestamp};
-use memchr::memmem;
+use memchr::{memchr, memmem};
 
 use super::ascii;
 
@@ -13,6 +13,8 @@ const STANDARD_VARIANTS: [&[u8]; 5] = [b"", b"standard", b"chess", b"normal", b"
 /// The characters in a Lichess game's id, and in the longer one of a player's own link, which starts with it.
 const LICHESS_ID_LENGTH: usize = 8;
 const LICHESS_PLAYER_LINK_LENGTH: usize = 12;
+/// Pages of Lichess whose names look like a game's id.
+const LICHESS_PAGES: [&[u8]; 5] = [b"analysis", b"training", b"practice", b"insights", b"streamer"];
 
 /// Defines [`Tag`] and its lookup by name from one list.
 macro_rules! known_tags {
@@ -45,10 +47,11 @@ known_tags! {
     Event = b"Event", Site = b"Site", Round = b"Round", Result = b"Result",
     White = b"White", Black = b"Black", WhiteElo = b"WhiteElo", BlackElo = b"BlackElo",
     WhiteTitle = b"WhiteTitle", BlackTitle = b"BlackTitle",
+    WhiteType = b"WhiteType", BlackType = b"BlackType", WhiteIsComp = b"WhiteIsComp", BlackIsComp = b"BlackIsComp",
     Date = b"Date", UtcDate = b"UTCDate",
     UtcTime = b"UTCTime", StartTime = b"StartTime", Time = b"Time", EndTime = b"EndTime",
     TimeControl = b"TimeControl", Variant = b"Variant", Fen = b"FEN",
-    LichessId = b"LichessId", GameId = b"GameId", Link = b"Link",
+    LichessId = b"LichessId", GameId = b"GameId", Link = b"Link", ChapterUrl = b"ChapterURL",
 }
 
 /// A game's tags, each interpreted only when asked for.
@@ -100,10 +103,14 @@ impl<'a> Tags<'a> {
         (rating > 0).then_some(rating)
     }
 
-    /// Whether the player is an engine.
+    /// Whether the player is an engine, in the words of Lichess, of the PGN standard or of FICS.
     pub fn is_bot(&self, side: Side) -> bool {
-        let title = self.get_for(side, Tag::WhiteTitle, Tag::BlackTitle);
-        title.is_some_and(|title| title.eq_ignore_ascii_case(b"BOT"))
+        let says = |white, black, word: &[u8]| {
+            self.get_for(side, white, black).is_some_and(|value| value.eq_ignore_ascii_case(word))
+        };
+        says(Tag::WhiteTitle, Tag::BlackTitle, b"BOT")
+            || says(Tag::WhiteType, Tag::BlackType, b"program")
+            || says(Tag::WhiteIsComp, Tag::BlackIsComp, b"yes")
     }
 
     /// Whether Lichess calls the game casual. Swiss events are rated without saying so.
@@ -120,23 +127,41 @@ impl<'a> Tags<'a> {
     }
 
     /// What the `TimeControl` tag says.
-    pub fn time_control(&self) -> Option<TimeControl> {
+    pub(super) fn time_control(&self) -> Option<TimeControl> {
         TimeControl::parse(self.get(Tag::TimeControl)?)
+    }
+
+    /// The 40 of a time control such as `40/5400:1800`.
+    pub(super) fn period_moves(&self) -> Option<usize> {
+        let control = self.get(Tag::TimeControl)?;
+        let moves = &control[..memchr(b'/', control)?];
+        str::from_utf8(moves).ok()?.parse().ok()
     }
 
     /// The date in UTC, else the local one, else [`Date::UNKNOWN`].
     pub fn date(&self) -> Date {
-        [Tag::UtcDate, Tag::Date]
-            .into_iter()
-            .find_map(|tag| Date::parse(self.get(tag)?))
-            .unwrap_or(Date::UNKNOWN)
+        let date = [Tag::UtcDate, Tag::Date].into_iter().find_map(|tag| Date::parse(self.get_time(tag)?));
+        date.unwrap_or(Date::UNKNOWN)
     }
 
     /// The date, with the time of day from the most reliable tag that is present.
     pub fn moment(&self) -> Timestamp {
         let best_first = [Tag::UtcTime, Tag::StartTime, Tag::Time, Tag::EndTime];
-        let time = best_first.into_iter().find_map(|tag| self.get(tag));
+        let time = best_first.into_iter().find_map(|tag| self.get_time(tag));
         self.date().at(time.unwrap_or_default())
+    }
+
+    /// A tag of a date or a time, unless it says when a Lichess study's chapter was made.
+    fn get_time(&self, tag: Tag) -> Option<&'a [u8]> {
+        let is_of_chapter = matches!(tag, Tag::UtcDate | Tag::UtcTime) && self.is_study_chapter();
+        self.get(tag).filter(|_| !is_of_chapter)
+    }
+
+    /// A chapter that was made from a Lichess game has that game's tags, and does not count.
+    fn is_study_chapter(&self) -> bool {
+        let has_study_site =
+            self.get(Tag::Site).is_some_and(|site| site.starts_with(b"https://lichess.org/study/"));
+        has_study_site || (self.get(Tag::ChapterUrl).is_some() && self.lichess_id().is_none())
     }
 
     /// The id that the server gave the game, or its link.
@@ -156,13 +181,14 @@ impl<'a> Tags<'a> {
     }
 
     /// The id in the game's URL, which Lichess gives as the `Site`.
-    fn lichess_id(&self) -> Option<&'a [u8]> {
+    pub(super) fn lichess_id(&self) -> Option<&'a [u8]> {
         let site = self.get(Tag::Site)?;
         let path = site
             .strip_prefix(b"https://lichess.org/")
             .or_else(|| site.strip_prefix(b"http://lichess.org/"))?;
         let length = path.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        matches!(length, LICHESS_ID_LENGTH | LICHESS_PLAYER_LINK_LENGTH).then(|| &path[..LICHESS_ID_LENGTH])
+        let has_id_length = matches!(length, LICHESS_ID_LENGTH | LICHESS_PLAYER_LINK_LENGTH);
+        (has_id_length && !LICHESS_PAGES.contains(&&path[..length])).then(|| &path[..LICHESS_ID_LENGTH])
     }
 
     /// Whether a halved clock would mean berserk: arenas have any name, but only Lichess has them.

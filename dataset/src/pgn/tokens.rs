@@ -107,10 +107,10 @@ pub(super) fn split_dump_clock(text: &[u8]) -> Option<(Clock, &[u8])> {
     Some((Clock::from_centiseconds(100 * total_seconds), rest))
 }
 
-/// The clock in the first `%clk` command anywhere in a comment's text.
+/// The time in the first such command, as `%clk`, anywhere in a comment's text.
 #[inline]
-pub(super) fn clock_in_comment(comment: &[u8]) -> Option<Clock> {
-    let time = memchr_iter(b'%', comment).find_map(|at| comment[at..].strip_prefix(b"%clk"))?;
+pub(super) fn time_in_comment(comment: &[u8], command: &[u8]) -> Option<Clock> {
+    let time = memchr_iter(b'%', comment).find_map(|at| comment[at..].strip_prefix(command))?;
     let end = memchr(b']', time)?;
     Clock::parse(time[..end].trim_ascii())
 }

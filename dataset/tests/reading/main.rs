@@ -6,6 +6,7 @@ mod container;
 mod damage;
 mod differential;
 mod hand_typed;
+mod other_programs;
 mod round_trip;
 mod samples;
 mod support;

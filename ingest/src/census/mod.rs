@@ -88,7 +88,7 @@ fn rows_by_section(games: &mut Games<'_>, names: &NamePolicy) -> Vec<Vec<CensusR
         let players = names.players(tags, &mut scratch);
         let date = tags.date();
         let outcome = tags.outcome();
-        let kind = GameKind::of(tags, players.is_self_play);
+        let kind = GameKind::of(&record, players.is_self_play);
         for (side, player) in Side::BOTH.into_iter().zip(players.by_side) {
             let Some(player) = player else { continue };
             let group = GroupKey {

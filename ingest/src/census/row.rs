@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use chessprint_config::Select;
-use chessprint_dataset::pgn::Tags;
+use chessprint_dataset::pgn::RawGame;
 use chessprint_games::{Date, Month, Outcome, Side, Speed, TimeControl};
 
 use crate::name_policy::PlayerKey;
@@ -39,10 +39,10 @@ impl GameKind {
     const SELF_PLAY: u32 = 1 << 9;
     const BOT: u32 = 1 << 10;
 
-    pub fn of(tags: &Tags<'_>, is_self_play: bool) -> Self {
-        let speed = tags.time_control().map(TimeControl::speed).map_or(Self::NO_SPEED, |speed| speed as u32);
+    pub fn of(game: &RawGame<'_>, is_self_play: bool) -> Self {
+        let speed = game.time_control().map(TimeControl::speed).map_or(Self::NO_SPEED, |speed| speed as u32);
         Self { bits: speed }
-            .with_flag(Self::CASUAL, tags.is_casual())
+            .with_flag(Self::CASUAL, game.tags.is_casual())
             .with_flag(Self::SELF_PLAY, is_self_play)
     }
 

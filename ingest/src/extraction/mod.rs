@@ -110,7 +110,7 @@ impl Extractor<'_> {
         let needs_entry = is_wanted || self.selection.is_none();
         if !needs_entry
             || !self.select.overlaps(date, date)
-            || !GameKind::of(tags, players.is_self_play).passes(self.select)
+            || !GameKind::of(record, players.is_self_play).passes(self.select)
         {
             return Ok(());
         }
