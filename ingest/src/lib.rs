@@ -13,6 +13,7 @@ pub mod service;
 mod stage_file;
 mod stage_store;
 mod stages;
+mod version_1;
 mod windows;
 
 pub use funnel::Funnel;

@@ -23,6 +23,7 @@ use crate::{
     selection::Selection,
     stage_file::DamagedStage,
     stage_store::StageStore,
+    version_1::Version1Dataset,
 };
 
 /// Part of each stage file's name. Raise it when the layout of a stage file changes.
@@ -219,28 +220,52 @@ impl<'a> Ingest<'a> {
             bail!(summary.funnel.explain_empty(self.select));
         }
         lock.check()?;
+        if let Some(required) = &self.required_fingerprint
+            && *required != writer.fingerprint()
+        {
+            return self.keep_required_dataset(required, summary.games_read);
+        }
         self.publish(writer, &summary)?;
         self.remove_outdated_stages(extractions)?;
         Ok(summary)
     }
 
+    /// For when the sources now give other games than a run needs. That is refused, unless only the reading has changed.
+    fn keep_required_dataset(&self, required: &str, games_read: u64) -> Result<IngestSummary> {
+        let folder = &self.store.destination;
+        if let Some(old) = Version1Dataset::find(folder)
+            && old.fingerprint == required
+            && old.sources == self.source_names()
+            && old.criteria == self.criteria()?
+            && old.counts.games_read == games_read
+        {
+            tracing::warn!(
+                "some of these games are now read differently, and the run keeps those in {folder}"
+            );
+            return Ok(old.counts);
+        }
+        misuse!(
+            "the run beside {folder} was trained on other games, and needs them still: choose another --out"
+        )
+    }
+
     /// Replaces the destination's dataset with the one that has been written.
     fn publish(&self, writer: DatasetWriter, summary: &IngestSummary) -> Result<()> {
-        if self.required_fingerprint.as_ref().is_some_and(|required| *required != writer.fingerprint()) {
-            misuse!(
-                "the run beside {} was trained on other games, and needs them still: choose another --out",
-                self.store.destination
-            );
-        }
-        let source_names = if self.names.uses_pseudonyms() {
+        writer.publish(self.source_names(), self.criteria()?, serde_json::to_value(summary)?)?;
+        self.store.upload_dataset()
+    }
+
+    fn source_names(&self) -> Vec<String> {
+        if self.names.uses_pseudonyms() {
             // A source may be named after its player.
             vec!["(hidden)".to_owned(); self.sources.len()]
         } else {
             self.sources.iter().map(|source| source.name().to_owned()).collect()
-        };
-        let criteria = toml::to_string(&self.select.for_storing())?;
-        writer.publish(source_names, criteria, serde_json::to_value(summary)?)?;
-        self.store.upload_dataset()
+        }
+    }
+
+    fn criteria(&self) -> Result<String> {
+        Ok(toml::to_string(&self.select.for_storing())?)
     }
 
     /// The saved selection. `None` if the criteria need no census.
@@ -351,6 +376,28 @@ mod tests {
         let settings = Settings::from_toml("select.rule = 'all'")?;
         let sources = Source::resolve(&[TWO_GAMES], &settings.sources)?;
         Ingest::new(&sources, &settings.sources, &settings.select, folder)?.run()
+    }
+
+    #[test]
+    fn a_run_keeps_a_version_1_dataset_whose_games_are_now_read_differently() {
+        let settings = Settings::from_toml("select.rule = 'all'").unwrap();
+        let sources = Source::resolve(&[TWO_GAMES], &settings.sources).unwrap();
+        for (games_read, is_kept) in [(2, true), (3, false)] {
+            let folder = tempfile::tempdir().unwrap();
+            ingest(folder.path()).unwrap();
+            let path = folder.path().join(MANIFEST);
+            let mut manifest: serde_json::Value =
+                serde_json::from_slice(&file::read(&path).unwrap()).unwrap();
+            manifest.as_object_mut().unwrap().remove("json_checksum");
+            manifest["format_version"] = 1.into();
+            manifest["fingerprint"] = "old".into();
+            manifest["counts"]["games_read"] = games_read.into();
+            std::fs::write(&path, manifest.to_string()).unwrap();
+
+            let again = Ingest::new(&sources, &settings.sources, &settings.select, folder.path()).unwrap();
+            assert_eq!(again.requiring(Some("old".into())).run().is_ok(), is_kept);
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), manifest.to_string());
+        }
     }
 
     /// Cancels the job once more than `percent` of the merge is done.

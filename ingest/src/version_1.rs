@@ -1,0 +1,24 @@
+//! Format version 1 misread some clocks, dates and ids, so the same sources may now give another dataset.
+
+use chessprint_dataset::MANIFEST;
+use chessprint_store::{Location, file};
+use serde::Deserialize;
+
+use crate::merge::IngestSummary;
+
+/// What the manifest of such a dataset says that it was made from.
+#[derive(Deserialize)]
+pub struct Version1Dataset {
+    format_version: u32,
+    pub fingerprint: String,
+    pub sources: Vec<String>,
+    pub criteria: String,
+    pub counts: IngestSummary,
+}
+
+impl Version1Dataset {
+    /// `None` unless `folder` holds one whose manifest can be read.
+    pub fn find(folder: &Location) -> Option<Self> {
+        file::read_json::<Self>(&folder.join(MANIFEST)).ok().filter(|dataset| dataset.format_version == 1)
+    }
+}
