@@ -388,7 +388,7 @@ mod tests {
             let path = folder.path().join(MANIFEST);
             let mut manifest: serde_json::Value =
                 serde_json::from_slice(&file::read(&path).unwrap()).unwrap();
-            manifest.as_object_mut().unwrap().remove("json_checksum");
+            manifest.as_object_mut().unwrap().retain(|key, _| key != "json_checksum" && key != "written_by");
             manifest["format_version"] = 1.into();
             manifest["fingerprint"] = "old".into();
             manifest["counts"]["games_read"] = games_read.into();
