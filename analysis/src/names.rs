@@ -15,6 +15,46 @@ pub fn asked_player(name: &str) -> Result<PlayerId, Usage> {
         .ok_or_else(|| Usage("a player needs a name: `?` and an empty one stand for nobody".into()))
 }
 
+/// The search for a typed name among stored ones. Format version 1 may have stored a player under several spellings, and
+/// each is found by its own.
+pub(crate) struct NameSearch<'a, T> {
+    typed: &'a str,
+    id: Option<PlayerId>,
+    found: Option<T>,
+    is_spelled_alike: bool,
+    suggestions: Suggestions,
+}
+
+impl<'a, T> NameSearch<'a, T> {
+    pub fn new(typed: &'a str) -> Result<Self, Usage> {
+        let id = Some(asked_player(typed)?);
+        Ok(Self { typed, id, found: None, is_spelled_alike: false, suggestions: Suggestions::to(typed) })
+    }
+
+    /// `item` makes what is kept if `name` is the best match so far.
+    pub fn consider(&mut self, name: &str, item: impl FnOnce() -> T) {
+        if PlayerId::new(name) != self.id {
+            self.suggestions.consider(name);
+            return;
+        }
+        let is_spelled_alike = PlayerId::as_spelled(name) == PlayerId::as_spelled(self.typed);
+        if self.found.is_none() || is_spelled_alike {
+            self.found = Some(item());
+            self.is_spelled_alike = is_spelled_alike;
+        }
+    }
+
+    /// Whether no other name can match better.
+    pub fn is_done(&self) -> bool {
+        self.is_spelled_alike
+    }
+
+    /// The best match, or else the names that may have been meant.
+    pub fn finish(self) -> Result<T, Suggestions> {
+        self.found.ok_or(self.suggestions)
+    }
+}
+
 /// The nearest so far of the names that have been considered.
 ///
 /// ```
@@ -76,5 +116,21 @@ impl Suggestions {
         }
         let names: Vec<_> = self.nearest.iter().map(|suggestion| format!("{:?}", suggestion.name)).collect();
         Some(format!("did you mean {}?", names.join(" or ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_stored_spelling_of_a_name_is_found_by_itself() {
+        for (typed, expected) in [("alder,ann", 1), ("Alder, Ann", 2), ("Alder,  Ann", 1)] {
+            let mut search = NameSearch::new(typed).unwrap();
+            for (row, name) in ["birch", "Alder,Ann", "Alder, Ann"].into_iter().enumerate() {
+                search.consider(name, || row);
+            }
+            assert_eq!(search.finish().ok(), Some(expected), "{typed}");
+        }
     }
 }

@@ -126,7 +126,8 @@ pub struct PlayerIndex {
 struct EnrolledPlayers {
     store: ProfileStore,
     file_names: Vec<String>,
-    addresses: HashMap<Option<PlayerId>, ProfileAddress>,
+    /// Format version 1 may have enrolled a player under several spellings.
+    addresses: HashMap<Option<PlayerId>, Vec<ProfileAddress>>,
     /// By index into `file_names`.
     files: Cache<usize, Arc<ProfileFile>>,
 }
@@ -150,14 +151,19 @@ impl EnrolledPlayers {
             let file = players.file(index)?;
             for row in file.rows() {
                 let address = ProfileAddress { name: file.names.value(row).into(), file: index, row };
-                players.addresses.insert(file.player_id(row), address);
+                players.addresses.entry(file.player_id(row)).or_default().push(address);
             }
         }
         Ok(players)
     }
 
-    fn profile(&self, id: &Option<PlayerId>) -> Result<Option<Profile>> {
-        let Some(address) = self.addresses.get(id) else { return Ok(None) };
+    fn profile(&self, name: &str) -> Result<Option<Profile>> {
+        let Some(addresses) = self.addresses.get(&PlayerId::new(name)) else { return Ok(None) };
+        let spelled = PlayerId::as_spelled(name);
+        let address = addresses
+            .iter()
+            .find(|address| PlayerId::as_spelled(&address.name) == spelled)
+            .unwrap_or(&addresses[0]);
         Ok(Some(self.file(address.file)?.profile(address.row)))
     }
 
@@ -167,7 +173,7 @@ impl EnrolledPlayers {
 
     fn suggestions(&self, typed: &str) -> Suggestions {
         let mut suggestions = Suggestions::to(typed);
-        for address in self.addresses.values() {
+        for address in self.addresses.values().flatten() {
             suggestions.consider(&address.name);
         }
         suggestions
@@ -212,7 +218,7 @@ impl PlayerIndex {
             return Ok(self.mimicked());
         }
         if let Some(enrolled) = &self.enrolled
-            && let Some(profile) = enrolled.profile(&id)?
+            && let Some(profile) = enrolled.profile(name)?
         {
             return Ok(Some(PlayerContext::from_profile(profile, self.embedding, &self.repertoire_config)));
         }

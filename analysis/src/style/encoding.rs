@@ -1,12 +1,12 @@
 //! A style network's inputs, for another implementation of it.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use chessprint_dataset::Dataset;
-use chessprint_games::{ClockDetail, PlayerId, Span, Windows};
+use chessprint_games::{ClockDetail, Span, Windows};
 use chessprint_models::StyleModel;
 use chessprint_store::{Array, TensorFile};
 
-use crate::names::{Suggestions, asked_player};
+use crate::names::NameSearch;
 
 /// The inputs for some games.
 pub struct EncodedGames {
@@ -38,15 +38,12 @@ pub fn of_player(model: &StyleModel, dataset: &Dataset, name: &str, latest: u32)
 }
 
 fn find_player(dataset: &Dataset, name: &str) -> Result<usize> {
-    let id = Some(asked_player(name)?);
-    let mut suggestions = Suggestions::to(name);
+    let mut search = NameSearch::new(name)?;
     for player in 0..dataset.games_per_player().len() {
-        let other = dataset.player(player)?.name;
-        if PlayerId::new(other) == id {
-            return Ok(player);
-        }
-        suggestions.consider(other);
+        search.consider(dataset.player(player)?.name, || player);
     }
-    let advice = suggestions.question().unwrap_or("`players` lists who is".into());
-    bail!("{name:?} is not in {}: {advice}", dataset.folder())
+    search.finish().map_err(|suggestions| {
+        let advice = suggestions.question().unwrap_or("`players` lists who is".into());
+        anyhow!("{name:?} is not in {}: {advice}", dataset.folder())
+    })
 }

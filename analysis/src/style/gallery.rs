@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use chessprint_models::ModelContext;
 use chessprint_store::{
     Location, file,
@@ -16,7 +16,7 @@ use super::{
     profile_file::{ProfileFile, ProfileStore},
     profiler::Profiler,
 };
-use crate::names::{Suggestions, asked_player};
+use crate::names::NameSearch;
 
 pub(super) const MANIFEST_FILE: &str = "gallery.json";
 pub(super) const PROFILE_FILE_PREFIX: &str = "players-";
@@ -164,19 +164,20 @@ impl Gallery {
 
     /// An enrolled player.
     pub fn profile(&self, name: &str) -> Result<Profile> {
-        let wanted = Some(asked_player(name)?);
-        let mut suggestions = Suggestions::to(name);
+        let mut search = NameSearch::new(name)?;
         for file in self.profile_files() {
             let file = file?;
-            if let Some(row) = file.rows().find(|&row| file.player_id(row) == wanted) {
-                return Ok(file.profile(row));
+            for row in file.rows() {
+                search.consider(file.names.value(row), || file.profile(row));
             }
-            for other in file.names.iter().flatten() {
-                suggestions.consider(other);
+            if search.is_done() {
+                break;
             }
         }
-        let advice = suggestions.question().unwrap_or("give a SOURCE with their games".into());
-        bail!("{name:?} is not enrolled in {}: {advice}", self.folder())
+        search.finish().map_err(|suggestions| {
+            let advice = suggestions.question().unwrap_or("give a SOURCE with their games".into());
+            anyhow!("{name:?} is not enrolled in {}: {advice}", self.folder())
+        })
     }
 
     pub(crate) fn store(&self) -> &ProfileStore {
