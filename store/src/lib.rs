@@ -10,6 +10,7 @@ mod holder;
 mod lease;
 mod location;
 mod metrics;
+pub mod other_files;
 mod partition;
 mod provenance;
 mod run;

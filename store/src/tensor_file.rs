@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    Location,
+    Location, other_files,
     versioned::{FORMAT_VERSION, Versioned},
 };
 
@@ -81,7 +81,13 @@ pub(crate) fn encode(info: &impl Serialize, arrays: &BTreeMap<String, Array>) ->
 /// Checks a file's bytes without copying its tensors, and returns what it says of itself.
 pub(crate) fn verify<Info: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<Description<Info>> {
     let damaged = || format!("{name} is damaged");
-    let (_, metadata) = SafeTensors::read_metadata(bytes).with_context(damaged)?;
+    let header = SafeTensors::read_metadata(bytes);
+    if header.is_err()
+        && let Some(kind) = other_files::describe(bytes)
+    {
+        bail!("{name} is {kind}");
+    }
+    let (_, metadata) = header.with_context(damaged)?;
     let entry = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
     let entry = entry.with_context(|| format!("{name} was not written by chessprint"))?;
     let Versioned { format_version, content: header, .. } =

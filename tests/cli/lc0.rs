@@ -54,7 +54,7 @@ fn an_unsupported_or_damaged_network_is_refused_by_name() {
         (MAGIC.into(), "no convolutional tower"),
         (whole[..whole.len() - 9].into(), "damaged"),
         (b"\x1f\x8b\x08 cut off".into(), "damaged"),
-        (b"<html>".into(), "damaged"),
+        (b"<html>".into(), "a web page"),
     ] {
         sandbox.write("bad.pb.gz", bytes);
         sandbox.fails("predict moves a.pgn --model bad.pb.gz", FAILURE, &["bad.pb.gz", cause]);

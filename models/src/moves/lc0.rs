@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chessprint_config::{self as config, MovesNetwork};
 use chessprint_games::policy;
 use chessprint_nn::Parameters;
-use chessprint_store::file;
+use chessprint_store::{file, other_files};
 use flate2::read::MultiGzDecoder;
 use prost::Message;
 
@@ -46,7 +46,11 @@ impl Lc0 {
 
     /// From the bytes of a file, which messages call `name`.
     pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
-        let net = parse(&decompress(bytes, name)?, name)?;
+        let message = decompress(bytes, name)?;
+        if let Some(kind) = other_files::describe(&message) {
+            bail!("{name} is {kind}");
+        }
+        let net = parse(&message, name)?;
         let mut lc0 = Self { arrays: BTreeMap::new(), checksum: file::checksum(bytes), blocks: 0 };
         lc0.add_network(net).with_context(|| format!("{name} is not a network like Maia's"))?;
         ensure!(lc0.arrays.values().flatten().all(|value| value.is_finite()), damaged(name));
