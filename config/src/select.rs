@@ -17,6 +17,7 @@ pub struct Sources {
     pub max_games: u64,
     pub allow_partial: bool,
     pub checksums: bool,
+    pub encoding: String,
     pub cache: String,
     pub retries: u32,
     #[garde(custom(within(0.0, 60.0)))]
@@ -25,6 +26,11 @@ pub struct Sources {
     pub throttled_seconds: f64,
     pub lichess_dumps: String,
     pub lichess_api: String,
+    #[garde(custom(within(1, 1024)))]
+    pub lichess_connections: usize,
+    pub hf_api: String,
+    pub chesscom_api: String,
+    pub contact: String,
 }
 
 /// `[select]`: the criteria that a game and a player must meet.

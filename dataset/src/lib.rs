@@ -11,10 +11,12 @@ mod resolve;
 pub mod simulate;
 mod source;
 mod stamp;
+mod table;
 
 pub use arrow::{
-    Dataset, DatasetWriter, GameMetadata, GameRows, MANIFEST, Manifest, Player, Seat, StoredGame, ipc,
+    Dataset, DatasetSource, DatasetWriter, GameFile, GameMetadata, GameRow, GameRows, MANIFEST, Manifest,
+    Player, Seat, StoredGame, ipc,
 };
 pub use encoding::decode_text;
-pub use read::{ScanEvent, pack_frames, scan};
-pub use source::{Fetch, FetchedFile, Source};
+pub use read::{DamagedSource, ScanEvent, pack_frames, scan, scan_tags};
+pub use source::{Fetch, FetchedFile, RequestTurns, Source};

@@ -13,14 +13,17 @@ use chessprint_config::{self as config, misuse};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
+    arrow::DatasetSource,
+    encoding::named_encoding,
     read::{NoGames, probe},
-    source::{RemoteArgument, RemoteClient, Sidecars, Source, may_hold_games},
+    source::{RemoteArgument, RemoteClient, RemoteFile, Sidecars, Source, may_hold_games},
 };
 
 impl Source {
     /// The sources that arguments stand for, in order and each once. Local ones are checked to hold games,
     /// and remote ones to exist.
     pub fn resolve(arguments: &[impl AsRef<OsStr>], settings: &config::Sources) -> Result<Vec<Self>> {
+        named_encoding(settings)?;
         let mut resolver =
             Resolver { settings, client: RemoteClient::new(settings), sidecars: Sidecars::new(settings) };
         let mut sources = Vec::new();
@@ -48,37 +51,55 @@ struct Resolver<'a> {
 impl Resolver<'_> {
     /// The sources that one argument stands for.
     fn expand(&mut self, argument: &OsStr) -> Result<Vec<Source>> {
-        match RemoteArgument::parse(argument, self.settings)? {
-            Some(RemoteArgument::Urls(urls)) => self.expand_urls(&urls),
+        let files = match RemoteArgument::parse(argument, self.settings)? {
+            None if argument == "-" => return self.probed(spool_standard_input()?),
+            None => return self.expand_path(Path::new(argument)),
             Some(RemoteArgument::Account(account)) => {
-                let name = format!("lichess:@{account}");
-                probed(Source::spool(name, |output| self.client.export_account(&account, output))?)
+                let source = Source::spool(account.to_string(), |output| {
+                    self.client.export_account(&account, output)
+                })?;
+                return self.probed(source);
             }
-            None if argument == "-" => probed(spool_standard_input()?),
-            None => self.expand_path(Path::new(argument)),
-        }
+            Some(RemoteArgument::HubMonths(months)) => self.client.find_hub_files(&months)?,
+            Some(RemoteArgument::Urls(urls)) => {
+                let files = self.client.find_files(&urls)?;
+                if files.iter().any(|file| file.is_manifest_in(&urls[0])) {
+                    return open_dataset(Path::new(argument));
+                }
+                files
+            }
+        };
+        self.remote_sources(files)
     }
 
-    fn expand_urls(&mut self, urls: &[String]) -> Result<Vec<Source>> {
+    fn remote_sources(&self, files: Vec<RemoteFile>) -> Result<Vec<Source>> {
         let cache = &self.settings.cache;
         let mut cache_folder = None;
         if !cache.is_empty() {
             fs::create_dir_all(cache).with_context(|| format!("cannot write to {cache}"))?;
             cache_folder = Some(Path::new(cache));
         }
-        let files = self.client.find_files(urls)?;
         Ok(files.into_iter().map(|file| Source::remote(file, cache_folder)).collect())
     }
 
     fn expand_path(&mut self, path: &Path) -> Result<Vec<Source>> {
         let metadata = fs::metadata(path).with_context(|| cannot_read(path))?;
-        if metadata.is_dir() {
+        if metadata.is_dir() && DatasetSource::is_in(path) {
+            open_dataset(path)
+        } else if metadata.is_dir() {
             self.expand_folder(path)
         } else if metadata.is_file() {
-            probed(Source::local(path, &mut self.sidecars)?)
+            let source = Source::local(path, &mut self.sidecars)?;
+            self.probed(source)
         } else {
-            probed(spool_pipe(path)?)
+            self.probed(spool_pipe(path)?)
         }
+    }
+
+    /// `source` alone, once it is seen to start with games.
+    fn probed(&self, source: Source) -> Result<Vec<Source>> {
+        probe(&source, self.settings)?;
+        Ok(vec![source])
     }
 
     /// The files of games anywhere under `folder`, by name. Any other file is skipped, unless a sidecar
@@ -94,7 +115,7 @@ impl Resolver<'_> {
                 continue;
             }
             let source = Source::local(entry.path(), &mut self.sidecars)?;
-            match probe(&source) {
+            match probe(&source, self.settings) {
                 Ok(()) => sources.push(source),
                 Err(error) if error.is::<NoGames>() && !source.is_listed() => {
                     tracing::warn!("passing over {}: {}", source.name(), error.root_cause());
@@ -109,10 +130,8 @@ impl Resolver<'_> {
     }
 }
 
-/// `source` alone, once it is seen to start with games.
-fn probed(source: Source) -> Result<Vec<Source>> {
-    probe(&source)?;
-    Ok(vec![source])
+fn open_dataset(path: &Path) -> Result<Vec<Source>> {
+    Ok(vec![Source::of_dataset(path.display().to_string(), DatasetSource::open(path)?)])
 }
 
 fn spool_standard_input() -> Result<Source> {

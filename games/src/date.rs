@@ -65,6 +65,13 @@ impl Date {
         Some(Self(year * 10_000 + month * 100 + day))
     }
 
+    /// From days since 1970.
+    pub fn from_unix_days(days: i32) -> Option<Self> {
+        let date = NaiveDate::from_epoch_days(days)?;
+        let year = u32::try_from(date.year()).ok().filter(|year| (1..=9999).contains(year))?;
+        Some(Self(year * 10_000 + date.month() * 100 + date.day()))
+    }
+
     /// From day and month in either order. If the order is ambiguous, only the year is kept.
     fn from_year_last(first: u32, second: u32, year: u32) -> Option<Self> {
         if first > 12 || first == second {

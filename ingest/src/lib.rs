@@ -4,6 +4,8 @@
 //! results are already saved.
 
 mod census;
+mod dataset_sources;
+mod exclusion_list;
 mod extraction;
 mod funnel;
 mod merge;

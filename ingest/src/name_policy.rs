@@ -5,18 +5,21 @@ use std::{borrow::Cow, path::Path};
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use chessprint_config::{Select, Usage, misuse};
-use chessprint_dataset::{decode_text, pgn::Tags};
+use chessprint_dataset::{GameMetadata, decode_text, pgn::Tags};
 use chessprint_games::{PlayerId, Side};
 use chessprint_store::file;
+use chessprint_telemetry::counted;
 use foldhash::HashSet;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::exclusion_list::{self, ListedPerson};
+
 /// A shorter secret could be guessed, and then every pseudonym reversed.
 const MIN_SECRET_BYTES: usize = 16;
-/// With this many, a collision among a hundred million players has odds of one in 200 million.
-const PSEUDONYM_BITS: u32 = 80;
+/// How many lines of the exclusion list a warning quotes.
+const MAX_QUOTED_LINES: usize = 10;
 
 /// A 128-bit hash of a [`PlayerId`]. The census and the selection hold these and no names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
@@ -37,6 +40,14 @@ pub struct NamedPlayer<'a> {
     pub name: Cow<'a, str>,
 }
 
+impl<'a> NamedPlayer<'a> {
+    /// Leaves the player's id in `scratch`.
+    fn new(name: Cow<'a, str>, scratch: &mut String) -> Self {
+        PlayerId::fold(&name, scratch);
+        Self { key: PlayerKey(bytemuck::cast(xxh3_128(scratch.as_bytes()))), name }
+    }
+}
+
 /// The two players of one game.
 pub struct GamePlayers<'a> {
     /// Indexed by [`Side`]. `None` where the game names nobody.
@@ -52,33 +63,78 @@ pub struct NamePolicy {
     /// If it is empty, everyone is allowed.
     allowed: HashSet<PlayerKey>,
     excluded: HashSet<PlayerKey>,
+    exclusion_list: Vec<ListedPerson>,
 }
 
 impl NamePolicy {
     pub fn new(select: &Select) -> Result<Self> {
-        let mut policy = Self { secret: None, allowed: HashSet::default(), excluded: HashSet::default() };
+        let mut policy = Self {
+            secret: None,
+            allowed: HashSet::default(),
+            excluded: HashSet::default(),
+            exclusion_list: Vec::new(),
+        };
         // The secret comes first, since the keys in the lists depend on it.
         if !select.pseudonymise.is_empty() {
             policy.secret = Some(read_secret(&select.pseudonymise)?);
         }
-        policy.allowed = policy.keys(select.players.iter().map(String::as_str));
+        policy.allowed = policy.keys(&select.players);
         if !select.exclude.is_empty() {
-            let names = read_names(&select.exclude)?;
-            policy.excluded = policy.keys(names.iter().map(String::as_str));
+            let text = decode_text(&read_user_file(&select.exclude)?);
+            policy.exclusion_list = exclusion_list::parse(&text, &select.exclude)?;
+            policy.excluded = policy.keys(policy.exclusion_list.iter().flat_map(|person| &person.names));
         }
         Ok(policy)
     }
 
     /// A game's players. `scratch` is a buffer that saves an allocation for each name.
     pub fn players<'a>(&self, tags: &Tags<'a>, scratch: &mut String) -> GamePlayers<'a> {
-        let by_side = Side::BOTH.map(|side| tags.name(side).map(|name| self.player(name, scratch)));
+        let by_side = Side::BOTH.map(|side| {
+            let name = tags.name(side)?;
+            Some(if tags.has_pseudonyms() {
+                NamedPlayer::new(name, scratch)
+            } else {
+                self.player(name, scratch)
+            })
+        });
         let is_self_play = matches!(&by_side, [Some(white), Some(black)] if white.key == black.key);
         GamePlayers { by_side, is_self_play }
     }
 
-    /// A game's identity as it may be stored. Under pseudonyms it must not lead back to the game's page.
-    pub fn stored_identity(&self, identity: [u64; 2]) -> [u64; 2] {
-        self.keyed_hash(bytemuck::bytes_of(&identity)).map_or(identity, bytemuck::cast)
+    /// Under pseudonyms, replaces a game's identity, which must not lead back to the game's page.
+    pub fn hide_identity(&self, facts: &mut GameMetadata, tags: &Tags<'_>) {
+        if !tags.has_pseudonyms()
+            && let Some(hash) = self.keyed_hash(bytemuck::bytes_of(&facts.identity))
+        {
+            facts.identity =
+                bytemuck::cast(if facts.has_half_identity() { hash & u128::from(u64::MAX) } else { hash });
+        }
+    }
+
+    /// Whether the exclusion list names this player.
+    pub fn excludes(&self, player: PlayerKey) -> bool {
+        self.excluded.contains(&player)
+    }
+
+    /// Warns of the lines of the exclusion list that name nobody for whom `is_seen` holds.
+    pub fn warn_of_unmatched_lines(&self, is_seen: impl Fn(PlayerKey) -> bool) {
+        let mut unmatched = Vec::new();
+        for person in self.exclusion_list.iter().filter(|person| !person.is_heading) {
+            if !self.keys(&person.names).into_iter().any(&is_seen) {
+                // Under pseudonyms, the logs hold no names either.
+                let text =
+                    if self.uses_pseudonyms() { String::new() } else { format!(" {:?}", person.names[0]) };
+                unmatched.push(format!("line {}{text}", person.line_number));
+            }
+        }
+        if !unmatched.is_empty() {
+            let lines = counted(unmatched.len(), "line");
+            unmatched.truncate(MAX_QUOTED_LINES);
+            tracing::warn!(
+                "nobody in these games matches {lines} of the exclusion list: {}",
+                unmatched.join(", ")
+            );
+        }
     }
 
     /// Whether the user's lists allow this player.
@@ -100,20 +156,17 @@ impl NamePolicy {
         [unordered_hash(&self.allowed), unordered_hash(&self.excluded)]
     }
 
-    fn keys<'a>(&self, names: impl Iterator<Item = &'a str>) -> HashSet<PlayerKey> {
-        names
-            .filter_map(PlayerId::spelling)
-            .map(|name| self.player(name.into(), &mut String::new()).key)
-            .collect()
+    fn keys<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> HashSet<PlayerKey> {
+        let spellings = names.into_iter().filter_map(|name| PlayerId::spelling(name));
+        spellings.map(|name| self.player(name.into(), &mut String::new()).key).collect()
     }
 
-    fn player<'a>(&self, mut name: Cow<'a, str>, scratch: &mut String) -> NamedPlayer<'a> {
-        PlayerId::fold(&name, scratch);
-        if let Some(digest) = self.keyed_hash(scratch.as_bytes()) {
-            name = format!("p{:020x}", digest >> (u128::BITS - PSEUDONYM_BITS)).into();
-            PlayerId::fold(&name, scratch);
+    fn player<'a>(&self, name: Cow<'a, str>, scratch: &mut String) -> NamedPlayer<'a> {
+        let player = NamedPlayer::new(name, scratch);
+        match self.keyed_hash(scratch.as_bytes()) {
+            Some(hash) => NamedPlayer::new(PlayerId::pseudonym(hash).into(), scratch),
+            None => player,
         }
-        NamedPlayer { key: PlayerKey(bytemuck::cast(xxh3_128(scratch.as_bytes()))), name }
     }
 
     /// The first 128 bits of the HMAC. `None` without a secret.
@@ -130,21 +183,6 @@ fn unordered_hash(keys: &HashSet<PlayerKey>) -> u64 {
 /// Reads a file that a setting names, so a failure is a usage error.
 fn read_user_file(path: &str) -> Result<Vec<u8>, Usage> {
     file::read(Path::new(path)).map_err(|error| Usage(format!("{error:#}")))
-}
-
-/// The names in a file that has one on each line. Blank lines are passed over.
-fn read_names(path: &str) -> Result<Vec<String>> {
-    let text = decode_text(&read_user_file(path)?);
-    let mut names = Vec::new();
-    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
-        // A spreadsheet quotes the names that hold a comma, so each line also counts without its quotes.
-        let unquoted = line.trim_matches('"');
-        if PlayerId::spelling(unquoted).is_none() {
-            misuse!("{path} has the line {line}, which names nobody: remove it");
-        }
-        names.extend([line.into(), unquoted.into()]);
-    }
-    Ok(names)
 }
 
 fn read_secret(path: &str) -> Result<Hmac<Sha256>> {

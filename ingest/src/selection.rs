@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use chessprint_config::Select;
 use chessprint_games::{Date, Month};
 use chessprint_store::file;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::{
@@ -51,10 +51,13 @@ impl Selection {
             .collect::<Result<Vec<_>>>()?;
         let mut players = Vec::new();
         let mut funnel = Funnel::default();
+        let mut excluded = HashSet::default();
         for section in sections {
+            excluded.extend(section.excluded);
             players.extend(section.players);
             funnel.add(&section.funnel);
         }
+        names.warn_of_unmatched_lines(|player| excluded.contains(&player));
         players.sort_unstable_by_key(|selected| selected.player);
 
         let mut file = StageWriter::create(path)?;
@@ -88,6 +91,8 @@ impl Selection {
 /// The selection among the players of one census section.
 struct SectionSelection {
     players: Vec<SelectedPlayer>,
+    /// Those whom the exclusion list names.
+    excluded: Vec<PlayerKey>,
     funnel: Funnel,
 }
 
@@ -109,6 +114,7 @@ fn select_in_section(
 ) -> Result<SectionSelection> {
     let totals = sum_by_player(censuses, section, select)?;
     let mut funnel = Funnel::new(totals.len() as u64);
+    let excluded = totals.keys().copied().filter(|&player| names.excludes(player)).collect();
     let mut selected = HashMap::default();
     for (player, totals) in totals {
         if let Some(reason) = removal_reason(&totals, select, names.allows(player)) {
@@ -125,7 +131,7 @@ fn select_in_section(
         .iter()
         .map(|(&player, games)| SelectedPlayer { player, last_month: last_month(games, select), padding: 0 })
         .collect();
-    Ok(SectionSelection { players, funnel })
+    Ok(SectionSelection { players, excluded, funnel })
 }
 
 fn sum_by_player(

@@ -104,12 +104,17 @@ impl StageStore {
         stages.par_iter().try_for_each(|stage| self.stored_location(stage).upload(stage))
     }
 
+    /// Removes a stage file from the destination, if it is there.
+    pub fn remove(&self, stage: &Path) -> Result<()> {
+        self.stored_location(stage).remove()
+    }
+
     /// Removes from the destination every stage file for which `keep` is false.
     pub fn retain(&self, keep: impl Fn(&PathBuf) -> bool) -> Result<()> {
         for name in self.destination.join(STAGES_FOLDER).list()? {
             let stage = self.local_path(&name);
             if !keep(&stage) {
-                self.stored_location(&stage).remove()?;
+                self.remove(&stage)?;
             }
         }
         Ok(())

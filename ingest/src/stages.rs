@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     fmt::Debug,
     path::{Path, PathBuf},
     slice,
@@ -9,13 +10,14 @@ use std::{
 
 use anyhow::{Result, bail};
 use chessprint_config::{Select, Sources, misuse};
-use chessprint_dataset::{DatasetWriter, Source};
+use chessprint_dataset::{DamagedSource, DatasetWriter, RequestTurns, Source};
 use chessprint_store::{Partition, WriteScope, WriterLock, file, folder::Kind};
 use chessprint_telemetry::Monitor;
 use rayon::prelude::*;
 
 use crate::{
     census::{self, Census},
+    dataset_sources,
     extraction::Extractor,
     funnel::Funnel,
     merge::{self, IngestSummary},
@@ -61,7 +63,23 @@ impl<'a> Ingest<'a> {
     ) -> Result<Self> {
         let names = NamePolicy::new(select)?;
         let store = StageStore::claim(folder)?;
+        dataset_sources::check(sources, select, &store.destination)?;
         Ok(Self { sources, source_settings, select, names, store, required_fingerprint: None, waits: false })
+    }
+
+    /// Resolves sources for one of the processes that share `folder`, which take turns at asking a public server.
+    pub fn resolve_in_turn(
+        arguments: &[impl AsRef<OsStr>],
+        settings: &Sources,
+        folder: &Path,
+    ) -> Result<Vec<Source>> {
+        let Some(turns) = RequestTurns::to_resolve(arguments, settings)? else {
+            return Source::resolve(arguments, settings);
+        };
+        let mut store = StageStore::claim(folder)?;
+        store.share();
+        let _turn = turns.wait(&store.destination, Kind::Data)?;
+        Source::resolve(arguments, settings)
     }
 
     /// For when other processes may be running stages in the same folder. With `waits`, a stage waits for the
@@ -88,7 +106,9 @@ impl<'a> Ingest<'a> {
     /// Takes the censuses that are missing or damaged in a partition of the sources, and returns how many those were.
     pub fn census(&self, partition: Partition) -> Result<usize> {
         let _lock = self.lock_part("census", partition)?;
-        self.take_censuses(partition)
+        let pending = self.pending(partition, &self.census_paths())?;
+        let _turn = self.wait_for_turn(&pending)?;
+        self.take_censuses(&pending)
     }
 
     /// Selects players from every census, and takes again those that are damaged. `None` if the criteria need no census.
@@ -97,7 +117,7 @@ impl<'a> Ingest<'a> {
         let _lock = self.lock_part("select", Partition::ALL)?;
         match self.select_players() {
             Err(error) if error.is::<DamagedStage>() => {
-                self.take_censuses(Partition::ALL)?;
+                self.take_censuses(&self.pending(Partition::ALL, &self.census_paths())?)?;
                 self.select_players()
             }
             outcome => outcome,
@@ -106,9 +126,11 @@ impl<'a> Ingest<'a> {
 
     /// Makes the extractions that are missing or damaged in a partition of the sources, and returns how many those were.
     pub fn extract(&self, partition: Partition) -> Result<usize> {
-        self.intact_selection()?;
+        let selection = self.intact_selection()?;
         let _lock = self.lock_part("extract", partition)?;
-        self.make_extractions(partition)
+        let pending = self.pending(partition, &self.extraction_paths(selection.as_ref()))?;
+        let _turn = self.wait_for_turn(&pending)?;
+        self.make_extractions(&pending, selection.as_ref())
     }
 
     /// Merges every extraction into the dataset, and does again any stage that is damaged. If it is cancelled, the
@@ -169,15 +191,22 @@ impl<'a> Ingest<'a> {
         }
     }
 
+    /// `None` if any number of parts may read these sources at once.
+    fn wait_for_turn(&self, pending: &Pending) -> Result<Option<WriterLock>> {
+        let turns = RequestTurns::to_read(&pending.sources, self.source_settings);
+        turns.map(|turns| turns.wait(&self.store.destination, Kind::Data)).transpose()
+    }
+
     fn run_first_three_stages(&self) -> Result<()> {
-        self.take_censuses(Partition::ALL)?;
+        self.take_censuses(&self.pending(Partition::ALL, &self.census_paths())?)?;
         self.select_players()?;
-        self.make_extractions(Partition::ALL)?;
+        let selection = self.load_selection()?;
+        let pending = self.pending(Partition::ALL, &self.extraction_paths(selection.as_ref()))?;
+        self.make_extractions(&pending, selection.as_ref())?;
         Ok(())
     }
 
-    fn take_censuses(&self, partition: Partition) -> Result<usize> {
-        let pending = self.pending(partition, &self.census_paths())?;
+    fn take_censuses(&self, pending: &Pending) -> Result<usize> {
         census::run(&pending.sources, &pending.paths, self.source_settings, &self.names)?;
         self.store.upload(&pending.paths)?;
         Ok(pending.sources.len())
@@ -195,16 +224,20 @@ impl<'a> Ingest<'a> {
         Ok(self.load_selection()?.map(|selection| selection.funnel))
     }
 
-    fn make_extractions(&self, partition: Partition) -> Result<usize> {
-        let selection = self.load_selection()?;
-        let pending = self.pending(partition, &self.extraction_paths(selection.as_ref()))?;
+    fn make_extractions(&self, pending: &Pending, selection: Option<&Selection>) -> Result<usize> {
         let extractor = Extractor {
             source_settings: self.source_settings,
             select: self.select,
             names: &self.names,
-            selection: selection.as_ref(),
+            selection,
         };
-        extractor.run(&pending.sources, &pending.paths)?;
+        if let Err(error) = extractor.run(&pending.sources, &pending.paths) {
+            // A census of a table is not verified, and may have counted the damage.
+            if let Some(DamagedSource { index, .. }) = error.downcast_ref() {
+                self.store.remove(&self.census_path(&pending.sources[*index]))?;
+            }
+            return Err(error);
+        }
         self.store.upload(&pending.paths)?;
         Ok(pending.sources.len())
     }
@@ -215,7 +248,7 @@ impl<'a> Ingest<'a> {
         self.fetch_results("extract", &extractions)?;
         lock.check()?;
         let writer = DatasetWriter::create(&self.store.local_folder)?;
-        let summary = merge::run(&extractions, self.select, selection.as_ref(), &writer)?;
+        let summary = merge::run(&extractions, self.select, &self.names, selection.as_ref(), &writer)?;
         if summary.games_kept == 0 {
             bail!(summary.funnel.explain_empty(self.select));
         }
@@ -331,7 +364,8 @@ impl<'a> Ingest<'a> {
     /// The name is a hash of `Debug` text, so reordering the inputs would orphan every saved stage.
     fn stage_path(&self, stage: &str, inputs: impl Debug) -> PathBuf {
         let settings = self.source_settings;
-        let common_inputs = (settings.max_games, settings.allow_partial, self.names.secret_version());
+        let common_inputs =
+            (settings.max_games, settings.allow_partial, &settings.encoding, self.names.secret_version());
         let hash = file::checksum(format!("{STAGE_VERSION} {common_inputs:?} {inputs:?}").as_bytes());
         self.store.local_path(&format!("{hash}.{stage}"))
     }
@@ -341,7 +375,11 @@ impl<'a> Ingest<'a> {
         if !self.select.needs_census() {
             return Vec::new();
         }
-        self.sources.iter().map(|source| self.stage_path("census", source.version())).collect()
+        self.sources.iter().map(|source| self.census_path(source)).collect()
+    }
+
+    fn census_path(&self, source: &Source) -> PathBuf {
+        self.stage_path("census", source.version())
     }
 
     fn selection_path(&self) -> PathBuf {

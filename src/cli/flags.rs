@@ -66,6 +66,8 @@ flags! { ReadingFlags, "Reading" {
     max_games: "N" => "sources.max_games",
     /// Keep downloads in this folder, so that a second pass needs none
     cache: "DIR" => "sources.cache",
+    /// The code page of the games, such as windows-1251; UTF-8, UTF-16 and Windows-1252 need none
+    encoding: "NAME" => "sources.encoding",
 } {
     /// Keep what is whole in a cut-off or damaged file
     allow_partial => "sources.allow_partial",
@@ -152,7 +154,7 @@ impl Flags for SelectionFlags {
 
 #[derive(Args)]
 pub struct SourceFlags {
-    /// A file, a folder, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12 or lichess:@NAME
+    /// A file, a folder, a dataset, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12, hf:2022-03, lichess:@NAME or chesscom:@NAME
     #[arg(value_name = "SOURCE", required = true)]
     pub sources: Vec<OsString>,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use std::{
 
 use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
-use chessprint_dataset::{Dataset, Source};
+use chessprint_dataset::{Dataset, RequestTurns, Source};
 use chessprint_models::Opening;
 use chessprint_store::{
     Location, Partition, Run, WriteScope, WriterLock,
@@ -260,6 +260,13 @@ impl<'a> EnrollJob<'a> {
         let temporary = temporary_dataset::prepare(folder, self.part.unwrap_or(Partition::ALL))?;
         let mut skipped = BTreeMap::new();
         if request.data.is_none() {
+            // Each part reads every source.
+            let mut _turn = None;
+            if self.part.is_some()
+                && let Some(turns) = RequestTurns::to_resolve(&request.sources, &self.settings.sources)?
+            {
+                _turn = Some(turns.wait(&Location::on_disk(folder), Kind::Gallery)?);
+            }
             let sources = Source::resolve(&request.sources, &self.settings.sources)?;
             let summary = ingest::run_all_stages(&sources, &self.settings, &temporary, None)?;
             skipped = ingest::by_reason_name(&summary.skipped);

@@ -25,8 +25,9 @@ pub struct Ingested {
 
 /// Selects players from `sources` by the `select.` settings, and writes their games as a dataset in `out`.
 ///
-/// A source is a file, a folder, an http(s) or s3 URL, `lichess:2018-01..2022-12` or `lichess:@NAME`. `out` is a folder
-/// or an S3 URL. Stages that are already saved there are not done again.
+/// A source is a file, a folder, a dataset, an http(s) or s3 URL, `lichess:2018-01..2022-12`, `hf:2022-03`,
+/// `lichess:@NAME` or `chesscom:@NAME`. `out` is a folder or an S3 URL.
+/// Stages that are already saved there are not done again.
 pub fn ingest(sources: &[impl AsRef<OsStr>], out: impl AsRef<Path>, options: &Options) -> Result<Ingested> {
     options.run(|| {
         let settings = options.settings()?;

@@ -113,6 +113,26 @@ impl WriterLock {
         }
     }
 
+    /// Waits for any one of `turns` locks, of which each is a part of the folder. So at most that many processes are
+    /// doing the `activity` at once.
+    pub fn wait_for_turn(folder: &Location, kind: Kind, activity: &str, turns: usize) -> Result<Self> {
+        let mut has_logged = false;
+        loop {
+            for turn in 0..turns {
+                let scope = WriteScope::Part(&format!("{activity} {turn}"));
+                if let Attempt::Taken(lock) = Self::try_take(folder, kind, scope, &Holder::this_process(TTL))?
+                {
+                    return Ok(lock);
+                }
+            }
+            if !has_logged {
+                tracing::info!("waiting for a turn to {activity}, which other parts have");
+                has_logged = true;
+            }
+            sleep(MAX_WAITING_PAUSE.mul_f64(rand::random()));
+        }
+    }
+
     /// Fails if another process has taken over, as it may have if this one was frozen or cut off.
     pub fn check(&self) -> Result<()> {
         ensure!(self.folder.join(&self.name).exists()?, "another process has taken over {}", self.folder);

@@ -13,7 +13,7 @@ use bytemuck::{Pod, Zeroable};
 use chessprint_games::{Clock, Outcome, PackedMove, Side, TimeControl, Timestamp};
 
 use super::{games::GameColumns, table::Columns};
-use crate::pgn::{RawGame, ReplayedGame};
+use crate::pgn::{RawGame, ReplayedGame, Tag};
 
 /// The `base` of a correspondence game.
 const CORRESPONDENCE_BASE: i32 = -1;
@@ -23,6 +23,25 @@ const UNKNOWN_BASE: i32 = -2;
 const UNDECIDED: u8 = u8::MAX;
 /// Room is reserved as if every game had this many plies.
 const RESERVED_PLIES: usize = 128;
+
+/// A column of booleans that another selection from the dataset needs.
+pub(super) struct Flag {
+    pub name: &'static str,
+    bit: u8,
+    /// How PGN says that it is set.
+    pub tag: Tag,
+    pub value: &'static [u8],
+}
+
+const CASUAL: u8 = 1;
+/// By [`Side`].
+const BOT: [u8; 2] = [2, 4];
+/// A dataset has them only if it needs them, so that one of rated games between people is as in format version 1.
+pub(super) const FLAG_COLUMNS: [Flag; 3] = [
+    Flag { name: "casual", bit: CASUAL, tag: Tag::Event, value: b"Casual game" },
+    Flag { name: "white_bot", bit: BOT[0], tag: Tag::WhiteTitle, value: b"BOT" },
+    Flag { name: "black_bot", bit: BOT[1], tag: Tag::BlackTitle, value: b"BOT" },
+];
 
 /// What is kept of a game besides its players, moves and clocks. Pairs are indexed by [`Side`].
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -40,13 +59,20 @@ pub struct GameMetadata {
     /// 0 or 1, since `bool` is not `Pod`.
     berserk: [u8; 2],
     white_half_points: u8,
-    padding: u8,
+    /// The bits of [`FLAG_COLUMNS`].
+    flags: u8,
 }
 
 impl GameMetadata {
     /// The facts of a game that has been replayed.
     pub fn new(record: &RawGame<'_>, replayed: &ReplayedGame<'_>) -> Self {
         let time_control = replayed.game.time_control;
+        let mut flags = if record.tags.is_casual() { CASUAL } else { 0 };
+        for side in Side::BOTH {
+            if record.tags.is_bot(side) {
+                flags |= BOT[side as usize];
+            }
+        }
         Self {
             identity: bytemuck::cast(record.identity(&replayed.game)),
             began: record.tags.moment(),
@@ -62,14 +88,25 @@ impl GameMetadata {
             ratings: Side::BOTH.map(|side| record.tags.rating(side).unwrap_or(0)),
             berserk: replayed.game.berserk.map(u8::from),
             white_half_points: replayed.outcome.and_then(Outcome::half_points).unwrap_or(UNDECIDED),
-            padding: 0,
+            flags,
         }
+    }
+
+    /// Whether the game is casual, or a bot plays a side that is stored with its name. `is_named` is by [`Side`].
+    pub fn needs_flags(&self, is_named: [bool; 2]) -> bool {
+        self.flags & CASUAL != 0
+            || BOT.into_iter().zip(is_named).any(|(bit, is_named)| is_named && self.flags & bit != 0)
+    }
+
+    /// Whether it comes from a dataset, which keeps only the low half of an identity.
+    pub fn has_half_identity(&self) -> bool {
+        self.identity[1] == 0
     }
 }
 
 /// The rows of one file of games, while they are gathered.
-#[derive(Default)]
 pub struct GameRows {
+    has_flags: bool,
     rows: Vec<Row>,
     /// Those of all the games, end to end.
     moves: Vec<u16>,
@@ -88,10 +125,15 @@ impl GameRows {
     /// A file is full at this many games.
     pub const CAPACITY: usize = GameColumns::ROWS_PER_FILE;
 
+    /// An empty file. `has_flags` is whether any game of the dataset [needs them](GameMetadata::needs_flags).
+    pub fn new(has_flags: bool) -> Self {
+        Self { has_flags, rows: Vec::new(), moves: Vec::new(), clocks: Vec::new() }
+    }
+
     /// Adds a game. `players` are White's and Black's rows in the players table.
     pub fn push(
         &mut self,
-        facts: GameMetadata,
+        mut facts: GameMetadata,
         players: [Option<u32>; 2],
         moves: &[PackedMove],
         clocks: &[Clock],
@@ -100,6 +142,11 @@ impl GameRows {
             // Room for long games. Pages that are never written cost nothing, and growing would copy.
             self.moves.reserve(RESERVED_PLIES * Self::CAPACITY);
             self.clocks.reserve(RESERVED_PLIES * Self::CAPACITY);
+        }
+        for (player, bit) in players.iter().zip(BOT) {
+            if player.is_none() {
+                facts.flags &= !bit;
+            }
         }
         self.rows.push(Row { facts, players, move_count: moves.len(), clock_count: clocks.len() });
         self.moves.extend_from_slice(bytemuck::cast_slice(moves));
@@ -118,7 +165,7 @@ impl GameRows {
 
     pub(super) fn into_batch(self) -> Result<RecordBatch> {
         let rows = &self.rows;
-        let columns = [
+        let mut columns = vec![
             ("key", number_column::<UInt64Type>(rows, |row| Some(row.facts.identity[0]))),
             ("white", player_column(rows, Side::White)),
             ("black", player_column(rows, Side::Black)),
@@ -136,8 +183,13 @@ impl GameRows {
             ("moves", list_column::<UInt16Type>(self.moves, rows.iter().map(|row| row.move_count))?),
             ("clocks", list_column::<Int32Type>(self.clocks, rows.iter().map(|row| row.clock_count))?),
         ];
+        if self.has_flags {
+            for flag in FLAG_COLUMNS {
+                columns.push((flag.name, boolean_column(rows, |row| row.facts.flags & flag.bit != 0)));
+            }
+        }
         // Nullable throughout, so that every file has the same schema.
-        let nullable_columns = columns.map(|(name, array)| (name, array, true));
+        let nullable_columns = columns.into_iter().map(|(name, array)| (name, array, true));
         Ok(RecordBatch::try_from_iter_with_nullable(nullable_columns)?)
     }
 }
@@ -159,8 +211,11 @@ fn rating_column(rows: &[Row], side: Side) -> ArrayRef {
 }
 
 fn berserk_column(rows: &[Row], side: Side) -> ArrayRef {
-    let flags: Vec<_> = rows.iter().map(|row| row.facts.berserk[side as usize] != 0).collect();
-    Arc::new(BooleanArray::from(flags))
+    boolean_column(rows, |row| row.facts.berserk[side as usize] != 0)
+}
+
+fn boolean_column(rows: &[Row], value: impl Fn(&Row) -> bool) -> ArrayRef {
+    Arc::new(BooleanArray::from(rows.iter().map(value).collect::<Vec<_>>()))
 }
 
 /// A column of lists with these `lengths`, whose items lie end to end in `values`.

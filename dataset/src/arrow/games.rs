@@ -98,8 +98,11 @@ impl GameColumns {
 
     fn time_control(&self, row: Row<'_>) -> Result<Option<TimeControl>> {
         let Some(base) = self.base.get_unless_null(row)? else { return Ok(None) };
-        // A negative base stands for correspondence.
-        let Ok(base) = u32::try_from(base) else { return Ok(Some(TimeControl::Correspondence)) };
-        Ok(Some(TimeControl::Timed { base, increment: self.increment.get(row)? }))
+        Ok(Some(stored_time_control(base, self.increment.get(row)?)))
     }
+}
+
+/// A negative base stands for correspondence.
+pub(super) fn stored_time_control(base: i32, increment: u32) -> TimeControl {
+    u32::try_from(base).map_or(TimeControl::Correspondence, |base| TimeControl::Timed { base, increment })
 }

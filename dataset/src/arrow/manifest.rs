@@ -29,6 +29,10 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    pub(super) fn game_count(&self) -> u32 {
+        self.games.iter().map(|entry| entry.rows as u32).fold(0, u32::saturating_add)
+    }
+
     /// The names of the files of all three tables.
     pub(super) fn file_names(&self) -> Vec<String> {
         let games = (0..self.games.len()).map(GameColumns::file_name);

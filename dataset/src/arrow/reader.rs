@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chessprint_games::{Header, Side, Timestamp};
 use chessprint_store::{
     Location, ScratchFolder, file,
@@ -13,11 +13,12 @@ use rayon::prelude::*;
 
 use super::{
     checked_file::FileCache,
+    game_file::GameFile,
     games::{GameColumns, StoredGame},
     manifest::{MANIFEST, Manifest},
     players::{Player, PlayerColumns},
     seats::{Seat, SeatColumns},
-    table::Table,
+    table::{Columns, Table},
 };
 
 /// Selected players and their games. The games stay on disk, and reading one fails if its bytes have changed.
@@ -47,9 +48,10 @@ impl Dataset {
     /// The same without the games, which are nearly all of it.
     pub fn open_players(path: &Path) -> Result<Self> {
         let (folder, mut manifest) = find_manifest(path)?;
+        let game_count = manifest.game_count();
         manifest.games.clear();
         manifest.seats.clear();
-        Self::open_tables(path, folder, manifest)
+        Ok(Self { game_count, ..Self::open_tables(path, folder, manifest)? })
     }
 
     fn open_tables(path: &Path, folder: Location, manifest: Manifest) -> Result<Self> {
@@ -73,7 +75,7 @@ impl Dataset {
         }
         Ok(Self {
             games: Table::open(local, &manifest.games, &cache)?,
-            game_count: manifest.games.iter().map(|entry| entry.rows as u32).fold(0, u32::saturating_add),
+            game_count: manifest.game_count(),
             seats: Table::open(local, &manifest.seats, &cache)?,
             fingerprint: manifest.fingerprint,
             sources: manifest.sources,
@@ -130,6 +132,29 @@ impl Dataset {
         ensure!(exists, "the dataset has no game {ordinal} of player {player}");
         let (columns, row) = self.seats.locate(self.first_seats[player] + ordinal as usize)?;
         columns.seat(row, player as u32)
+    }
+
+    pub(super) fn game_table(&self) -> &Table<GameColumns> {
+        &self.games
+    }
+
+    /// How many files of games it has.
+    pub fn game_files(&self) -> usize {
+        self.games.file_sizes().count()
+    }
+
+    /// Reads and verifies a whole file of games, which is many times as fast as reading its rows one by one.
+    pub fn game_file(&self, index: usize) -> Result<GameFile> {
+        let batch = self.games.read_whole_file(index)?;
+        let first_row = (index * GameColumns::ROWS_PER_FILE) as u32;
+        let is_last = index + 1 == self.game_files();
+        let rows = if is_last {
+            self.game_count.saturating_sub(first_row) as usize
+        } else {
+            GameColumns::ROWS_PER_FILE
+        };
+        let file = GameFile::new(&batch, first_row).filter(|_| batch.num_rows() == rows);
+        file.with_context(|| format!("{} is damaged: its games are not as its manifest says", self.folder))
     }
 
     /// How many games it has.
@@ -233,7 +258,7 @@ mod tests {
         let games = simulated_games(folder.path());
         // Nulls fall on some bits of each byte of a validity buffer.
         let white_of = |row: u32| row.is_multiple_of(3).then_some(row);
-        let mut rows = GameRows::default();
+        let mut rows = GameRows::new(false);
         for (row, game) in (0..).zip(&games) {
             rows.push(game.metadata, [white_of(row), Some(7)], &game.moves, &game.clocks);
         }

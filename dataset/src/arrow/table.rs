@@ -94,6 +94,19 @@ impl<C: Columns> Table<C> {
         self.files.iter().map(|file| file.entry.rows).fold(0, usize::saturating_add)
     }
 
+    /// In bytes.
+    pub fn file_sizes(&self) -> impl Iterator<Item = u64> {
+        self.files.iter().map(|file| file.entry.bytes)
+    }
+
+    /// Reads and verifies one file, for a caller who wants all its rows once.
+    pub fn read_whole_file(&self, index: usize) -> Result<RecordBatch> {
+        let TableFile { path, entry, .. } = &self.files[index];
+        ipc::read(path)
+            .and_then(|content| ipc::decode(content, &entry.checksum))
+            .with_context(|| damaged(path))
+    }
+
     /// The columns of the file that holds `row`, and the row in that file.
     pub fn locate(&self, row: usize) -> Result<(&C, Row<'_>)> {
         let row_in_file = row % C::ROWS_PER_FILE;

@@ -29,6 +29,12 @@ pub(super) fn first_game_after_prose(text: &[u8], from: usize) -> usize {
     GameSearch { is_in_prose: true, ..GameSearch::new(text, from) }.run()
 }
 
+/// Whether `text` starts with a tag or a first move, white space aside.
+pub(crate) fn starts_a_game(text: &[u8]) -> bool {
+    let text = &text[skip_space(text, 0)..];
+    tag_pair::starts(text) || starts_with_first_move(text)
+}
+
 /// A forward search for the start of a game. All positions are offsets into `text`.
 struct GameSearch<'a> {
     text: &'a [u8],
@@ -164,7 +170,7 @@ pub(super) fn starts_with_first_move(mut line: &[u8]) -> bool {
     word.is_some_and(|word| notation::read(&Chess::default(), word).is_some())
 }
 
-pub(super) fn ends_in_result(text: &[u8]) -> bool {
+pub(crate) fn ends_in_result(text: &[u8]) -> bool {
     const RESULT_ENDINGS: [&[u8]; 4] = [b"1-0", b"0-1", b"1/2", b"*"];
     let text = text.trim_ascii_end();
     RESULT_ENDINGS.iter().any(|ending| text.ends_with(ending))

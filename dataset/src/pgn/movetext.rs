@@ -7,6 +7,7 @@ use shakmaty::{Chess, Position};
 use super::{
     ascii, boundary,
     clocks::{ClockRules, Clocks},
+    foreign,
     skip::{Skip, SkipReason},
     tokens,
 };
@@ -170,7 +171,13 @@ impl Replayer {
     fn illegal_move(&self, word: &[u8]) -> Skip {
         let dots = if self.moves.len().is_multiple_of(2) { "." } else { "..." };
         let quoted = ascii::decode(&word[..word.len().min(MAX_QUOTED_BYTES)]);
-        SkipReason::IllegalMove.with_detail(format!("{}{dots} {quoted}", self.move_number()))
+        let mut detail = format!("{}{dots} {quoted}", self.move_number());
+        if let Some(language) = foreign::language_of(word) {
+            detail += &format!(
+                ", which seems to be in {language}: export the games with the English letters K, Q, R, B and N"
+            );
+        }
+        SkipReason::IllegalMove.with_detail(detail)
     }
 }
 

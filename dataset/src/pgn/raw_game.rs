@@ -13,19 +13,30 @@ use super::{
     tokens,
 };
 
-/// One game as text: its tags found, its moves not yet read.
+/// One game as its source holds it: its tags found, its moves not yet read.
+#[derive(Default)]
 pub struct RawGame<'a> {
     /// The tags.
     pub tags: Tags<'a>,
-    pub(super) movetext: &'a [u8],
-    pub(super) defect: Option<Defect>,
+    pub(crate) movetext: &'a [u8],
+    pub(crate) defect: Option<Defect>,
     /// Whether the input ends with this game, which may therefore be cut off.
-    pub(super) is_last: bool,
+    pub(crate) is_last: bool,
+    /// In place of `movetext`, for a game from a dataset.
+    pub(crate) stored: Option<StoredMoves<'a>>,
+}
+
+/// A game that an earlier ingest has replayed.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredMoves<'a> {
+    pub game: Game<'a>,
+    /// The low half of its identity.
+    pub key: u64,
 }
 
 /// A reason to skip a game, found while looking for its end. Unlike a [`Skip`], it does not allocate.
 #[derive(Clone, Copy)]
-pub(super) struct Defect {
+pub(crate) struct Defect {
     pub reason: SkipReason,
     pub detail: &'static str,
 }
@@ -38,7 +49,7 @@ pub struct ReplayedGame<'a> {
     pub outcome: Option<Outcome>,
 }
 
-impl RawGame<'_> {
+impl<'a> RawGame<'a> {
     /// Other kinds of file can hold something shaped like a tag, such as `table["key"]`.
     pub(crate) fn looks_like_a_game(&self) -> bool {
         !self.tags.is_empty() || boundary::starts_with_first_move(self.movetext)
@@ -65,8 +76,14 @@ impl RawGame<'_> {
     }
 
     /// Plays through the main line, into the buffers of `replayer`.
-    pub fn replay<'b>(&self, replayer: &'b mut Replayer) -> Result<ReplayedGame<'b>, Skip> {
+    pub fn replay<'b>(&self, replayer: &'b mut Replayer) -> Result<ReplayedGame<'b>, Skip>
+    where
+        'a: 'b,
+    {
         self.check()?;
+        if let Some(stored) = self.stored {
+            return Ok(ReplayedGame { game: stored.game, outcome: self.tags.outcome() });
+        }
         let mut movetext = self.movetext.trim_ascii_end();
         // `0-0` is the result of a double forfeit. Anywhere else this spelling is castling.
         if self.tags.get(Tag::Result) == Some(b"0-0") {
@@ -85,6 +102,9 @@ impl RawGame<'_> {
 
     /// What the `TimeControl` tag says, in minutes if the first clock shows that it means them.
     pub fn time_control(&self) -> Option<TimeControl> {
+        if let Some(typed) = self.tags.typed.time_control {
+            return Some(typed);
+        }
         let tagged = self.tags.time_control()?;
         // Lichess's own games are always in seconds, so a dump is spared the search.
         if self.tags.lichess_id().is_some() {
@@ -101,9 +121,14 @@ impl RawGame<'_> {
     }
 
     /// Equal for duplicates: a hash of the game's id, or else of its players, date, time, round and moves.
+    ///
+    /// A dataset keeps only the low half, so the high half of a game from one is 0.
     pub fn identity(&self, game: &Game<'_>) -> u128 {
+        if let Some(stored) = self.stored {
+            return stored.key.into();
+        }
         if let Some(id) = self.tags.game_id() {
-            return xxh3_128(id);
+            return xxh3_128(&id);
         }
         let mut hasher = Xxh3::new();
         for side in Side::BOTH {

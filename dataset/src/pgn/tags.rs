@@ -5,30 +5,25 @@ use std::borrow::Cow;
 use chessprint_games::{Date, Outcome, PlayerId, Side, TimeControl, Timestamp};
 use memchr::{memchr, memmem};
 
-use super::ascii;
+use super::{ascii, links};
 
 const STARTING_POSITION: &[u8] = b"rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq";
 /// The values of the `Variant` tag that mean ordinary chess.
 const STANDARD_VARIANTS: [&[u8]; 5] = [b"", b"standard", b"chess", b"normal", b"from position"];
-/// The characters in a Lichess game's id, and in the longer one of a player's own link, which starts with it.
-const LICHESS_ID_LENGTH: usize = 8;
-const LICHESS_PLAYER_LINK_LENGTH: usize = 12;
-/// Pages of Lichess whose names look like a game's id.
-const LICHESS_PAGES: [&[u8]; 5] = [b"analysis", b"training", b"practice", b"insights", b"streamer"];
 
 /// Defines [`Tag`] and its lookup by name from one list.
 macro_rules! known_tags {
     ($($tag:ident = $name:literal),* $(,)?) => {
         /// The tags that are kept. All others are ignored.
         #[derive(Clone, Copy, PartialEq)]
-        pub(super) enum Tag { $($tag),* }
+        pub(crate) enum Tag { $($tag),* }
 
         const KNOWN_TAGS: &[(Tag, &[u8])] = &[$((Tag::$tag, $name)),*];
 
         impl Tag {
             /// The tag with this name, in any case.
             #[inline]
-            pub(super) fn named(name: &[u8]) -> Option<Self> {
+            pub(crate) fn named(name: &[u8]) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$tag),)*
                     // Every game of a dump has these, so they are spared the search below.
@@ -58,18 +53,32 @@ known_tags! {
 #[derive(Clone, Default)]
 pub struct Tags<'a> {
     values: [Option<&'a [u8]>; KNOWN_TAGS.len()],
+    pub(crate) typed: TypedTags,
+}
+
+/// What a table or a dataset holds in other forms than PGN's. It counts in place of the tags that would say it.
+#[derive(Clone, Default)]
+pub(crate) struct TypedTags {
+    /// By [`Side`]; 0 where the tag counts.
+    pub ratings: [u16; 2],
+    pub date: Option<Date>,
+    pub moment: Option<Timestamp>,
+    pub time_control: Option<TimeControl>,
+    /// Whether a backslash in a name stands for itself, as it does outside PGN.
+    pub has_literal_names: bool,
+    pub has_pseudonyms: bool,
 }
 
 impl<'a> Tags<'a> {
-    pub(super) fn set(&mut self, tag: Tag, value: &'a [u8]) {
+    pub(crate) fn set(&mut self, tag: Tag, value: &'a [u8]) {
         self.values[tag as usize] = Some(value);
     }
 
-    pub(super) fn get(&self, tag: Tag) -> Option<&'a [u8]> {
+    pub(crate) fn get(&self, tag: Tag) -> Option<&'a [u8]> {
         self.values[tag as usize].map(<[u8]>::trim_ascii)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.values.iter().all(Option::is_none)
     }
 
@@ -85,7 +94,7 @@ impl<'a> Tags<'a> {
     pub fn name(&self, side: Side) -> Option<Cow<'a, str>> {
         let name = ascii::decode(self.get_for(side, Tag::White, Tag::Black)?);
         if let Cow::Borrowed(name) = name
-            && !name.contains('\\')
+            && (self.typed.has_literal_names || !name.contains('\\'))
         {
             return PlayerId::spelling(name).map(Cow::Borrowed);
         }
@@ -93,9 +102,17 @@ impl<'a> Tags<'a> {
         PlayerId::spelling(&unescaped).map(|name| Cow::Owned(name.to_owned()))
     }
 
+    /// Whether the names are pseudonyms from an earlier ingest.
+    pub fn has_pseudonyms(&self) -> bool {
+        self.typed.has_pseudonyms
+    }
+
     /// The player's rating, unless it is missing or 0.
     pub fn rating(&self, side: Side) -> Option<u16> {
-        let mut rating: u16 = 0;
+        let mut rating = self.typed.ratings[side as usize];
+        if rating > 0 {
+            return Some(rating);
+        }
         for &byte in self.get_for(side, Tag::WhiteElo, Tag::BlackElo)? {
             let digit = char::from(byte).to_digit(10)? as u16;
             rating = rating.checked_mul(10)?.checked_add(digit)?;
@@ -140,12 +157,18 @@ impl<'a> Tags<'a> {
 
     /// The date in UTC, else the local one, else [`Date::UNKNOWN`].
     pub fn date(&self) -> Date {
+        if let Some(date) = self.typed.date.or(self.typed.moment.map(Timestamp::date)) {
+            return date;
+        }
         let date = [Tag::UtcDate, Tag::Date].into_iter().find_map(|tag| Date::parse(self.get_time(tag)?));
         date.unwrap_or(Date::UNKNOWN)
     }
 
     /// The date, with the time of day from the most reliable tag that is present.
     pub fn moment(&self) -> Timestamp {
+        if let Some(moment) = self.typed.moment {
+            return moment;
+        }
         let best_first = [Tag::UtcTime, Tag::StartTime, Tag::Time, Tag::EndTime];
         let time = best_first.into_iter().find_map(|tag| self.get_time(tag));
         self.date().at(time.unwrap_or_default())
@@ -165,30 +188,29 @@ impl<'a> Tags<'a> {
     }
 
     /// The id that the server gave the game, or its link.
-    pub(super) fn game_id(&self) -> Option<&'a [u8]> {
+    pub(super) fn game_id(&self) -> Option<Cow<'a, [u8]>> {
         if let Some(id) = self.lichess_id() {
-            return Some(id);
+            return Some(id.into());
         }
         for tag in [Tag::LichessId, Tag::GameId] {
             // One character is a placeholder, such as `?`.
             if let Some(id) = self.get(tag)
                 && id.len() > 1
             {
-                return Some(id);
+                return Some(id.into());
             }
         }
-        self.get(Tag::Link).filter(|link| memmem::find(link, b"/game/").is_some())
+        for tag in [Tag::Link, Tag::Site] {
+            if let Some(link) = self.get(tag).and_then(links::chess_com_link) {
+                return Some(link.into_bytes().into());
+            }
+        }
+        self.get(Tag::Link).filter(|link| memmem::find(link, b"/game/").is_some()).map(Cow::Borrowed)
     }
 
     /// The id in the game's URL, which Lichess gives as the `Site`.
     pub(super) fn lichess_id(&self) -> Option<&'a [u8]> {
-        let site = self.get(Tag::Site)?;
-        let path = site
-            .strip_prefix(b"https://lichess.org/")
-            .or_else(|| site.strip_prefix(b"http://lichess.org/"))?;
-        let length = path.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        let has_id_length = matches!(length, LICHESS_ID_LENGTH | LICHESS_PLAYER_LINK_LENGTH);
-        (has_id_length && !LICHESS_PAGES.contains(&&path[..length])).then(|| &path[..LICHESS_ID_LENGTH])
+        links::lichess_id(self.get(Tag::Site)?)
     }
 
     /// Whether a halved clock would mean berserk: arenas have any name, but only Lichess has them.

@@ -11,17 +11,8 @@ use super::{
 };
 
 /// The games in a text that starts and ends between games.
-///
-/// ```
-/// use chessprint_dataset::pgn::{Games, Replayer};
-/// let mut games = Games::new(b"[White \"alder\"]\n\n1. e4 e5 1-0\n\n1. d4 *");
-/// let mut replayer = Replayer::default();
-/// let first = games.next().unwrap().replay(&mut replayer).unwrap();
-/// assert_eq!(first.game.moves[1].to_string(), "e7e5");
-/// assert_eq!(games.count(), 1);
-/// ```
 #[derive(Clone)]
-pub struct Games<'a> {
+pub(crate) struct TextGames<'a> {
     text: &'a [u8],
     /// Where the next game starts.
     cursor: usize,
@@ -31,14 +22,14 @@ pub struct Games<'a> {
     limit: u64,
 }
 
-impl<'a> Games<'a> {
+impl<'a> TextGames<'a> {
     /// The games of a whole file.
     pub fn new(text: &'a [u8]) -> Self {
         Self::in_chunk(text, true, u64::MAX)
     }
 
     /// At most `limit` games of a part of a file.
-    pub(crate) fn in_chunk(text: &'a [u8], ends_input: bool, limit: u64) -> Self {
+    pub fn in_chunk(text: &'a [u8], ends_input: bool, limit: u64) -> Self {
         let mut cursor = skip_space(text, 0);
         // A title or a note may stand above the first game.
         if !tag_pair::starts(&text[cursor..]) && !boundary::starts_with_first_move(&text[cursor..]) {
@@ -53,17 +44,17 @@ impl<'a> Games<'a> {
     }
 
     /// The number of games, both those already yielded and those still to come.
-    pub(crate) fn total(self) -> u64 {
+    pub fn total(self) -> u64 {
         let yielded = self.yielded;
         yielded + self.count() as u64
     }
 
-    pub(crate) fn ends_in_result(&self) -> bool {
+    pub fn ends_in_result(&self) -> bool {
         boundary::ends_in_result(self.text)
     }
 
     /// The last start of a game that no text appended later could move, or 0.
-    pub(crate) fn last_certain_start(mut self) -> usize {
+    pub fn last_certain_start(mut self) -> usize {
         let mut start = 0;
         while self.cursor + LOOKAHEAD <= self.text.len() {
             start = self.cursor;
@@ -73,7 +64,7 @@ impl<'a> Games<'a> {
     }
 }
 
-impl<'a> Iterator for Games<'a> {
+impl<'a> Iterator for TextGames<'a> {
     type Item = RawGame<'a>;
 
     fn next(&mut self) -> Option<RawGame<'a>> {
@@ -99,7 +90,7 @@ impl<'a> Iterator for Games<'a> {
         } else {
             None
         };
-        Some(RawGame { tags, movetext: &text[section.end..end], defect, is_last })
+        Some(RawGame { tags, movetext: &text[section.end..end], defect, is_last, stored: None })
     }
 }
 

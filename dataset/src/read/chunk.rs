@@ -1,20 +1,37 @@
 //! The units of work that a source is cut into.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
-use crate::pgn::LOOKAHEAD;
+use super::row_group::RowGroupSlice;
+use crate::{arrow::DatasetSource, pgn::LOOKAHEAD, table::TextRows};
 
 /// Bytes of text in a chunk, unless it is a zstd frame.
 pub(super) const CHUNK_BYTES: usize = 2 << 20;
 /// Room in front of a chunk's text for the unfinished game before it, which saves copying the chunk.
 const HEADROOM: usize = 2 * LOOKAHEAD;
 
-/// A unit of work. A chunk may start and end in the middle of a game.
+/// How much of each game a scan looks at.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needs {
+    /// Its players, ratings, result, date and speed.
+    Tags,
+    Everything,
+}
+
+/// A unit of work. A chunk of PGN may start and end in the middle of a game.
 pub(super) enum Chunk {
     /// PGN.
     Text(TextBuffer),
     /// One zstd frame of PGN, still compressed, from `offset` in its file.
     Frame { bytes: Vec<u8>, offset: u64 },
+    /// Rows of CSV or JSON.
+    Rows(TextRows),
+    /// Rows of Parquet, still encoded.
+    Parquet(RowGroupSlice),
+    /// The file of a dataset's games with this index, not yet read.
+    Stored { dataset: Arc<DatasetSource>, index: usize },
     /// A file, or a member of an archive, ends here.
     End { offset: u64 },
     /// Input is missing here.

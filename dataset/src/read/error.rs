@@ -1,11 +1,20 @@
-//! The two errors of reading that callers handle, and tell from the rest by downcasting.
+//! The errors of reading that callers handle, and tell from the rest by downcasting.
 
 use std::io;
 
 /// The source is intact, but holds no games.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct NoGames(pub &'static str);
+pub(crate) struct NoGames(pub String);
+
+/// What a scan fails with if a source is cut off or has other bytes than it should.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct DamagedSource {
+    /// Among the sources of the scan.
+    pub index: usize,
+    pub(super) message: String,
+}
 
 /// The bytes stop early or cannot be decoded. What came before them has been sent to the sink.
 #[derive(Debug, thiserror::Error)]

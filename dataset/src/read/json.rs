@@ -1,7 +1,6 @@
-//! Lichess's NDJSON and chess.com's JSON, rewritten as PGN one game at a time.
+//! Games in JSON. Lichess's and chess.com's are rewritten as PGN one at a time, and flat objects are a table's rows.
 
 use std::{
-    cell::Cell,
     fmt,
     io::{self, BufReader, Read},
     mem,
@@ -15,11 +14,13 @@ use super::{
     chunk::{CHUNK_BYTES, Chunk, Sink, TextBuffer},
     error::{Damage, NoGames},
     lichess_json,
+    limited::RecordLimit,
+    padding::CTRL_Z,
 };
-use crate::pgn::MAX_GAME;
-
-/// The most JSON in one game, which with analysis is several times its PGN.
-const MAX_OBJECT_BYTES: usize = 8 * MAX_GAME;
+use crate::{
+    pgn::{Rows, Tag},
+    table::{Field, Layout, TextRows},
+};
 
 /// Whether `head` opens an object with a key, or a list of them. A PGN comment has no `"key":`.
 pub(super) fn is_json(head: &[u8]) -> bool {
@@ -31,18 +32,28 @@ pub(super) fn is_json(head: &[u8]) -> bool {
     key[key_length + 1..].trim_ascii_start().starts_with(b":")
 }
 
-/// Sends the games in a sequence of JSON values to `sink`, as PGN.
+/// Sends the games in a sequence of JSON values to `sink`.
 pub(super) fn read_chunks(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
-    let bytes_left = Cell::new(MAX_OBJECT_BYTES);
-    let input = BufReader::new(LimitedReader { input, bytes_left: &bytes_left });
-    let mut converter =
-        PgnConverter { text: TextBuffer::new(), games: 0, sink, bytes_left: &bytes_left, sink_error: None };
-    let parsed = converter.convert_all(input);
+    let limit = RecordLimit::default();
+    let mut converter = Converter {
+        text: TextBuffer::new(),
+        rows: TextRows::default(),
+        is_in_text: false,
+        games: 0,
+        other_keys: Vec::new(),
+        sink,
+        limit: &limit,
+        sink_error: None,
+    };
+    let parsed = converter.convert_all(BufReader::new(limit.reader(UntilCtrlZ { input, has_ended: false })));
     if let Some(error) = converter.sink_error.take() {
         return Err(error);
     }
     if converter.games == 0 && parsed.is_ok() {
-        bail!(NoGames("it is JSON without games from Lichess or chess.com"));
+        if converter.other_keys.is_empty() {
+            bail!(NoGames("it is JSON without games".into()));
+        }
+        bail!(Layout::refusal(&converter.other_keys));
     }
     converter.flush()?;
     if let Err(error) = parsed {
@@ -51,35 +62,48 @@ pub(super) fn read_chunks(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Stops one game from taking unbounded memory. [`PgnConverter`] resets the limit after each game.
-struct LimitedReader<'a> {
+/// Ends at the first Ctrl-Z, which JSON has no other use for.
+struct UntilCtrlZ<'a> {
     input: &'a mut dyn Read,
-    bytes_left: &'a Cell<usize>,
+    has_ended: bool,
 }
 
-impl Read for LimitedReader<'_> {
+impl Read for UntilCtrlZ<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.has_ended {
+            // Reading past the padding verifies the source's checksum, if it has one.
+            io::copy(self.input, &mut io::sink())?;
+            return Ok(0);
+        }
         let length = self.input.read(buffer)?;
-        let Some(bytes_left) = self.bytes_left.get().checked_sub(length) else {
-            return Err(io::Error::other("a game is longer than 8 MiB of JSON"));
-        };
-        self.bytes_left.set(bytes_left);
-        Ok(length)
+        let Some(end) = memchr::memchr(CTRL_Z, &buffer[..length]) else { return Ok(length) };
+        if is_json(&buffer[end + 1..length]) {
+            // Another file was appended.
+            buffer[end] = b'\n';
+            return Ok(length);
+        }
+        self.has_ended = true;
+        if end == 0 { self.read(buffer) } else { Ok(end) }
     }
 }
 
 /// A serde visitor of a game, a list of games, or an object with such a list under `games`.
-struct PgnConverter<'a> {
-    /// PGN that has not yet been sent to the sink.
+struct Converter<'a> {
+    /// The games that have not yet been sent to the sink. Only one of these two holds any.
     text: TextBuffer,
+    rows: TextRows,
+    /// Whether the last game was text.
+    is_in_text: bool,
     games: u64,
+    /// Those of the first object that is no game.
+    other_keys: Vec<String>,
     sink: Sink<'a>,
-    bytes_left: &'a Cell<usize>,
+    limit: &'a RecordLimit,
     /// The sink's own error, which serde cannot carry.
     sink_error: Option<anyhow::Error>,
 }
 
-impl PgnConverter<'_> {
+impl Converter<'_> {
     /// Visits each top-level value, up to the first error.
     fn convert_all(&mut self, input: impl Read) -> serde_json::Result<()> {
         let mut json = serde_json::Deserializer::from_reader(input);
@@ -93,26 +117,87 @@ impl PgnConverter<'_> {
         Ok(())
     }
 
-    /// Appends `object` as PGN, if it is a game.
-    fn push_game(&mut self, object: &Value) {
-        let pgn = match object["pgn"].as_str() {
-            Some(pgn) => Some(pgn.to_owned()),
-            None => lichess_json::to_pgn(object),
-        };
-        if let Some(pgn) = pgn {
-            self.text.storage.extend_from_slice(pgn.as_bytes());
-            self.text.storage.extend_from_slice(b"\n\n");
-            self.games += 1;
+    /// Keeps `object`, if it is a game.
+    fn push(&mut self, object: Map<String, Value>) -> Result<()> {
+        let keys: Vec<_> = object.keys().collect();
+        if let Some(layout) = row_layout(&object, &keys) {
+            return self.push_row(&layout, &object);
+        }
+        if self.games == 0 && self.other_keys.is_empty() {
+            self.other_keys = keys.into_iter().cloned().collect();
+        }
+        let object = Value::Object(object);
+        match object["pgn"].as_str().map(String::from).or_else(|| lichess_json::to_pgn(&object)) {
+            Some(pgn) => self.push_text(&pgn),
+            None => Ok(()),
         }
     }
 
+    fn push_text(&mut self, pgn: &str) -> Result<()> {
+        if !self.is_in_text && self.rows.row_count() > 0 {
+            self.flush()?;
+        }
+        self.is_in_text = true;
+        self.text.storage.extend_from_slice(pgn.as_bytes());
+        self.text.storage.extend_from_slice(b"\n\n");
+        self.count_game()
+    }
+
+    fn push_row(&mut self, layout: &Layout, object: &Map<String, Value>) -> Result<()> {
+        if self.is_in_text {
+            self.flush()?;
+            (self.sink)(Chunk::End { offset: 0 })?;
+        }
+        self.is_in_text = false;
+        self.rows.push(&layout.fields, object.values().map(cell_text));
+        self.count_game()
+    }
+
+    fn count_game(&mut self) -> Result<()> {
+        self.games += 1;
+        if self.text.bytes().len() + self.rows.bytes() >= CHUNK_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
     fn flush(&mut self) -> Result<()> {
-        let text = mem::replace(&mut self.text, TextBuffer::new());
-        (self.sink)(Chunk::Text(text))
+        if self.is_in_text {
+            (self.sink)(Chunk::Text(mem::replace(&mut self.text, TextBuffer::new())))
+        } else {
+            (self.sink)(Chunk::Rows(mem::take(&mut self.rows)))
+        }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut PgnConverter<'_> {
+/// `None` unless the object is a row of a table of games, and not a game as Lichess or chess.com gives it.
+fn row_layout(object: &Map<String, Value>, keys: &[&String]) -> Option<Layout> {
+    let has_tagged_pgn = object.get("pgn").and_then(Value::as_str).is_some_and(|pgn| pgn.contains("\"]"));
+    if has_tagged_pgn || object.get("players").is_some_and(Value::is_object) {
+        return None;
+    }
+    let layout = Layout::of(keys);
+    let has_tags = [Tag::White, Tag::Black, Tag::Result, Tag::TimeControl]
+        .iter()
+        .any(|&tag| layout.has(Field::Tag(tag)));
+    let is_read_otherwise = ["moves", "pgn"].iter().any(|key| object.get(*key).is_some_and(Value::is_string));
+    (layout.holds_games() && (has_tags || !is_read_otherwise)).then_some(layout)
+}
+
+fn cell_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        Value::Array(moves) => moves
+            .iter()
+            .map(|item| item.as_str().map_or_else(|| item.to_string(), String::from))
+            .collect::<Vec<_>>()
+            .join(" "),
+        Value::Null | Value::Object(_) => String::new(),
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Converter<'_> {
     type Value = ();
 
     fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -120,7 +205,7 @@ impl<'de> DeserializeSeed<'de> for &mut PgnConverter<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut PgnConverter<'_> {
+impl<'de> Visitor<'de> for &mut Converter<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,11 +226,8 @@ impl<'de> Visitor<'de> for &mut PgnConverter<'_> {
                 object.insert(key, fields.next_value()?);
             }
         }
-        self.bytes_left.set(MAX_OBJECT_BYTES);
-        self.push_game(&Value::Object(object));
-        if self.text.bytes().len() >= CHUNK_BYTES
-            && let Err(error) = self.flush()
-        {
+        self.limit.start_next_record();
+        if let Err(error) = self.push(object) {
             self.sink_error = Some(error);
             return Err(de::Error::custom("stopped"));
         }

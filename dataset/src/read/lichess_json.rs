@@ -5,6 +5,8 @@ use std::fmt::Write;
 use chessprint_games::{Outcome, Timestamp};
 use serde_json::Value;
 
+use crate::table;
+
 /// `None` if the object is not a game.
 pub(super) fn to_pgn(game: &Value) -> Option<String> {
     let moves = match game["moves"].as_str() {
@@ -40,8 +42,11 @@ fn push_tags(pgn: &mut String, game: &Value, outcome: Outcome) {
     push_json_tag(pgn, "GameId", &game["id"]);
     for (side, key) in [("White", "white"), ("Black", "black")] {
         let player = &game["players"][key];
-        push_json_tag(pgn, side, &player["user"]["name"]);
-        push_json_tag(pgn, &format!("{side}Title"), &player["user"]["title"]);
+        // An export has the account under `user`, and a stream of games has it in the player itself.
+        let account = player.get("user").unwrap_or(player);
+        let name = ["name", "userId", "id"].iter().find_map(|&key| account.get(key));
+        push_json_tag(pgn, side, name.unwrap_or(&Value::Null));
+        push_json_tag(pgn, &format!("{side}Title"), &account["title"]);
         push_json_tag(pgn, &format!("{side}Elo"), &player["rating"]);
     }
     push_tag(pgn, "Result", outcome.as_str());
@@ -52,10 +57,13 @@ fn push_tags(pgn: &mut String, game: &Value, outcome: Outcome) {
     if let Some(time_control) = time_control(game) {
         push_tag(pgn, "TimeControl", &time_control);
     }
-    if game["variant"] != "fromPosition" {
-        push_json_tag(pgn, "Variant", &game["variant"]);
+    let variant = game["variant"].get("key").unwrap_or(&game["variant"]);
+    if variant != "fromPosition" {
+        push_json_tag(pgn, "Variant", variant);
     }
-    push_json_tag(pgn, "FEN", &game["initialFen"]);
+    if game["initialFen"] != "startpos" {
+        push_json_tag(pgn, "FEN", &game["initialFen"]);
+    }
 }
 
 fn push_tag(pgn: &mut String, name: &str, value: &str) {
@@ -73,7 +81,10 @@ fn push_json_tag(pgn: &mut String, name: &str, value: &Value) {
 }
 
 fn outcome(game: &Value) -> Outcome {
-    match (game["winner"].as_str(), game["status"].as_str()) {
+    // Streams give the status as a number with a `statusName`, or as an object.
+    let status =
+        [&game["status"], &game["statusName"], &game["status"]["name"]].into_iter().find_map(Value::as_str);
+    match (game["winner"].as_str(), status) {
         (Some("white"), _) => Outcome::WhiteWon,
         (Some("black"), _) => Outcome::BlackWon,
         (_, Some("draw" | "stalemate" | "outoftime" | "timeout" | "insufficientMaterialClaim")) => {
@@ -102,9 +113,11 @@ fn time_control(game: &Value) -> Option<String> {
 
 /// A whole number, also as a data frame or a spreadsheet may have saved it: `1510.0` or `"1510"`.
 fn whole_number(value: &Value) -> Option<u64> {
-    let number = match value.as_str() {
-        Some(text) => text.trim().parse().ok()?,
-        None => value.as_f64()?,
-    };
-    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+    match value.as_str() {
+        Some(text) => table::whole_number(text.as_bytes()),
+        None => value
+            .as_f64()
+            .filter(|number| *number >= 0.0 && number.fract() == 0.0)
+            .map(|number| number as u64),
+    }
 }

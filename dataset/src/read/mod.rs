@@ -1,22 +1,30 @@
 //! From a source's bytes to its games, on every core.
 //!
-//! One thread unpacks each source (`container`, `frames`, `text`, `json`) and cuts it into chunks of PGN.
-//! Each `worker` moves its chunk's ends to the boundaries between games (`stitch`) and processes the
-//! games. [`scan()`] connects the threads, and hands the results to the caller in order.
+//! One thread unpacks each source (`container`, `archive`, `frames`, `text`, `json`, `csv`, `parquet`) and cuts it into
+//! chunks of PGN or of rows. Each `worker` decodes its chunk, moves the ends of text to the boundaries between games
+//! (`stitch`), and processes the games. [`scan()`] connects the threads, and hands the results to the caller in order.
 
+mod archive;
 mod chunk;
 mod container;
+mod csv;
 mod error;
 mod frames;
 mod json;
 mod lichess_json;
+mod limited;
+mod other_files;
+mod padding;
+mod parquet;
 mod peek;
+mod row_group;
 mod scan;
 mod stitch;
 mod text;
 mod worker;
 
 pub(crate) use container::probe;
+pub use error::DamagedSource;
 pub(crate) use error::NoGames;
 pub use frames::pack_frames;
-pub use scan::{ScanEvent, scan};
+pub use scan::{ScanEvent, scan, scan_tags};

@@ -12,7 +12,9 @@ use chessprint_telemetry::{Progress, Unit, counted, metrics};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::{
-    container,
+    chunk::Needs,
+    container::Unpacker,
+    error::DamagedSource,
     stitch::Stitcher,
     worker::{self, ChunkFault, ChunkJob, ChunkResult},
 };
@@ -52,12 +54,36 @@ pub fn scan<T: Send>(
     map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
     consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
 ) -> Result<()> {
+    run(title, sources, settings, Needs::Everything, map, consume)
+}
+
+/// Like [`scan()`], for a `map` that asks only for each game's players, ratings, result, date and time control. Of a
+/// table, only those columns are read, so its checksum is not verified.
+pub fn scan_tags<T: Send>(
+    title: &'static str,
+    sources: &[Source],
+    settings: &config::Sources,
+    map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
+    consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
+) -> Result<()> {
+    run(title, sources, settings, Needs::Tags, map, consume)
+}
+
+fn run<T: Send>(
+    title: &'static str,
+    sources: &[Source],
+    settings: &config::Sources,
+    needs: Needs,
+    map: impl Fn(usize, &mut Games<'_>) -> T + Sync,
+    consume: impl FnMut(usize, ScanEvent<T>) -> Result<()>,
+) -> Result<()> {
     let threads = rayon::current_num_threads();
     let total_bytes: Option<u64> = sources.iter().map(Source::size).sum();
     let scan = Scan {
         sources,
         max_games: (settings.max_games > 0).then_some(settings.max_games),
-        allow_partial: settings.allow_partial,
+        settings,
+        needs,
         progress: Progress::new(title, Unit::Bytes, 0, total_bytes.unwrap_or(0)),
         first_wanted_source: AtomicUsize::new(0),
     };
@@ -79,7 +105,8 @@ struct Scan<'a> {
     sources: &'a [Source],
     /// For each source.
     max_games: Option<u64>,
-    allow_partial: bool,
+    settings: &'a config::Sources,
+    needs: Needs,
     progress: Progress,
     /// Sources before this one have given all the games that are wanted.
     first_wanted_source: AtomicUsize,
@@ -116,7 +143,7 @@ impl Scan<'_> {
             metrics::BYTES_READ_TOTAL.inc_by(bytes as f64);
         };
         let mut from_previous = None;
-        container::read_chunks(&self.sources[index], &on_read, &mut |chunk| {
+        Unpacker::new(&self.sources[index], self.settings, self.needs, &on_read)?.read_chunks(&mut |chunk| {
             let (to_next, from_this) = bounded(1);
             let stitcher = Stitcher { from_previous: from_previous.replace(from_this), to_next };
             let (reply, result) = bounded(1);
@@ -181,6 +208,7 @@ impl Scan<'_> {
         }
         let cause = match fault {
             ChunkFault::Gap { cause } => cause,
+            ChunkFault::Failure(error) => return Err(error),
             ChunkFault::EndInsideGame { offset } if position.follows_full_frame => {
                 format!("at byte {offset}: it is cut off between two frames")
             }
@@ -190,7 +218,7 @@ impl Scan<'_> {
         let source = &self.sources[position.index];
         // A file that is being rewritten looks damaged, too.
         source.check_unchanged()?;
-        self.report_damage(source, &cause)
+        self.report_damage(position.index, &cause)
     }
 
     /// Compares the games read from a whole source with the number in `counts.txt`.
@@ -201,22 +229,24 @@ impl Scan<'_> {
             && listed != games
         {
             let cause = format!("at its end: it has {games} games, and counts.txt lists {listed}");
-            self.report_damage(source, &cause)?;
+            self.report_damage(position.index, &cause)?;
         }
         Ok(())
     }
 
     /// An error, or only a warning if the user accepts partial sources.
-    fn report_damage(&self, source: &Source, cause: &str) -> Result<()> {
+    fn report_damage(&self, index: usize, cause: &str) -> Result<()> {
+        let source = &self.sources[index];
         let name = source.name();
-        if !self.allow_partial {
+        if !self.settings.allow_partial {
             let remedy = match source.cached_copy() {
                 Some(copy) => format!("remove its copy {}", copy.display()),
                 None => "get it again".into(),
             };
-            bail!(
+            let message = format!(
                 "{name} is incomplete or damaged {cause}; {remedy}, or pass --allow-partial to keep what is whole"
             );
+            bail!(DamagedSource { index, message });
         }
         tracing::warn!("{name} is incomplete or damaged {cause}; keeping what is whole");
         Ok(())

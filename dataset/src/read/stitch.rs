@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use memchr::memmem;
 
 use super::chunk::TextBuffer;
-use crate::pgn::{Games, LOOKAHEAD, MAX_GAME, last_split_point};
+use crate::pgn::{LOOKAHEAD, MAX_GAME, TextGames, last_split_point};
 
 /// What one chunk leaves to the next.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Stitcher {
         text: &mut TextBuffer,
         followed_by: FollowedBy,
         max_games: Option<u64>,
-    ) -> Option<Games<'_>> {
+    ) -> Option<TextGames<'_>> {
         let tail_length = tail_length(text.bytes(), followed_by);
         // If the carry does not depend on the previous chunk, it is sent before waiting for that one.
         let mut is_carry_sent = false;
@@ -56,17 +56,14 @@ impl Stitcher {
             is_carry_sent = true;
         }
 
-        let carry = match &self.from_previous {
-            Some(previous) => previous.recv().ok()?,
-            None => Carry::default(),
-        };
+        let carry = self.receive_carry()?;
         text.prepend(&carry.tail);
         let joined = text.bytes();
         let first_game = if carry.needs_resync { memmem::find(joined, b"[Event ") } else { Some(0) };
         let whole = whole_games(joined, first_game, tail_length);
         let tail = &joined[whole.end..];
         let limit = max_games.map_or(u64::MAX, |max_games| max_games - carry.games_before);
-        let games = Games::in_chunk(&joined[whole], followed_by != FollowedBy::MoreText, limit);
+        let games = TextGames::in_chunk(&joined[whole], followed_by != FollowedBy::MoreText, limit);
 
         if !is_carry_sent {
             let needs_resync = match followed_by {
@@ -79,6 +76,25 @@ impl Stitcher {
             self.send_carry(tail, needs_resync, games_before);
         }
         Some(games)
+    }
+
+    /// For a chunk of `rows` whole games: how many of them are wanted. `None` if the scan has stopped.
+    pub fn pass_rows(self, rows: usize, max_games: Option<u64>) -> Option<usize> {
+        let Some(max_games) = max_games else {
+            self.send_carry(&[], false, 0);
+            return Some(rows);
+        };
+        let games_before = self.receive_carry()?.games_before;
+        let wanted = (rows as u64).min(max_games - games_before);
+        self.send_carry(&[], false, games_before + wanted);
+        Some(wanted as usize)
+    }
+
+    fn receive_carry(&self) -> Option<Carry> {
+        match &self.from_previous {
+            Some(previous) => previous.recv().ok(),
+            None => Some(Carry::default()),
+        }
     }
 
     fn send_carry(&self, tail: &[u8], needs_resync: bool, games_before: u64) {
@@ -105,7 +121,7 @@ fn whole_games(text: &[u8], first_game: Option<usize>, tail_length: Option<usize
             let end = text.len() - length;
             start.min(end)..end
         }
-        None => start..start + Games::new(&text[start..]).last_certain_start(),
+        None => start..start + TextGames::new(&text[start..]).last_certain_start(),
     }
 }
 

@@ -4,15 +4,19 @@ use std::{io::Write, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use chessprint_config as config;
+use chessprint_games::Month;
 
 use super::{
     account,
+    argument::{Account, Site},
+    chess_com,
     download::Download,
     http::HttpClient,
+    hub,
     remote_file::{RemoteFile, redact},
     retry::RetryBackoff,
     s3::S3Bucket,
-    server::{FileServer, RequestError},
+    server::{ByteRange, FileServer, RequestError},
     sidecar::{Sidecars, may_hold_games},
 };
 
@@ -28,11 +32,27 @@ impl<'a> RemoteClient<'a> {
         Self { settings, http: None, sidecars: Sidecars::new(settings) }
     }
 
-    /// Writes a Lichess account's games as NDJSON.
-    pub fn export_account(&mut self, name: &str, output: &mut dyn Write) -> Result<()> {
+    /// Writes an account's games as lines of JSON.
+    pub fn export_account(&mut self, account: &Account, output: &mut dyn Write) -> Result<()> {
+        let export = match account.site {
+            Site::Lichess => account::export,
+            Site::ChessCom => chess_com::export,
+        };
+        export(&*self.http()?, &account.name, self.settings, output)
+            .with_context(|| format!("cannot read {account}"))
+    }
+
+    /// The Parquet files of these months on Hugging Face.
+    pub fn find_hub_files(&mut self, months: &[Month]) -> Result<Vec<RemoteFile>> {
         let http = self.http()?;
-        account::export(&http, name, self.settings, output)
-            .with_context(|| format!("cannot read lichess:@{name}"))
+        let mut files = Vec::new();
+        for &month in months {
+            files.extend(
+                hub::month_files(&http, month, self.settings)
+                    .with_context(|| format!("cannot read hf:{month}"))?,
+            );
+        }
+        Ok(files)
     }
 
     /// The files at these URLs, where an S3 prefix stands for all that lie under it.
@@ -62,7 +82,7 @@ impl<'a> RemoteClient<'a> {
         if let Some(http) = &self.http {
             return Ok(http.clone());
         }
-        let http = Arc::new(HttpClient::new()?);
+        let http = Arc::new(HttpClient::new(self.settings)?);
         self.http = Some(http.clone());
         Ok(http)
     }
@@ -72,7 +92,7 @@ impl<'a> RemoteClient<'a> {
         let mut backoff = RetryBackoff::new(self.settings);
         // An object is asked for first, since the right to read one is commoner than the right to list.
         if has_path(url) && !url.ends_with('/') {
-            match backoff.retry(url, || bucket.get(url, 0)) {
+            match backoff.retry(url, || bucket.get(url, ByteRange::WHOLE)) {
                 Ok(_) => return Ok(vec![url.into()]),
                 Err(RequestError::NotFound) => {}
                 Err(error) => return Err(error.into()),
@@ -115,7 +135,7 @@ fn open_sidecar(
     backoff: &RetryBackoff,
 ) -> Result<Option<Download>> {
     match RemoteFile::stat(server, &format!("{folder}/{name}"), backoff) {
-        Ok(sidecar) => Ok(Some(Download::new(&sidecar, 0))),
+        Ok(sidecar) => Ok(Some(Download::new(&sidecar, ByteRange::WHOLE))),
         Err(RequestError::NotFound | RequestError::Permanent(_)) => Ok(None),
         Err(error) => Err(error).context(format!("cannot read {name} beside it")),
     }

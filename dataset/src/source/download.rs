@@ -9,20 +9,22 @@ use std::{
 use anyhow::{Context, Result};
 use chessprint_store::{Location, file};
 
-use super::{remote_file::RemoteFile, server::RequestError};
+use super::{
+    remote_file::RemoteFile,
+    server::{ByteRange, RequestError},
+};
 
 /// A reader that reconnects where it left off.
 pub(super) struct Download {
     file: RemoteFile,
-    /// Of the next byte to read.
-    offset: u64,
+    unread: ByteRange,
     /// `None` before the first read, and after a failure.
     connection: Option<Box<dyn Read>>,
 }
 
 impl Download {
-    pub fn new(file: &RemoteFile, offset: u64) -> Self {
-        Self { file: file.clone(), offset, connection: None }
+    pub fn new(file: &RemoteFile, range: ByteRange) -> Self {
+        Self { file: file.clone(), unread: range, connection: None }
     }
 
     /// One attempt at a read.
@@ -41,12 +43,12 @@ impl Download {
     }
 
     fn connect(&self) -> Result<Box<dyn Read>, RequestError> {
-        let mut response = self.file.server.get(&self.file.url, self.offset)?;
+        let mut response = self.file.server.get(&self.file.url, self.unread)?;
         if has_changed(&self.file.size, &response.size) || has_changed(&self.file.etag, &response.etag) {
             return Err(RequestError::Permanent("it changed on the server while it was being read".into()));
         }
         // A server that ignores ranges sends again what has already been read.
-        let Some(repeated) = self.offset.checked_sub(response.start) else {
+        let Some(repeated) = self.unread.start.checked_sub(response.start) else {
             return Err(RequestError::Permanent("the server sent the wrong range".into()));
         };
         let skipped = io::copy(&mut response.body.by_ref().take(repeated), &mut io::sink())
@@ -65,19 +67,21 @@ fn has_changed<T: PartialEq>(before: &Option<T>, now: &Option<T>) -> bool {
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let is_at_end = self.file.size.is_some_and(|size| self.offset >= size);
-        if is_at_end || buffer.is_empty() {
+        let end = self.unread.end.or(self.file.size).unwrap_or(u64::MAX);
+        let wanted = end.saturating_sub(self.unread.start).min(buffer.len() as u64);
+        if wanted == 0 {
             return Ok(0);
         }
+        let buffer = &mut buffer[..wanted as usize];
         loop {
             match self.try_read(buffer) {
                 Ok(length) => {
-                    self.offset += length as u64;
+                    self.unread.start += length as u64;
                     self.file.backoff.reset();
                     return Ok(length);
                 }
                 Err(error) => {
-                    let name = format!("{} at byte {}", self.file.name(), self.offset);
+                    let name = format!("{} at byte {}", self.file.name(), self.unread.start);
                     self.file.backoff.wait_or_give_up(&name, error).map_err(io::Error::other)?;
                 }
             }
@@ -125,7 +129,8 @@ pub(super) fn read_and_save(remote: &RemoteFile, path: &Path) -> Result<Box<dyn 
     let saved_length = partial.metadata()?.len();
     // The two handles share one position, so writing goes on where reading stops.
     let saved = partial.try_clone()?.take(saved_length);
-    let rest = TeeReader { input: Download::new(remote, saved_length), copy: partial };
+    let rest =
+        TeeReader { input: Download::new(remote, ByteRange::starting_at(saved_length)), copy: partial };
     let input = remote.sidecar.verify(saved.chain(rest));
     Ok(Box::new(CommittingReader { input, partial_path, path: path.into() }))
 }

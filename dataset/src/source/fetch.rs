@@ -17,7 +17,7 @@ use chessprint_store::{
 use chessprint_telemetry::{Progress, Unit, bytes};
 
 use super::{
-    argument::RemoteArgument,
+    argument::{Account, RemoteArgument},
     client::RemoteClient,
     download,
     remote_file::RemoteFile,
@@ -31,7 +31,7 @@ pub struct Fetch<'a> {
     client: RemoteClient<'a>,
     /// By the name that each gets in the folder.
     files: BTreeMap<String, RemoteFile>,
-    accounts: Vec<String>,
+    accounts: Vec<Account>,
     folder: PathBuf,
     _claim: Claim,
 }
@@ -58,17 +58,20 @@ impl<'a> Fetch<'a> {
         let mut accounts = Vec::new();
         for argument in arguments {
             let argument = argument.as_ref();
-            match RemoteArgument::parse(argument, settings)? {
-                Some(RemoteArgument::Account(name)) => accounts.push(name),
-                Some(RemoteArgument::Urls(urls)) => {
-                    for file in client.find_files(&urls)? {
-                        insert_by_name(&mut files, file)?;
-                    }
+            let found = match RemoteArgument::parse(argument, settings)? {
+                Some(RemoteArgument::Urls(urls)) => client.find_files(&urls)?,
+                Some(RemoteArgument::HubMonths(months)) => client.find_hub_files(&months)?,
+                Some(RemoteArgument::Account(account)) => {
+                    accounts.push(account);
+                    continue;
                 }
                 None => misuse!(
-                    "{} is not a URL or a lichess: source, so there is nothing to fetch",
+                    "{} is not a URL or a lichess:, hf: or chesscom: source, so there is nothing to fetch",
                     argument.display()
                 ),
+            };
+            for file in found {
+                insert_by_name(&mut files, file)?;
             }
         }
         let claim = folder::claim(folder, Kind::Downloads)?;
@@ -89,10 +92,14 @@ impl<'a> Fetch<'a> {
         self.write_sidecar(CHECKSUMS, |name, remote| {
             Some(format!("{}  {name}", remote.sidecar.sha256.as_ref()?))
         })?;
-        for name in &self.accounts {
-            let path = self.folder.join(format!("lichess_{}.ndjson", name.to_ascii_lowercase()));
+        for account in &self.accounts {
+            let path = self.folder.join(format!(
+                "{}_{}.ndjson",
+                account.site.prefix(),
+                account.name.to_ascii_lowercase()
+            ));
             let mut output = AtomicFile::create(&path)?;
-            self.client.export_account(name, &mut output)?;
+            self.client.export_account(account, &mut output)?;
             output.commit()?;
             report(FetchedFile { bytes: file_size(&path).unwrap_or(0), path, is_verified: false })?;
         }

@@ -2,13 +2,14 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Write},
+    io::{Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::UNIX_EPOCH,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chessprint_store::{
     ScratchFolder,
     file::{self, Checksummed},
@@ -18,12 +19,13 @@ use tempfile::{NamedTempFile, TempPath};
 use super::{
     download::{self, Download},
     remote_file::RemoteFile,
+    server::ByteRange,
     sidecar::{SidecarEntry, Sidecars},
     unchanged::{CHANGED, RepeatedReader, StampedReader},
 };
-use crate::stamp::FileStamp;
+use crate::{arrow::DatasetSource, stamp::FileStamp};
 
-/// One file of games, which can be read any number of times. Reading fails if it has changed meanwhile.
+/// One file of games or one dataset, which can be read any number of times. Reading fails if it has changed meanwhile.
 #[derive(Clone)]
 pub struct Source {
     name: String,
@@ -48,6 +50,7 @@ enum Origin {
         /// Where its local copy is kept, if there is a cache.
         cache_path: Option<PathBuf>,
     },
+    Dataset(Arc<DatasetSource>),
 }
 
 struct Spool {
@@ -104,6 +107,24 @@ impl Source {
         }
     }
 
+    /// The games of a dataset.
+    pub(crate) fn of_dataset(name: String, dataset: DatasetSource) -> Self {
+        Self {
+            name,
+            content_id: format!("dataset {}", dataset.dataset().fingerprint()),
+            size: Some(dataset.file_sizes().sum()),
+            sidecar: SidecarEntry::default(),
+            origin: Origin::Dataset(dataset.into()),
+            first_pass: Arc::default(),
+        }
+    }
+
+    /// `None` unless it is a dataset.
+    pub fn dataset(&self) -> Option<&Arc<DatasetSource>> {
+        let Origin::Dataset(dataset) = &self.origin else { return None };
+        Some(dataset)
+    }
+
     /// Its name in messages.
     pub fn name(&self) -> &str {
         &self.name
@@ -124,12 +145,12 @@ impl Source {
         &self.content_id
     }
 
-    /// `None` for a remote source.
+    /// `None` unless it is a local file.
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File { path, .. } => Some(path),
             Origin::Spool(spool) => Some(&spool.path),
-            Origin::Remote { .. } => None,
+            Origin::Remote { .. } | Origin::Dataset(_) => None,
         }
     }
 
@@ -165,14 +186,47 @@ impl Source {
         cache_path.as_deref().filter(|path| path.exists())
     }
 
+    /// Whether it is remote, and has or will get a copy in the cache.
+    pub(crate) fn is_cached(&self) -> bool {
+        matches!(self.origin, Origin::Remote { cache_path: Some(_), .. })
+    }
+
+    /// `None` if reading it needs no server.
+    pub(super) fn download_url(&self) -> Option<&str> {
+        let Origin::Remote { file, .. } = &self.origin else { return None };
+        self.cached_copy().is_none().then_some(&file.url)
+    }
+
+    /// Whether its size is known, and [`open_range`](Self::open_range) costs no more than the range.
+    pub(crate) fn serves_ranges(&self) -> Result<bool> {
+        match &self.origin {
+            Origin::Remote { file, .. } if self.cached_copy().is_none() => Ok(file.serves_ranges()?),
+            _ => Ok(self.size.is_some()),
+        }
+    }
+
+    /// Some of its bytes as stored, which no checksum covers.
+    pub(crate) fn open_range(&self, range: Range<u64>) -> Result<Box<dyn Read>> {
+        if let Some(path) = self.path().or(self.cached_copy()) {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(range.start))?;
+            return Ok(Box::new(file.take(range.end - range.start)));
+        }
+        let Origin::Remote { file, .. } = &self.origin else { bail!("a dataset is not one file") };
+        Ok(Box::new(Download::new(file, ByteRange { start: range.start, end: Some(range.end) })))
+    }
+
     fn open_origin(&self) -> Result<Box<dyn Read>> {
         Ok(match &self.origin {
             Origin::File { path, stamp } => {
                 self.sidecar.verify(StampedReader { file: File::open(path)?, stamp: *stamp })
             }
             Origin::Spool(spool) => Box::new(File::open(&spool.path)?),
-            Origin::Remote { file, cache_path: None } => self.sidecar.verify(Download::new(file, 0)),
+            Origin::Remote { file, cache_path: None } => {
+                self.sidecar.verify(Download::new(file, ByteRange::WHOLE))
+            }
             Origin::Remote { file, cache_path: Some(path) } => download::read_and_save(file, path)?,
+            Origin::Dataset(_) => bail!("a dataset is not one file"),
         })
     }
 }

@@ -1,12 +1,13 @@
 //! A file on a server, and the names that it goes by.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{
     retry::RetryBackoff,
-    server::{FileServer, RequestError},
+    server::{ByteRange, FileServer, RequestError},
     sidecar::SidecarEntry,
 };
+use crate::arrow::MANIFEST;
 
 /// The most characters of a URL that go into the name of a local file.
 const MAX_LOCAL_NAME_LENGTH: usize = 100;
@@ -21,6 +22,10 @@ pub(crate) struct RemoteFile {
     pub(super) sidecar: SidecarEntry,
     /// Each download starts with a copy of this.
     pub(super) backoff: RetryBackoff,
+    /// Starts its local name, where the last part of the URL is not enough to tell it from others.
+    pub(super) local_prefix: String,
+    /// Whether the server sends the byte ranges that are asked for, once that is known.
+    pub(super) serves_ranges: Arc<OnceLock<bool>>,
 }
 
 impl RemoteFile {
@@ -31,7 +36,7 @@ impl RemoteFile {
         backoff: &RetryBackoff,
     ) -> Result<Self, RequestError> {
         // Not HEAD, which signed URLs refuse. The body is never read.
-        let response = backoff.clone().retry(&redact(url), || server.get(url, 0))?;
+        let response = backoff.clone().retry(&redact(url), || server.get(url, ByteRange::WHOLE))?;
         Ok(Self {
             server: server.clone(),
             url: url.into(),
@@ -39,7 +44,25 @@ impl RemoteFile {
             etag: response.etag,
             sidecar: SidecarEntry::default(),
             backoff: backoff.clone(),
+            local_prefix: String::new(),
+            serves_ranges: Arc::default(),
         })
+    }
+
+    /// Whether parts of it can be read without all that comes before them.
+    pub(super) fn serves_ranges(&self) -> Result<bool, RequestError> {
+        if let Some(&answer) = self.serves_ranges.get() {
+            return Ok(answer);
+        }
+        let Some(size) = self.size.filter(|&size| size > 1) else { return Ok(false) };
+        let last_byte = ByteRange { start: size - 1, end: Some(size) };
+        let response = self.backoff.clone().retry(&self.name(), || self.server.get(&self.url, last_byte))?;
+        Ok(*self.serves_ranges.get_or_init(|| response.start > 0))
+    }
+
+    /// Whether it makes a dataset of the prefix `folder` on S3.
+    pub(crate) fn is_manifest_in(&self, folder: &str) -> bool {
+        self.url == format!("{}/{MANIFEST}", folder.trim_end_matches('/'))
     }
 
     /// Its name in messages.
@@ -55,7 +78,7 @@ impl RemoteFile {
             return "games".into();
         }
         let sanitise = |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
-        name.chars().take(MAX_LOCAL_NAME_LENGTH).map(sanitise).collect()
+        self.local_prefix.chars().chain(name.chars()).take(MAX_LOCAL_NAME_LENGTH).map(sanitise).collect()
     }
 
     /// Changes when the file does.

@@ -15,7 +15,7 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use super::server::{FileServer, READ_TIMEOUT, RequestError, Response};
+use super::server::{ByteRange, FileServer, READ_TIMEOUT, RequestError, Response};
 
 /// A blocking client of one bucket.
 pub(super) struct S3Bucket {
@@ -59,9 +59,13 @@ impl S3Bucket {
 }
 
 impl FileServer for S3Bucket {
-    fn get(&self, url: &str, offset: u64) -> Result<Response, RequestError> {
-        let options =
-            GetOptions { range: (offset > 0).then_some(GetRange::Offset(offset)), ..GetOptions::default() };
+    fn get(&self, url: &str, range: ByteRange) -> Result<Response, RequestError> {
+        let range = match range {
+            ByteRange::WHOLE => None,
+            ByteRange { start, end: None } => Some(GetRange::Offset(start)),
+            ByteRange { start, end: Some(end) } => Some(GetRange::Bounded(start..end)),
+        };
+        let options = GetOptions { range, ..GetOptions::default() };
         let object =
             self.runtime.block_on(self.store.get_opts(&self.key(url)?, options)).map_err(classify_error)?;
         let start = object.range.start;

@@ -7,8 +7,24 @@ pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A server of files.
 pub(super) trait FileServer: Send + Sync {
-    /// Asks for a file from `offset` on.
-    fn get(&self, url: &str, offset: u64) -> Result<Response, RequestError>;
+    /// Asks for some of a file's bytes.
+    fn get(&self, url: &str, range: ByteRange) -> Result<Response, RequestError>;
+}
+
+/// At least one byte of a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct ByteRange {
+    pub start: u64,
+    /// Exclusive. `None` for the end of the file.
+    pub end: Option<u64>,
+}
+
+impl ByteRange {
+    pub const WHOLE: Self = Self::starting_at(0);
+
+    pub const fn starting_at(start: u64) -> Self {
+        Self { start, end: None }
+    }
 }
 
 pub(super) struct Response {

@@ -51,7 +51,14 @@ fn decided_games() -> (String, Vec<ParseResult>) {
 #[test]
 fn a_cut_off_file_is_an_error_whatever_its_compression() {
     let (text, games) = decided_games();
-    for container in [Container::Zstd, Container::Frames(FRAME_BYTES), Container::Gzip, Container::Bzip2] {
+    for container in [
+        Container::Zstd,
+        Container::Frames(FRAME_BYTES),
+        Container::Gzip,
+        Container::Bzip2,
+        Container::Xz,
+        Container::Tar,
+    ] {
         let file = container.pack(text.as_bytes());
         for length in [file.len() * 4 / 5, file.len() - 1] {
             let kept = salvage(&file[..length], &format!("byte {length}"));
@@ -130,4 +137,15 @@ fn a_window_past_the_limit_is_refused_with_the_remedy() {
     let error =
         read_with(&[0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 1, 0, 0], "allow_partial = true").unwrap_err();
     assert!(format!("{error:#}").contains("zstd -d --long=31"), "{error:#}");
+}
+
+#[test]
+fn a_ctrl_z_after_the_last_game_ends_the_file() {
+    let game = b"[Event \"a\"]\r\n\r\n1. e4 e5 1-0\r\n";
+    let once = read_with(game, "").unwrap();
+    for padding in [&b""[..], &[0; 4000], &[0x1a; 100], b"\xe5\0 2. Nf3 {old text\n[Site \"b"] {
+        let file = [game, &b"\x1a"[..], padding].concat();
+        assert_eq!(read_with(&file, "").unwrap(), once);
+        assert_eq!(read_with(&file.repeat(2), "").unwrap(), [&once[..], &once[..]].concat());
+    }
 }

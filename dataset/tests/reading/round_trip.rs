@@ -45,8 +45,17 @@ fn encodings() -> impl Strategy<Value = Encoding> {
 }
 
 fn containers() -> impl Strategy<Value = Container> {
-    let whole =
-        select(&[Container::None, Container::Zstd, Container::Gzip, Container::Bzip2, Container::Zip][..]);
+    let whole = select(
+        &[
+            Container::None,
+            Container::Zstd,
+            Container::Gzip,
+            Container::Bzip2,
+            Container::Xz,
+            Container::Zip,
+            Container::Tar,
+        ][..],
+    );
     prop_oneof![whole, (40..5000_usize).prop_map(Container::Frames)]
 }
 

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Result;
 use chessprint_config as config;
-use chessprint_dataset::{ScanEvent, Source, pgn::Games, scan};
+use chessprint_dataset::{ScanEvent, Source, pgn::Games, scan_tags};
 use chessprint_games::Side;
 use foldhash::HashMap;
 
@@ -34,7 +34,7 @@ pub fn run(
     names: &NamePolicy,
 ) -> Result<()> {
     let builders: Vec<_> = sources.iter().map(|_| CensusBuilder::new()).collect();
-    scan(
+    scan_tags(
         "census",
         sources,
         settings,

@@ -22,9 +22,6 @@ use crate::{
     selection::Selection,
 };
 
-/// A move with its clock takes about 26 bytes of PGN, so dividing by this slightly overestimates the moves.
-const PGN_BYTES_PER_MOVE: usize = 24;
-
 /// Extracts the games of the wanted players.
 pub struct Extractor<'a> {
     pub source_settings: &'a Sources,
@@ -77,7 +74,7 @@ impl Extractor<'_> {
         let mut extracted = Extracted::default();
         if self.selection.is_none() {
             // Nearly every game will be kept, and growing by doubling would touch twice the pages.
-            let moves = games.remaining() / PGN_BYTES_PER_MOVE;
+            let moves = games.estimated_plies();
             extracted.block.moves.reserve(moves);
             extracted.block.clocks.reserve(moves);
         }
@@ -119,7 +116,7 @@ impl Extractor<'_> {
         if is_wanted {
             let played = record.replay(replayer)?;
             entry.facts = GameMetadata::new(record, &played);
-            entry.facts.identity = self.names.stored_identity(entry.facts.identity);
+            self.names.hide_identity(&mut entry.facts, tags);
             entry.move_count = played.game.moves.len() as u32;
             entry.clock_count = played.game.clocks.len() as u32;
             block.moves.extend_from_slice(played.game.moves);

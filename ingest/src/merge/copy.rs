@@ -28,6 +28,7 @@ struct GamesFile {
 pub fn write_games_and_seats(
     extractions: &[PathBuf],
     seats: ExternalSorter<SeatByGame>,
+    has_flags: bool,
     writer: &DatasetWriter,
     progress: &Progress,
 ) -> Result<u64> {
@@ -42,7 +43,7 @@ pub fn write_games_and_seats(
         drop(receiver);
 
         // This drops the sender however it ends, also when it is cancelled, and the threads then end.
-        let games = copy_all(extractions, seats, sender, writer, progress);
+        let games = copy_all(extractions, seats, has_flags, sender, writer, progress);
         // A thread's error comes first, since it is the cause of a failure to send.
         for thread in threads {
             thread.join().map_err(|_| anyhow!("a writing thread stopped"))??;
@@ -61,6 +62,7 @@ fn write_files(files: Receiver<GamesFile>, writer: &DatasetWriter) -> Result<()>
 fn copy_all(
     extractions: &[PathBuf],
     seats: ExternalSorter<SeatByGame>,
+    has_flags: bool,
     files: Sender<GamesFile>,
     writer: &DatasetWriter,
     progress: &Progress,
@@ -68,7 +70,8 @@ fn copy_all(
     let mut copier = GameCopier {
         kept_seats: seats.into_sorted()?.peekable(),
         written_seats: ExternalSorter::new(writer.scratch()),
-        rows: GameRows::default(),
+        has_flags,
+        rows: GameRows::new(has_flags),
         files,
         files_sent: 0,
         games_seen: 0,
@@ -96,6 +99,7 @@ struct GameCopier {
     kept_seats: Peekable<Sorted<SeatByGame>>,
     /// The seats of the games that have been copied, now with those games' rows.
     written_seats: ExternalSorter<SeatByRow>,
+    has_flags: bool,
     /// The file that is being filled.
     rows: GameRows,
     files: Sender<GamesFile>,
@@ -148,7 +152,10 @@ impl GameCopier {
     }
 
     fn send_file(&mut self) -> Result<()> {
-        let file = GamesFile { index: self.files_sent, rows: mem::take(&mut self.rows) };
+        let file = GamesFile {
+            index: self.files_sent,
+            rows: mem::replace(&mut self.rows, GameRows::new(self.has_flags)),
+        };
         self.files_sent += 1;
         self.files.send(file).map_err(|_| anyhow!("no file can be written"))
     }

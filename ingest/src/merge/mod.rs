@@ -5,6 +5,7 @@
 //! by number to copy the games, and back by player to write the seats.
 
 mod copy;
+mod duplicates;
 mod players;
 mod progress;
 mod records;
@@ -24,6 +25,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use self::{
+    duplicates::UniqueGames,
     players::PlayerRegistry,
     progress::CancelCheck,
     records::{GameByIdentity, NO_PLAYER, SeatByGame, SeatByPlayer, SeatId},
@@ -32,6 +34,7 @@ use self::{
 use crate::{
     extraction::{GameEntry, ReadMode, SeatStatus, keeps_nameless_games, read_blocks},
     funnel::{Funnel, RemovalReason},
+    name_policy::NamePolicy,
     selection::Selection,
 };
 
@@ -57,6 +60,7 @@ pub struct IngestSummary {
 pub fn run(
     extractions: &[PathBuf],
     select: &Select,
+    names: &NamePolicy,
     selection: Option<&Selection>,
     writer: &DatasetWriter,
 ) -> Result<IngestSummary> {
@@ -67,9 +71,13 @@ pub fn run(
         progress: &progress::start(extractions),
         players: PlayerRegistry::default(),
         games_read: 0,
+        needs_flags: false,
         skipped: SkipTally::default(),
     };
     let games = merge.find_games(extractions)?;
+    if selection.is_none() {
+        names.warn_of_unmatched_lines(|player| merge.players.contains(player));
+    }
     let stopped_early = merge.players_stopped_early();
     let mut ranked = merge.rank_players();
 
@@ -80,7 +88,8 @@ pub fn run(
     merge.skipped.warn();
 
     merge.write_players(&kept_players)?;
-    let games_kept = copy::write_games_and_seats(extractions, kept_seats, writer, merge.progress)?;
+    let games_kept =
+        copy::write_games_and_seats(extractions, kept_seats, merge.needs_flags, writer, merge.progress)?;
     Ok(merge.into_summary(games_kept, kept_players.len() as u64))
 }
 
@@ -92,6 +101,8 @@ struct Merge<'a> {
     progress: &'a Progress,
     players: PlayerRegistry,
     games_read: u64,
+    /// Whether any wanted game does.
+    needs_flags: bool,
     skipped: SkipTally,
 }
 
@@ -114,6 +125,8 @@ impl Merge<'_> {
                     let player_numbers = Side::BOTH.map(|side| self.register_player(entry, side, &mut names));
                     let has_wanted_player = player_numbers != [NO_PLAYER; 2];
                     if has_wanted_player || (entry.is_nameless() && keeps_nameless_games(self.select)) {
+                        self.needs_flags |=
+                            entry.facts.needs_flags(player_numbers.map(|number| number != NO_PLAYER));
                         let identity = entry.facts.identity;
                         let began = entry.facts.began;
                         games.push(GameByIdentity { identity, game_number, began, player_numbers })?;
@@ -173,15 +186,9 @@ impl Merge<'_> {
         }
         let mut seats = ExternalSorter::new(self.writer.scratch());
         let mut cancel_check = CancelCheck::new(self.progress);
-        let mut previous_identity = None;
-        for record in games.into_sorted()? {
+        let mut unique_games = UniqueGames::new(games.into_sorted()?);
+        while let Some(GameByIdentity { game_number, began, player_numbers, .. }) = unique_games.next()? {
             cancel_check.count_record()?;
-            let GameByIdentity { identity, game_number, began, player_numbers } = record?;
-            if previous_identity == Some(identity) {
-                self.skipped.count(SkipReason::Duplicate, 1);
-                continue;
-            }
-            previous_identity = Some(identity);
             if player_numbers == [NO_PLAYER; 2] {
                 let seat = SeatId::new(game_number, Side::White);
                 kept_seats.push(SeatByGame { seat, player_row: NO_PLAYER, ordinal: 0 })?;
@@ -195,6 +202,7 @@ impl Merge<'_> {
                 }
             }
         }
+        self.skipped.count(SkipReason::Duplicate, unique_games.duplicates);
         Ok(seats)
     }
 

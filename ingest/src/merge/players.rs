@@ -38,6 +38,10 @@ impl PlayerRegistry {
         number
     }
 
+    pub fn contains(&self, key: PlayerKey) -> bool {
+        self.numbers.contains_key(&key)
+    }
+
     pub fn len(&self) -> usize {
         self.players.len()
     }

@@ -8,7 +8,7 @@ use crate::cli::{flags::Common, output::Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An http(s) or s3 URL, lichess:2018-01..2022-12 or lichess:@NAME
+    /// An http(s) or s3 URL, lichess:2018-01..2022-12, hf:2022-03, lichess:@NAME or chesscom:@NAME
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<OsString>,
     /// Where the files go; the folder is then a SOURCE

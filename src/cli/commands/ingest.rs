@@ -62,11 +62,12 @@ impl Arguments {
             misuse!("--part needs --stage census or --stage extract");
         }
         let _metrics_server = self.serve_metrics(&settings.services)?;
-        let sources = Source::resolve(&self.input.sources, &settings.sources)?;
         let Some(stage) = self.stage else {
+            let sources = Source::resolve(&self.input.sources, &settings.sources)?;
             let summary = run_all_stages(&sources, &settings, &self.out, None)?;
             return print(&summary, &settings.select, common.output());
         };
+        let sources = Ingest::resolve_in_turn(&self.input.sources, &settings.sources, &self.out)?;
         let ingest = Ingest::new(&sources, &settings.sources, &settings.select, &self.out)?.shared(self.wait);
         self.run_stage(stage, &ingest, &settings.select, common.output())
     }

@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file, a folder, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12 or lichess:@NAME
+    /// A file, a folder, a dataset, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12, hf:2022-03, lichess:@NAME or chesscom:@NAME
     #[arg(value_name = "SOURCE", required_unless_present = "fen", conflicts_with = "fen")]
     sources: Vec<OsString>,
     /// One position, in place of games

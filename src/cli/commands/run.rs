@@ -27,7 +27,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Files, folders, URLs, lichess:2013-01 or lichess:@NAME; none for simulated players
+    /// Files, folders, datasets, URLs, lichess:2013-01, hf:2013-01, lichess:@NAME or chesscom:@NAME; none for simulated players
     #[arg(value_name = "SOURCE")]
     sources: Vec<OsString>,
     /// Where the dataset, the run and the gallery go [default: chessprint-run, or chessprint-demo]

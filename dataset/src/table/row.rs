@@ -1,0 +1,131 @@
+//! From the cells of one row to a game.
+
+use chessprint_games::{Date, Side, TimeControl, Timestamp};
+
+use super::field::Field;
+use crate::pgn::{Defect, MAX_GAME, MAX_TAG, RawGame, SkipReason, Tag, TextGames};
+
+/// What data frames and databases write for a missing value. `NA` and `None` could also be players, so they count only
+/// in other columns.
+const MISSING_VALUES: [&[u8]; 6] = [b"NaN", b"nan", b"NULL", b"NA", b"None", b"\\N"];
+/// A smaller count since 1970 is of seconds, and a larger one of milliseconds.
+const MIN_MILLISECONDS: u64 = 100_000_000_000;
+const LICHESS_ID_LENGTH: usize = 8;
+
+/// A game, while the cells of its row are gathered.
+#[derive(Default)]
+pub(super) struct RowGame<'a> {
+    game: RawGame<'a>,
+    pgn: Option<&'a [u8]>,
+    /// The result that the winner or the status implies.
+    implied_result: Option<&'static [u8]>,
+}
+
+impl<'a> RowGame<'a> {
+    #[inline]
+    pub fn set_text(&mut self, field: Field, cell: &'a [u8]) {
+        let is_name = matches!(field, Field::Tag(Tag::White | Tag::Black));
+        if cell.is_empty() || (!is_name && MISSING_VALUES.contains(&cell)) {
+            return;
+        }
+        match field {
+            Field::Moves | Field::Pgn if cell.len() > MAX_GAME => {
+                self.skip(SkipReason::TooLarge, "the game is longer than 1 MiB");
+            }
+            Field::Moves => self.game.movetext = cell,
+            Field::Pgn => self.pgn = Some(cell),
+            _ if cell.len() > MAX_TAG => self.skip(SkipReason::TooLarge, "a cell is longer than 4 KiB"),
+            Field::Tag(tag) => self.game.tags.set(tag, cell),
+            _ => self.set_derived(field, cell.trim_ascii()),
+        }
+    }
+
+    /// For the fields whose text is not a tag's.
+    fn set_derived(&mut self, field: Field, cell: &'a [u8]) {
+        let is_any = |words: &[&str]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell));
+        let tags = &mut self.game.tags;
+        match field {
+            Field::Rating(side) => {
+                let rating = whole_number(cell).and_then(|number| u16::try_from(number).ok());
+                self.set_rating(side, rating.unwrap_or(0));
+            }
+            Field::Id if is_lichess_id(cell) => tags.set(Tag::GameId, cell),
+            Field::Winner if is_any(&["white"]) => self.implied_result = Some(b"1-0"),
+            Field::Winner if is_any(&["black"]) => self.implied_result = Some(b"0-1"),
+            Field::Winner | Field::Status if is_any(&["draw", "stalemate"]) => {
+                self.implied_result.get_or_insert(b"1/2-1/2");
+            }
+            Field::Rated if is_any(&["false", "0"]) => tags.set(Tag::Event, b"Casual game"),
+            Field::MinutesAndIncrement => tags.typed.time_control = time_control_in_minutes(cell),
+            Field::Moment => tags.typed.moment = moment(cell),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub fn set_rating(&mut self, side: Side, rating: u16) {
+        self.game.tags.typed.ratings[side as usize] = rating;
+    }
+
+    #[inline]
+    pub fn set_date(&mut self, date: Option<Date>) {
+        self.game.tags.typed.date = date;
+    }
+
+    fn skip(&mut self, reason: SkipReason, detail: &'static str) {
+        self.game.defect = Some(Defect { reason, detail });
+    }
+
+    /// A cell of PGN with tags of its own is the whole game, whatever the other cells say.
+    #[inline]
+    pub fn finish(mut self) -> RawGame<'a> {
+        if let Some(pgn) = self.pgn {
+            let mut games = TextGames::new(pgn);
+            let first = games.next();
+            if games.next().is_some() {
+                self.skip(SkipReason::IllegalMove, "the row's cell of PGN holds more than one game");
+            } else if let Some(game) = first.filter(|game| !game.tags.is_empty()) {
+                return game;
+            }
+            self.game.movetext = pgn;
+        }
+        if let Some(result) = self.implied_result
+            && self.game.tags.outcome().is_none()
+        {
+            self.game.tags.set(Tag::Result, result);
+        }
+        self.game.tags.typed.has_literal_names = true;
+        self.game
+    }
+}
+
+/// A whole number, also as a data frame or a spreadsheet may have saved it: `1510.0` or `1.7154E+12`.
+pub(crate) fn whole_number(text: &[u8]) -> Option<u64> {
+    let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
+fn is_lichess_id(text: &[u8]) -> bool {
+    text.len() == LICHESS_ID_LENGTH
+        && text.iter().all(u8::is_ascii_alphanumeric)
+        && text.iter().any(u8::is_ascii_alphabetic)
+}
+
+fn time_control_in_minutes(text: &[u8]) -> Option<TimeControl> {
+    match TimeControl::parse(text)? {
+        TimeControl::Timed { base, increment } => {
+            Some(TimeControl::Timed { base: base.checked_mul(60)?, increment })
+        }
+        TimeControl::Correspondence => Some(TimeControl::Correspondence),
+    }
+}
+
+fn moment(text: &[u8]) -> Option<Timestamp> {
+    if let Some(date) = Date::parse(text) {
+        let time = text.split(|byte| matches!(byte, b'T' | b' ')).nth(1);
+        return Some(date.at(time.unwrap_or_default()));
+    }
+    let count = whole_number(text)?;
+    let milliseconds = if count < MIN_MILLISECONDS { 1000 * count } else { count };
+    Timestamp::from_unix_milliseconds(milliseconds.try_into().ok()?)
+}
