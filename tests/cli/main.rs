@@ -6,6 +6,7 @@
 mod cluster;
 mod lc0_network;
 mod mock_server;
+mod parquet_copy;
 mod recorded;
 mod support;
 
@@ -13,6 +14,7 @@ mod support;
 mod bad_members;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod dataset_sources;
 mod evaluation;
 mod exposure;
 mod failures;
@@ -26,6 +28,7 @@ mod identification;
 mod integrity;
 mod lc0;
 mod moves;
+mod names;
 mod networks;
 #[cfg(unix)]
 mod observability;
@@ -37,10 +40,12 @@ mod s3;
 mod selection;
 #[cfg(unix)]
 mod services;
+mod sites;
 mod snapshots;
 mod stages;
 #[cfg(unix)]
 mod status;
 mod stored;
+mod tables;
 mod training;
 mod writers;

@@ -1,9 +1,10 @@
-//! A small HTTP server on loopback that stands in for Lichess and S3, and injects faults.
+//! A small HTTP server on loopback that stands in for Lichess, Hugging Face, chess.com and S3, and injects faults.
 
 use std::{
     collections::{HashMap, VecDeque},
     io::{BufRead, BufReader, Write},
     net::{TcpListener, TcpStream},
+    ops::Range,
     sync::{Arc, Mutex, MutexGuard},
     thread,
 };
@@ -28,6 +29,11 @@ pub enum Fault {
 pub struct State {
     /// By path, or by path and query.
     pub files: HashMap<String, Vec<u8>>,
+    /// By path: where a request is sent on to, and the address of a listing's next page.
+    pub redirects: HashMap<String, String>,
+    pub next_pages: HashMap<String, String>,
+    /// Of the bodies of the responses to requests for games.
+    pub bytes_sent: usize,
     /// Each request for games takes the next one.
     pub faults: VecDeque<Fault>,
     /// Whether the whole file is sent whatever the `Range` header says.
@@ -73,8 +79,7 @@ impl MockServer {
         for name in sandbox.list("dumps") {
             let bytes = sandbox.read(&format!("dumps/{name}"));
             let name = name.replace("simulated_2022", &format!("lichess_db_standard_rated_{year}"));
-            let digest: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-            sums += &format!("{digest}  {name}\n");
+            sums += &format!("{}  {name}\n", sha256(&bytes));
             counts += &format!("{name} 150\n");
             self.put(&format!("/dumps/{name}"), bytes);
         }
@@ -87,6 +92,7 @@ impl MockServer {
         let mut state = self.state();
         state.faults = faults.iter().copied().collect();
         state.requests.clear();
+        state.bytes_sent = 0;
     }
 
     /// The byte offset at which each request since [`set_faults`](Self::set_faults) asked to start.
@@ -95,10 +101,20 @@ impl MockServer {
     }
 }
 
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The first byte that a request's `Range` header asks for.
 fn range_start(request: &str) -> Option<usize> {
     let (_, range) = request.split_once("range: bytes=")?;
     range.split('-').next()?.parse().ok()
+}
+
+/// The bytes of a file that a request's `Range` header asks for.
+fn range(request: &str, size: usize) -> Option<Range<usize>> {
+    let (_, last) = request.split_once("range: bytes=")?.1.lines().next()?.split_once('-')?;
+    Some(range_start(request)?..last.parse().map_or(size, |last: usize| last + 1))
 }
 
 /// Reads one request, and returns the bytes of its response.
@@ -108,32 +124,53 @@ fn respond(stream: &TcpStream, state: &mut State) -> Vec<u8> {
     let target = request_line.split(' ').nth(1).unwrap_or_default();
     let headers = lines.collect::<Vec<_>>().join("\n").to_lowercase();
     let request = format!("{target}\n{headers}");
-    let start = if state.ignores_ranges { None } else { range_start(&request) };
+    let file = state.files.get(target);
+    let size = file.map_or(0, Vec::len);
+    let range = if state.ignores_ranges { None } else { range(&request, size) };
 
     let mut fault = Fault::None;
-    let is_for_games = target.ends_with(".zst") || target.contains("/api/");
+    let is_for_games = [".zst", ".parquet", "/api/", "/pub/"].iter().any(|part| target.contains(part));
     if is_for_games {
         fault = state.faults.pop_front().unwrap_or(Fault::None);
         state.requests.push(request);
+        state.bytes_sent += range.as_ref().map_or(size, Range::len);
     }
     if let Fault::Status(status) = fault {
         return empty_response(status);
     }
-    match state.files.get(target) {
-        Some(file) => file_response(file, start, state.claimed_size, fault),
-        None => empty_response(404),
+    if let Some(address) = state.redirects.get(target) {
+        return with_header(empty_response(302), &format!("Location: {address}"));
     }
+    let Some(file) = file else { return empty_response(404) };
+    let response = file_response(file, range, state.claimed_size, fault);
+    match state.next_pages.get(target) {
+        Some(address) => with_header(response, &format!("Link: <{address}>; rel=\"next\"")),
+        None => response,
+    }
+}
+
+fn with_header(mut response: Vec<u8>, header: &str) -> Vec<u8> {
+    let after_status = response.iter().position(|&byte| byte == b'\n').unwrap() + 1;
+    response.splice(after_status..after_status, format!("{header}\r\n").bytes());
+    response
 }
 
 fn empty_response(status: u16) -> Vec<u8> {
     format!("HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").into_bytes()
 }
 
-/// The whole file, or a partial response from byte `start` on.
-fn file_response(file: &[u8], start: Option<usize>, claimed_size: Option<u64>, fault: Fault) -> Vec<u8> {
-    let body = &file[start.unwrap_or(0)..];
-    let status = match start {
-        Some(start) => format!("206 Part\r\nContent-Range: bytes {start}-{}/{}", file.len() - 1, file.len()),
+/// The whole file, or a partial response.
+fn file_response(
+    file: &[u8],
+    range: Option<Range<usize>>,
+    claimed_size: Option<u64>,
+    fault: Fault,
+) -> Vec<u8> {
+    let body = &file[range.clone().unwrap_or(0..file.len())];
+    let status = match range {
+        Some(Range { start, end }) => {
+            format!("206 Part\r\nContent-Range: bytes {start}-{}/{}", end - 1, file.len())
+        }
         None => "200 OK".into(),
     };
     let length = claimed_size.unwrap_or(body.len() as u64);

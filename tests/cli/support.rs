@@ -87,6 +87,13 @@ impl Sandbox {
         self.read(&format!("{run}/model.safetensors"))
     }
 
+    /// Equal for datasets that hold the same games and players.
+    pub fn fingerprint(&self, data: &str) -> Value {
+        let manifest: Value = serde_json::from_slice(&self.read(&format!("{data}/manifest.json"))).unwrap();
+        assert!(manifest["fingerprint"].is_string());
+        manifest["fingerprint"].clone()
+    }
+
     /// The names in a folder, sorted.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();
@@ -255,6 +262,11 @@ pub fn fixture(name: &str) -> PathBuf {
 /// The file name of a step's checkpoint.
 pub fn checkpoint_name(step: usize) -> String {
     format!("step-{step:08}.safetensors")
+}
+
+/// A month of games among 20 simulated players, in PGN.
+pub fn simulated_month(month: &str, games: usize) -> String {
+    Population { players: 20, games_per_month: games, seed: Seed(1) }.month(month).unwrap()
 }
 
 /// A game as PGN: a rated blitz game that White won, unless `tags` say otherwise.
