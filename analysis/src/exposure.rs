@@ -95,7 +95,7 @@ impl<'a> Exposure<'a> {
                 }
             }
         }
-        GameMarks::new(training, self.tested, |game| Ok(trained_sides[game as usize])).map(Some)
+        GameMarks::new(training, self.tested, |header| trained_sides[header.game as usize]).map(Some)
     }
 
     fn training(&self) -> Option<&Dataset> {
@@ -123,19 +123,19 @@ impl<'a> Exposure<'a> {
 
     /// Those whom `groups` calls held out, and who sat in a seat that a trained player had. A player may come many times.
     fn players_with_trained_games(&self, training: &Dataset, groups: &[Group]) -> Result<Vec<usize>> {
-        let trained_sides = |game| -> Result<Sides> {
-            Ok(training.header(game)?.players.map(|player| player != Header::NONE && self.is_trained(player)))
-        };
+        let is_trained: Vec<_> =
+            (0..training.games_per_player().len() as u32).map(|player| self.is_trained(player)).collect();
+        let trained_sides =
+            |header: &Header| header.players.map(|player| is_trained.get(player as usize) == Some(&true));
         let marks = GameMarks::new(training, self.tested, trained_sides)?;
-        collect_from_games(self.tested, |game, found| {
-            let players = self.tested.header(game)?.players.map(|player| player as usize);
+        collect_from_games("compare", self.tested, |row, found| {
+            let players = row.header().players.map(|player| player as usize);
             for side in Side::BOTH {
                 let player = players[side as usize];
-                if groups.get(player) == Some(&Group::Unseen) && marks.marked_sides(game)?[side as usize] {
+                if groups.get(player) == Some(&Group::Unseen) && marks.marked_sides_of(row)[side as usize] {
                     found.push(player);
                 }
             }
-            Ok(())
         })
     }
 

@@ -4,8 +4,6 @@ use chessprint_games::{Header, Side};
 use chessprint_models::outcome::OutcomeProbabilities;
 use chessprint_nn::simd::softmax;
 
-/// The most games that are fitted on.
-const MAX_GAMES: usize = 50_000;
 /// Steps of full-batch gradient descent, at a learning rate of 1.
 const STEPS: usize = 300;
 const FEATURES: usize = 4;
@@ -40,9 +38,12 @@ fn features(header: &Header) -> [f32; FEATURES] {
 }
 
 impl Baseline {
+    /// More games than this would fit it no better.
+    pub const MAX_GAMES: usize = 50_000;
+
     pub fn fit(games: &[Header]) -> Self {
         let mut examples = Vec::new();
-        for header in games.iter().take(MAX_GAMES) {
+        for header in games {
             if let Some(class) = header.class_for(Side::White) {
                 examples.push(Example { header, class: class as usize });
             }

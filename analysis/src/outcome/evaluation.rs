@@ -42,7 +42,9 @@ impl OutcomeEvaluator<'_> {
     #[tracing::instrument(name = "evaluate", level = "debug", skip_all)]
     pub fn run(&self) -> Result<OutcomeReport> {
         let split = Split::of(self.training_dataset, self.train)?;
-        let baseline = Baseline::fit(&split.training_headers(self.training_dataset)?);
+        let fitted_games =
+            split.training.iter().take(Baseline::MAX_GAMES).map(|&game| self.training_dataset.header(game));
+        let baseline = Baseline::fit(&fitted_games.collect::<Result<Vec<_>>>()?);
         let games = self.test_games(split)?;
         ensure!(
             !games.is_empty(),
@@ -69,7 +71,7 @@ impl OutcomeEvaluator<'_> {
             is_seen[game as usize] = true;
         }
         let seen =
-            GameMarks::new(self.training_dataset, self.dataset, |game| Ok([is_seen[game as usize]; 2]))?;
+            GameMarks::new(self.training_dataset, self.dataset, |header| [is_seen[header.game as usize]; 2])?;
 
         let is_own_dataset = self.dataset.fingerprint() == self.training_dataset.fingerprint();
         let candidates = if is_own_dataset { split.test } else { Split::games_with_result(self.dataset)? };

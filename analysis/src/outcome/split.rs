@@ -1,11 +1,15 @@
 //! Which games an outcome model is trained, validated and tested on.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::Result;
 use chessprint_config::{DateBound, Train};
-use chessprint_dataset::Dataset;
-use chessprint_games::{Date, Header, Side};
-use chessprint_models::outcome::Vocabulary;
+use chessprint_dataset::{Dataset, GameRow, GameRows};
+use chessprint_games::{Date, Side};
+use chessprint_models::outcome::{SeenPlayers, Vocabulary};
 use chessprint_store::Seed;
+use chessprint_telemetry::{Progress, Unit};
+use rayon::prelude::*;
 
 /// The rows of a dataset's games that have a result, in three parts. Each is in a pseudo-random order.
 #[derive(Default)]
@@ -18,74 +22,115 @@ pub struct Split {
     pub test: Vec<u32>,
 }
 
-/// A game with a result.
-struct SeededGame {
-    row: u32,
-    date: Date,
-    /// Follows from the game's key, and not from its row.
-    seed: Seed,
+#[derive(Clone, Copy)]
+enum Part {
+    Training,
+    Validation,
+    Test,
 }
 
-impl SeededGame {
-    /// Whether the game is in a random `share` of all games. Each `purpose` has a share of its own.
-    fn is_drawn(&self, purpose: &str, share: f64) -> bool {
-        let Seed(draw) = self.seed.of(purpose);
-        (draw as f64) < share * u64::MAX as f64
-    }
+/// What decides a game's place in the order, packed into 12 bytes, since there is one for each game.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C, packed(4))]
+struct SeededRow {
+    seed: u64,
+    row: u32,
 }
 
 impl Split {
     /// A game's part follows from its key and date, and not from the other games of the dataset.
     pub fn of(dataset: &Dataset, train: &Train) -> Result<Self> {
         let DateBound(test_since) = train.test_since;
-        let mut split = Self::default();
-        for game in shuffled_games(dataset, train.split_seed)? {
+        Self::by(dataset, train.split_seed, |date, seed| {
             let is_test = match test_since {
-                Some(since) if is_in_doubt(game.date, since) => continue,
-                Some(since) => game.date >= since,
-                None => game.is_drawn("test", train.holdout),
+                Some(since) if is_in_doubt(date, since) => return None,
+                Some(since) => date >= since,
+                None => is_drawn(seed.of("test"), train.holdout),
             };
             if is_test {
-                split.test.push(game.row);
-            } else if game.is_drawn("validation", train.reserve) {
-                split.validation.push(game.row);
+                Some(Part::Test)
+            } else if is_drawn(seed.of("validation"), train.reserve) {
+                Some(Part::Validation)
             } else {
-                split.training.push(game.row);
+                Some(Part::Training)
+            }
+        })
+    }
+
+    /// Every game that has a result, in a fixed pseudo-random order.
+    pub(super) fn games_with_result(dataset: &Dataset) -> Result<Vec<u32>> {
+        Ok(Self::by(dataset, 0, |_, _| Some(Part::Test))?.test)
+    }
+
+    /// Reads the games on every core. `part_of` is asked about each that has a result, with a seed from its key.
+    fn by(
+        dataset: &Dataset,
+        split_seed: u64,
+        part_of: impl Fn(Date, Seed) -> Option<Part> + Sync,
+    ) -> Result<Self> {
+        let progress = Progress::new("split", Unit::Items("games"), 0, dataset.games().into());
+        let mut order = vec![SeededRow::default(); dataset.games() as usize];
+        let mut parts = vec![None; order.len()];
+        let by_file = order.par_chunks_mut(GameRows::CAPACITY).zip(parts.par_chunks_mut(GameRows::CAPACITY));
+        by_file.enumerate().try_for_each(|(index, (order, parts))| -> Result<()> {
+            for ((game, seeded), part) in dataset.game_file(index)?.rows().zip(&mut *order).zip(parts) {
+                let seed = Seed(split_seed).at(game.key());
+                *seeded = SeededRow { seed: seed.0, row: game.header().game };
+                if has_result(game) {
+                    *part = part_of(game.began().date(), seed);
+                }
+            }
+            Ok(progress.advance(order.len() as u64)?)
+        })?;
+        order.par_sort_unstable();
+
+        let mut split = Self::default();
+        // Pages that are never written cost nothing, and growing would copy.
+        split.training.reserve_exact(order.len());
+        for SeededRow { row, .. } in order {
+            match parts[row as usize] {
+                Some(Part::Training) => split.training.push(row),
+                Some(Part::Validation) => split.validation.push(row),
+                Some(Part::Test) => split.test.push(row),
+                None => {}
             }
         }
         Ok(split)
     }
 
-    /// Every game that has a result, in a fixed pseudo-random order.
-    pub(super) fn games_with_result(dataset: &Dataset) -> Result<Vec<u32>> {
-        Ok(shuffled_games(dataset, 0)?.iter().map(|game| game.row).collect())
-    }
-
-    pub(super) fn training_headers(&self, dataset: &Dataset) -> Result<Vec<Header>> {
-        self.training.iter().map(|&game| dataset.header(game)).collect()
-    }
-
     /// The names and ratings in the games to train on.
     pub fn vocabulary(&self, dataset: &Dataset) -> Result<Vocabulary> {
+        let mut is_trained_on = vec![false; dataset.games() as usize];
+        for &game in &self.training {
+            is_trained_on[game as usize] = true;
+        }
+        let players = dataset.games_per_player().len();
+        let seen = Mutex::new(SeenPlayers::among(players));
+        (0..dataset.game_files()).into_par_iter().try_for_each(|index| -> Result<()> {
+            let file = dataset.game_file(index)?;
+            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+            for header in
+                file.rows().map(GameRow::header).filter(|header| is_trained_on[header.game as usize])
+            {
+                seen.add(&header);
+            }
+            Ok(())
+        })?;
         let mut names = Vec::new();
-        for player in 0..dataset.games_per_player().len() {
+        for player in 0..players {
             names.push(dataset.player(player)?.name);
         }
-        Ok(Vocabulary::new(&names, &self.training_headers(dataset)?))
+        Ok(Vocabulary::new(&names, &seen.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
-/// The games that have a result, in the order of their seeds.
-fn shuffled_games(dataset: &Dataset, split_seed: u64) -> Result<Vec<SeededGame>> {
-    let mut games = Vec::new();
-    for row in 0..dataset.games() {
-        let (key, began) = dataset.key_and_start(row)?;
-        if dataset.header(row)?.class_for(Side::White).is_some() {
-            games.push(SeededGame { row, date: began.date(), seed: Seed(split_seed).at(key) });
-        }
-    }
-    games.sort_unstable_by_key(|&SeededGame { seed: Seed(seed), row, .. }| (seed, row));
-    Ok(games)
+fn has_result(game: GameRow<'_>) -> bool {
+    game.header().class_for(Side::White).is_some()
+}
+
+/// Whether a game with this seed is in a random `share` of all games.
+fn is_drawn(Seed(draw): Seed, share: f64) -> bool {
+    (draw as f64) < share * u64::MAX as f64
 }
 
 /// A game with no date, or only a part of one, may lie on either side of `since`.

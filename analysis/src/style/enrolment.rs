@@ -234,7 +234,11 @@ impl Enrolment<'_> {
     /// they have too few.
     fn usable_games(&self, player: usize) -> Result<Vec<u32>> {
         let mut ordinals = Vec::new();
-        for ordinal in 0..self.dataset.games_per_player()[player] {
+        let enough = self.latest.max(self.min_games) as usize;
+        for ordinal in (0..self.dataset.games_per_player()[player]).rev() {
+            if ordinals.len() == enough {
+                break;
+            }
             let (game, side) = self.dataset.game(player, ordinal)?;
             if game.as_game().moves_by(side) > self.skip_moves as usize {
                 ordinals.push(ordinal);
@@ -243,7 +247,9 @@ impl Enrolment<'_> {
         if ordinals.len() < self.min_games as usize {
             return Ok(Vec::new());
         }
-        Ok(ordinals.split_off(ordinals.len().saturating_sub(self.latest as usize)))
+        ordinals.truncate(self.latest as usize);
+        ordinals.reverse();
+        Ok(ordinals)
     }
 }
 

@@ -11,5 +11,5 @@ mod vocabulary;
 pub use self::{
     model::{OutcomeModel, OutcomeProbabilities, targets},
     network::OutcomeInput,
-    vocabulary::Vocabulary,
+    vocabulary::{SeenPlayers, Vocabulary},
 };

@@ -29,27 +29,54 @@ pub struct Vocabulary {
     player_categories: Vec<f32>,
 }
 
-/// `None` for a name that stands for no player, such as "?".
-fn hash_name(name: &str) -> Option<u64> {
-    let Seed(hash) = Seed(0).of(PlayerId::new(name)?.as_str());
-    Some(hash >> (u64::BITS - 2 * HALF_HASH_BITS))
+fn hash_id(id: PlayerId) -> u64 {
+    let Seed(hash) = Seed(0).of(id.as_str());
+    hash >> (u64::BITS - 2 * HALF_HASH_BITS)
+}
+
+/// Who played in the games that are trained on, and at which ratings.
+pub struct SeenPlayers {
+    /// By row of the dataset's players.
+    has_played: Vec<bool>,
+    lowest_rating: Option<u16>,
+    highest_rating: u16,
+}
+
+impl SeenPlayers {
+    /// Before any game, for a dataset of so many players.
+    pub fn among(players: usize) -> Self {
+        Self { has_played: vec![false; players], lowest_rating: None, highest_rating: 0 }
+    }
+
+    /// Counts one game.
+    pub fn add(&mut self, game: &Header) {
+        for player in game.players {
+            if let Some(has_played) = self.has_played.get_mut(player as usize) {
+                *has_played = true;
+            }
+        }
+        for rating in game.ratings.into_iter().filter(|&rating| rating > 0) {
+            self.lowest_rating = Some(self.lowest_rating.unwrap_or(rating).min(rating));
+            self.highest_rating = self.highest_rating.max(rating);
+        }
+    }
 }
 
 impl Vocabulary {
-    /// From the names of a dataset's players, and the games that are trained on.
-    pub fn new(players: &[&str], games: &[Header]) -> Self {
-        let mut name_hashes: Vec<_> = games
-            .iter()
-            .flat_map(|game| game.players)
-            .filter_map(|player| hash_name(players.get(player as usize)?))
-            .collect();
+    /// `players` are the names of all the dataset's.
+    pub fn new(players: &[&str], seen: &SeenPlayers) -> Self {
+        let mut name_hashes = Vec::new();
+        for (name, &has_played) in players.iter().zip(&seen.has_played) {
+            if has_played && let Some(id) = PlayerId::new(name) {
+                name_hashes.push(hash_id(id));
+            }
+        }
         name_hashes.sort_unstable();
         name_hashes.dedup();
-        let known_ratings = games.iter().flat_map(|game| game.ratings).filter(|&rating| rating > 0);
         let mut vocabulary = Self {
             name_hashes,
-            lowest_rating: known_ratings.clone().min().unwrap_or(0).into(),
-            highest_rating: known_ratings.max().unwrap_or(0).into(),
+            lowest_rating: seen.lowest_rating.unwrap_or(0).into(),
+            highest_rating: seen.highest_rating.into(),
             player_categories: Vec::new(),
         };
         vocabulary.player_categories = players.iter().map(|name| vocabulary.category(name)).collect();
@@ -57,7 +84,9 @@ impl Vocabulary {
     }
 
     fn category(&self, name: &str) -> f32 {
-        let index = hash_name(name).and_then(|hash| self.name_hashes.binary_search(&hash).ok());
+        // A model of format version 1 has a category for each spelling of a name.
+        let mut ids = [PlayerId::as_spelled(name), PlayerId::new(name)].into_iter().flatten();
+        let index = ids.find_map(|id| self.name_hashes.binary_search(&hash_id(id)).ok());
         index.map_or(UNKNOWN_CATEGORY, |index| (index + 1) as f32)
     }
 
@@ -138,7 +167,9 @@ mod tests {
     #[test]
     fn a_name_that_training_never_saw_is_unknown() {
         let game = Header { players: [0, 2], ratings: [2100, 2500], ..Header::UNKNOWN };
-        let bytes = Vocabulary::new(&["alder", "birch", "cedar"], &[game]).encode().unwrap();
+        let mut seen = SeenPlayers::among(3);
+        seen.add(&game);
+        let bytes = Vocabulary::new(&["alder", "birch", "cedar"], &seen).encode().unwrap();
         let vocabulary = Vocabulary::decode(&bytes).unwrap();
 
         let context = vocabulary.context(&game, ["ALDER", "cedar"]);
