@@ -3,7 +3,8 @@
 use std::{
     future::pending,
     path::PathBuf,
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
+    thread,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -27,12 +28,13 @@ use crate::{
     downloads::Downloads,
     machine::{MachineConfig, StateMachine},
     planner::Planner,
+    preparation::{DeferredSplit, GameSplit, SplitMaker, VectorStore},
     resume,
     run_folder::RunFolder,
     run_writer::RunWriter,
     sampler::{self, SamplingIndex},
     service::CoordinatorService,
-    status::{RunFacts, StatusTracker, StoredStatus, page},
+    status::{Preparing, RunFacts, StatusTracker, StoredStatus, page},
     write_request::WriteRequest,
 };
 
@@ -56,6 +58,8 @@ pub struct RunSpec<'a> {
     pub fingerprint: String,
     /// All that planning needs to know of the dataset.
     pub sampling_index: SamplingIndex,
+    /// For outcome, makes the games of `sampling_index` in the background, unless the run has saved them.
+    pub split: Option<SplitMaker>,
     /// They are made only if the run lacks them.
     pub assets: Vec<(Asset, AssetMaker<'a>)>,
     /// A model file whose weights to start from.
@@ -71,12 +75,16 @@ pub enum Ending {
     Stopped(u64),
 }
 
+type Planning = Box<dyn FnOnce() -> Result<Planner> + Send>;
+
 /// One run, ready to be served.
 pub struct Coordinator {
     service: CoordinatorService,
     /// `None` if the run has finished.
     writer: Option<RunWriter>,
     write_requests: mpsc::Receiver<WriteRequest>,
+    /// What is still to be done before there is a planner.
+    planning: Option<Planning>,
     /// How long it goes on serving after the run has ended.
     linger: Duration,
     /// How long the run may be stalled before it fails.
@@ -89,8 +97,14 @@ impl Coordinator {
     pub fn open(spec: RunSpec<'_>) -> Result<Self> {
         let settings = spec.settings;
         let held_out = sampler::held_out(spec.sampling_index.counts.len(), settings.task, &settings.train);
-        let planner =
-            Planner::new(sampler::for_task(spec.sampling_index, &held_out, &settings)?, &settings.train);
+        let counts = spec.sampling_index.counts.clone();
+        let mut planner = None;
+        if spec.split.is_none() {
+            planner = Some(Planner::new(
+                sampler::for_task(spec.sampling_index, &held_out, &settings)?,
+                &settings.train,
+            ));
+        }
         let info = RunInfo {
             task: settings.task,
             init: checksum_of(spec.init.as_ref())?,
@@ -101,15 +115,43 @@ impl Coordinator {
         };
         let folder = RunFolder::open(&spec.out, info, &settings, spec.assets)?;
 
-        let welcome = welcome(&folder, &settings)?;
-        let machine = state_machine(&folder, &settings, planner.shards());
-        let tracker = status_tracker(&folder, &settings, &planner, &machine.view)?;
+        let is_finished = folder.metrics.is_none();
+        let mut vectors = None;
+        if !settings.model.moves.style.is_empty() && !is_finished {
+            let RunFolder { run, lease, info, is_continued, .. } = &folder;
+            vectors = Some(VectorStore::open(
+                run,
+                lease.clone(),
+                &info.fingerprint,
+                counts,
+                &settings,
+                *is_continued,
+            )?);
+        }
+        let planning =
+            spec.split.filter(|_| !is_finished).map(|make| planning_after_split(&folder, &settings, make));
+
+        let welcome = Welcome {
+            needs_preparation: vectors.is_some() || planning.is_some(),
+            ..welcome(&folder, &settings)?
+        };
+        let shards = planner.as_ref().map_or(sampler::shards_of_examples(&settings.batch), Planner::shards);
+        let machine = state_machine(&folder, &settings, shards);
+        let mut tracker = status_tracker(&folder, &settings, &machine.view)?;
+        match &planner {
+            Some(planner) => tracker.planned(planner.fitting_parts()),
+            None => tracker.preparing(Preparing::Split),
+        }
+        if let Some(vectors) = &vectors {
+            tracker.preparing(Preparing::of(vectors));
+        }
         let (write_sender, write_requests) = mpsc::channel();
         let dispatcher = Arc::new(Dispatcher::new(machine, tracker, write_sender));
         let RunFolder { run, lease, assets, metrics, .. } = folder;
         let service = CoordinatorService {
             dispatcher: dispatcher.clone(),
-            planner,
+            planner: Arc::new(planner.map(OnceLock::from).unwrap_or_default()),
+            vectors,
             steps: settings.train.steps,
             welcome,
             checkpoints: run.checkpoints(),
@@ -123,6 +165,7 @@ impl Coordinator {
             service,
             writer: metrics.map(|metrics| RunWriter::new(run, lease, metrics, &settings, dispatcher)),
             write_requests,
+            planning,
             linger: Duration::from_secs_f64(settings.services.linger_seconds),
             give_up_after: (give_up_seconds > 0.0).then(|| Duration::from_secs_f64(give_up_seconds)),
             stays_when_finished: false,
@@ -156,6 +199,9 @@ impl Coordinator {
     ) -> Result<Ending> {
         let dispatcher = self.service.dispatcher.clone();
         let writer = self.writer.map(|writer| spawn_writer(writer, self.write_requests, address));
+        if let Some(planning) = self.planning {
+            spawn_planning(planning, &self.service);
+        }
         let timeout = transport.timeout;
         let skip_linger = Notify::new();
         let (shutdown_sender, shutdown) = oneshot::channel();
@@ -172,6 +218,35 @@ impl Coordinator {
         }
         ending(&dispatcher.view(), failure_cause)
     }
+}
+
+fn planning_after_split(folder: &RunFolder, settings: &Settings, make: SplitMaker) -> Planning {
+    let split = DeferredSplit::new(
+        folder.run.clone(),
+        folder.lease.clone(),
+        &folder.info.fingerprint,
+        &settings.train,
+        make,
+    );
+    let settings = settings.clone();
+    Box::new(move || {
+        let GameSplit { training, validation } = split.load_or_make()?;
+        let index = SamplingIndex { counts: Vec::new(), training, validation };
+        Ok(Planner::new(sampler::for_task(index, &[], &settings)?, &settings.train))
+    })
+}
+
+/// On a thread that nobody waits for, so that a run which is stopped meanwhile ends at once.
+fn spawn_planning(planning: Planning, service: &CoordinatorService) {
+    let dispatcher = service.dispatcher.clone();
+    let slot = service.planner.clone();
+    thread::spawn(move || match planning() {
+        Ok(planner) => {
+            let fitting_parts = slot.get_or_init(|| planner).fitting_parts();
+            dispatcher.apply(|state| state.tracker.planned(fitting_parts));
+        }
+        Err(error) => dispatcher.fail_to_write(&error),
+    });
 }
 
 fn checksum_of(model: Option<&Location>) -> Result<Option<String>> {
@@ -195,6 +270,7 @@ fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
         heartbeat_seconds: LONGEST_HEARTBEAT
             .min(worker_timeout(settings) / HEARTBEATS_PER_TIMEOUT)
             .as_secs_f32(),
+        needs_preparation: false,
     })
 }
 
@@ -219,18 +295,12 @@ fn state_machine(folder: &RunFolder, settings: &Settings, shards: usize) -> Stat
 }
 
 /// A tracker that knows the run's earlier steps and events.
-fn status_tracker(
-    folder: &RunFolder,
-    settings: &Settings,
-    planner: &Planner,
-    view: &View,
-) -> Result<StatusTracker> {
+fn status_tracker(folder: &RunFolder, settings: &Settings, view: &View) -> Result<StatusTracker> {
     let run = &folder.run;
     let facts = RunFacts {
         run: run.folder().to_string(),
         preset: settings.preset.clone(),
         steps: settings.train.steps,
-        fitting_batches: planner.fitting_parts(),
         shortest_stall: Duration::from_secs_f64(settings.services.stall_seconds),
     };
     let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);

@@ -7,6 +7,7 @@ use std::{
 };
 
 use chessprint_proto::v1::{RunStatus, View};
+use chessprint_store::LeaseLost;
 use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::{
@@ -70,6 +71,15 @@ impl Dispatcher {
     /// Ends the run with this error.
     pub fn fail(&self, error: &anyhow::Error) {
         self.apply(|state| state.machine.fail(format!("{error:#}")));
+    }
+
+    /// The same for an error in writing the run's folder, unless that is because another coordinator has taken it over.
+    pub fn fail_to_write(&self, error: &anyhow::Error) {
+        if error.is::<LeaseLost>() {
+            self.apply(|state| state.machine.abandon());
+        } else {
+            self.fail(error);
+        }
     }
 
     pub fn status(&self) -> RunStatus {

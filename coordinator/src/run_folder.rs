@@ -21,6 +21,8 @@ pub struct RunFolder {
     /// As it is now recorded in the folder.
     pub info: RunInfo,
     pub assets: Vec<StoredAsset>,
+    /// Whether what the folder held before is of this same run.
+    pub is_continued: bool,
     /// The step of the final model, or else of the newest intact checkpoint, or else 0.
     pub saved_step: u64,
     /// `None` if the run has finished, since its log is then never touched again.
@@ -75,7 +77,7 @@ impl RunFolder {
             // Steps past the checkpoint stay for now, since a worker may have outlived the last coordinator.
             metrics = Some(MetricsLog::resume(&run, if is_same_run { steps } else { saved_step })?);
         }
-        Ok(Self { run, lease, info, assets, saved_step, metrics })
+        Ok(Self { run, lease, info, assets, is_continued: earlier_info.is_some(), saved_step, metrics })
     }
 }
 

@@ -11,13 +11,13 @@ use std::{
 use anyhow::Result;
 use chessprint_config as config;
 use chessprint_proto::PayloadKind;
-use chessprint_store::{Lease, LeaseLost, MetricsLog, Run, StepRecord};
+use chessprint_store::{Lease, MetricsLog, Run, StepRecord};
 use chessprint_telemetry::{Progress, Throttle, Unit, counted};
 
 use crate::{
     dispatcher::Dispatcher,
     machine::ResumePoint,
-    status::StoredStatus,
+    status::{PreparedPlayers, StoredStatus},
     write_request::{Upload, WriteRequest},
 };
 
@@ -35,6 +35,8 @@ pub struct RunWriter {
     address: String,
     /// `None` until the first team starts.
     progress: Option<Progress>,
+    /// The players that `progress` shows, while it is of the preparation.
+    prepared_players: Option<u32>,
     /// What `progress` shows, once it is of the post-training fitting.
     fitting_batch: Option<u32>,
     warnings: Throttle,
@@ -58,6 +60,7 @@ impl RunWriter {
             dispatcher,
             address: String::new(),
             progress: None,
+            prepared_players: None,
             fitting_batch: None,
             warnings: Throttle::default(),
         };
@@ -72,10 +75,8 @@ impl RunWriter {
         self.address = address;
         let outcome = self.write_until_closed(requests);
         self.progress = None;
-        match &outcome {
-            Err(error) if error.is::<LeaseLost>() => self.dispatcher.apply(|state| state.machine.abandon()),
-            Err(error) => self.dispatcher.fail(error),
-            Ok(()) => {}
+        if let Err(error) = &outcome {
+            self.dispatcher.fail_to_write(error);
         }
         if self.lease.check().is_ok() {
             self.store_status();
@@ -100,7 +101,10 @@ impl RunWriter {
                 Ok(WriteRequest::Append(record)) => self.append(&record)?,
                 Ok(WriteRequest::Save(upload)) => self.save(upload)?,
                 Ok(WriteRequest::Close) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(RecvTimeoutError::Timeout) => self.show_fitting(),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.show_preparation();
+                    self.show_fitting();
+                }
             }
             self.dispatcher.apply(|state| state.tracker.storage_answered());
         }
@@ -121,12 +125,36 @@ impl RunWriter {
             self.metrics = MetricsLog::resume(&self.run, point.step)?;
         }
         announce(point);
-        self.progress = Some(Progress::new("train", Unit::Items("steps"), point.step, self.steps));
-        self.fitting_batch = None;
+        self.show_steps_from(point.step);
+        self.show_preparation();
         Ok(())
     }
 
+    fn show_steps_from(&mut self, step: u64) {
+        self.progress = Some(Progress::new("train", Unit::Items("steps"), step, self.steps));
+        self.prepared_players = None;
+        self.fitting_batch = None;
+    }
+
+    /// Shows how many players the workers have embedded, while some are missing.
+    fn show_preparation(&mut self) {
+        let PreparedPlayers { saved, all } = self.dispatcher.apply(|state| state.tracker.prepared_players());
+        if self.progress.is_none() || saved == all {
+            return;
+        }
+        if self.prepared_players.is_none() {
+            self.progress = Some(Progress::new("prepare", Unit::Items("players"), saved.into(), all.into()));
+        }
+        let shown = self.prepared_players.replace(saved).unwrap_or(saved);
+        if let Some(progress) = &self.progress {
+            progress.add(saved.saturating_sub(shown).into());
+        }
+    }
+
     fn append(&mut self, record: &StepRecord) -> Result<()> {
+        if self.prepared_players.is_some() {
+            self.show_steps_from(self.metrics.step);
+        }
         self.metrics.append(record)?;
         if let Some(progress) = &self.progress {
             progress.note(format!("loss {:.3}", record.loss));

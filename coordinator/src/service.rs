@@ -1,9 +1,9 @@
 //! The coordinator's gRPC service: a thin layer over the state machine and the planner.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use chessprint_proto::{
-    Deadlines, FITTING_STEP, RpcResult, RpcStream, assemble, reachable, traced,
+    Deadlines, FITTING_STEP, RpcResult, RpcStream, assemble, chunks, reachable, traced,
     v1::{self, Introduction, View, Welcome, WorkerStatus},
     within,
 };
@@ -12,7 +12,7 @@ use tokio::{
     sync::{mpsc, oneshot},
     task::block_in_place,
 };
-use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
@@ -20,6 +20,8 @@ use crate::{
     dispatcher::Dispatcher,
     downloads::Downloads,
     planner::Planner,
+    preparation::VectorStore,
+    status::Preparing,
     write_request::{Upload, WriteRequest},
 };
 
@@ -33,7 +35,10 @@ type ViewStream = ReceiverStream<Result<View, Status>>;
 
 pub struct CoordinatorService {
     pub dispatcher: Arc<Dispatcher>,
-    pub planner: Planner,
+    /// Empty while the games are being split.
+    pub planner: Arc<OnceLock<Planner>>,
+    /// For moves with a style model.
+    pub vectors: Option<VectorStore>,
     pub steps: u64,
     pub welcome: Welcome,
     pub checkpoints: Checkpoints,
@@ -50,6 +55,7 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
     type AttendStream = ViewStream;
     type DownloadStream = RpcStream<v1::Chunk>;
     type DownloadAssetStream = RpcStream<v1::Chunk>;
+    type DownloadVectorsStream = RpcStream<v1::Chunk>;
 
     /// An ingest service joins the run, for as long as it keeps the stream open.
     async fn offer(&self, request: Request<v1::OfferRequest>) -> RpcResult<Self::OfferStream> {
@@ -83,15 +89,17 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
         let v1::PlanRequest { generation, step, part, first_shard, shards, is_validation } =
             request.into_inner();
         self.check_generation(generation)?;
+        let planner =
+            self.planner.get().ok_or_else(|| Status::unavailable("the run is still being prepared"))?;
         let shards = first_shard as usize..first_shard.saturating_add(shards) as usize;
         let plan = if step == FITTING_STEP {
-            Some(self.planner.fitting_plan(part as usize))
+            Some(planner.fitting_plan(part as usize))
         } else if step > self.steps {
             None
         } else if is_validation {
-            self.planner.validation_plan(part, shards)
+            planner.validation_plan(part, shards)
         } else {
-            self.planner.training_plan(step, shards)
+            planner.training_plan(step, shards)
         };
         plan.map(Response::new).ok_or_else(|| Status::out_of_range("the run has no such step or shard"))
     }
@@ -109,6 +117,47 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
             return Err(Status::not_found("the run has no such asset"));
         };
         self.downloads.stream(Some(&asset.location)).await
+    }
+
+    async fn prepare(&self, request: Request<v1::Generation>) -> RpcResult<v1::Preparation> {
+        let generation = request.get_ref().number;
+        self.check_generation(generation)?;
+        Ok(Response::new(match &self.vectors {
+            Some(vectors) => vectors.claim(generation),
+            None => v1::Preparation { is_done: self.planner.get().is_some(), ..v1::Preparation::default() },
+        }))
+    }
+
+    async fn upload_vectors(&self, request: Request<v1::VectorBlock>) -> RpcResult<v1::Nothing> {
+        let v1::VectorBlock { generation, block, values } = request.into_inner();
+        self.check_generation(generation)?;
+        let vectors = self.vectors()?;
+        if !vectors.fits(block as usize, &values) {
+            return Err(Status::invalid_argument("those are not the vectors of that block"));
+        }
+        if let Err(error) = block_in_place(|| vectors.save(block as usize, values)) {
+            self.dispatcher.fail_to_write(&error);
+            return Err(Status::aborted("it could not be saved"));
+        }
+        self.dispatcher.apply(|state| state.tracker.preparing(Preparing::of(vectors)));
+        Ok(Response::new(v1::Nothing {}))
+    }
+
+    async fn download_vectors(
+        &self,
+        request: Request<v1::VectorRequest>,
+    ) -> RpcResult<Self::DownloadVectorsStream> {
+        let players = &request.get_ref().players;
+        let vectors = self.vectors()?;
+        if !players.is_sorted_by(|a, b| a < b)
+            || players.last().is_some_and(|&last| last as usize >= vectors.players())
+        {
+            return Err(Status::out_of_range("the players must be the dataset's, in rising order"));
+        }
+        let values = block_in_place(|| vectors.vectors(players))
+            .map_err(|error| Status::unavailable(format!("{error:#}")))?;
+        let bytes = bytemuck::cast_slice(&values).to_vec();
+        Ok(Response::new(Box::pin(chunks(bytes.into(), v1::Label::default()).map(Ok))))
     }
 
     async fn get_status(&self, _: Request<v1::Nothing>) -> RpcResult<v1::RunStatus> {
@@ -135,6 +184,10 @@ impl v1::coordinator_server::Coordinator for CoordinatorService {
 impl CoordinatorService {
     fn check_generation(&self, generation: u64) -> Result<(), Status> {
         self.dispatcher.apply(|state| state.machine.check_generation(generation)).map_err(Status::aborted)
+    }
+
+    fn vectors(&self) -> Result<&VectorStore, Status> {
+        self.vectors.as_ref().ok_or_else(|| Status::not_found("the run has no players' vectors"))
     }
 
     fn add_ingest_service(&self, address: String) -> Result<(), Status> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chessprint_dataset::Dataset;
 use chessprint_games::{ClockDetail, Side, Span, Windows};
 use chessprint_proto::{
@@ -22,7 +22,19 @@ pub fn windows(dataset: &Dataset, shard: &Shard) -> Result<Windows, Status> {
         push_window(&mut windows, dataset, shard, pick)
             .map_err(|error| Status::data_loss(format!("{error:#}")))?;
     }
+    if shard.wants_headers && shard.cut() == Cut::OwnMoves {
+        return with_headers(windows, dataset, shard)
+            .map_err(|error| Status::data_loss(format!("{error:#}")));
+    }
     Ok(windows)
+}
+
+fn with_headers(windows: Windows, dataset: &Dataset, shard: &Shard) -> Result<Windows> {
+    let mut headers = Vec::new();
+    for pick in &shard.picks {
+        headers.push(dataset.header(dataset.seat(pick.player as usize, pick.ordinal)?.game)?);
+    }
+    windows.with_headers(headers).context("a game has no window")
 }
 
 /// Refuses a pick of a game that the dataset does not have.

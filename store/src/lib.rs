@@ -31,7 +31,7 @@ pub use location::Location;
 pub use metrics::MetricsLog;
 pub use partition::Partition;
 pub use provenance::Provenance;
-pub use run::{Asset, Run, RunInfo};
+pub use run::{Asset, Run, RunInfo, VECTOR_FOLDS};
 pub use saved_model::{ModelProgress, SavedModel};
 pub use scratch::ScratchFolder;
 pub use seed::Seed;

@@ -12,6 +12,9 @@ use crate::{
     folder::{self, Kind},
 };
 
+/// A move model is trained with this many vectors of each player. Each leaves out the games whose row, modulo this, is its own.
+pub const VECTOR_FOLDS: usize = 4;
+
 const INFO_FILE: &str = "run.json";
 const CONFIG_FILE: &str = "config.toml";
 /// What the first line of `config.toml` starts with. The checksum is of the rest.
@@ -39,8 +42,6 @@ pub struct RunInfo {
 pub enum Asset {
     /// The frozen style model.
     Style,
-    /// The vectors that it makes of the dataset's players.
-    Vectors,
     /// The lc0 network to start from, as it was given.
     Base,
     /// The names of the players that training sees.
@@ -52,7 +53,6 @@ impl Asset {
     pub fn name(self) -> &'static str {
         match self {
             Self::Style => "style.safetensors",
-            Self::Vectors => "vectors.safetensors",
             Self::Base => "base.pb.gz",
             Self::Vocabulary => "vocabulary.safetensors",
         }
@@ -68,6 +68,8 @@ pub struct Run {
 impl Run {
     /// The name, without `.html` or `.json`, of the report on the finished model and the run's own dataset.
     pub const REPORT: &str = "report";
+    /// The same with `evaluate.quick`, which must not replace a full one.
+    pub const QUICK_REPORT: &str = "report-quick";
 
     /// The run in `folder`, which may not have begun.
     pub fn at(folder: &Path) -> Result<Self> {
@@ -161,7 +163,17 @@ impl Run {
 
     /// Where an asset is kept.
     pub fn asset(&self, asset: Asset) -> Location {
-        self.folder.join("assets").join(asset.name())
+        self.assets().join(asset.name())
+    }
+
+    /// The folder of the assets.
+    pub fn assets(&self) -> Location {
+        self.folder.join("assets")
+    }
+
+    /// The folder of what is computed before the first step, and can be computed again.
+    pub fn prepared(&self) -> Location {
+        self.folder.join("prepared")
     }
 
     /// Where the log of steps is.

@@ -208,5 +208,6 @@ fn slurm_trains_and_evaluates_the_other_tasks() {
         "deploy/slurm/submit --out moves --task moves --style style --base net.pb --config tune.toml student.pgn",
     );
     wait_until(|| guide.sandbox.path("moves/run/report.html").exists());
-    assert_eq!(guide.sandbox.list("moves/run/assets").len(), 3);
+    assert_eq!(guide.sandbox.list("moves/run/assets"), ["base.pb.gz", "style.safetensors"]);
+    assert!(!guide.sandbox.list("moves/run/prepared").is_empty());
 }

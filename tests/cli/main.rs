@@ -33,6 +33,7 @@ mod networks;
 #[cfg(unix)]
 mod observability;
 mod outcome;
+mod preparation;
 mod reading;
 mod remote;
 #[cfg(unix)]

@@ -31,7 +31,9 @@ fn a_killed_run_produces_a_bit_identical_model_with_other_workers() {
         running.kill();
 
         // Precomputed player vectors are computed again if they are lost.
-        sandbox.write(&format!("{killed}/assets/vectors.safetensors"), "damaged");
+        for name in sandbox.list(&format!("{killed}/prepared")) {
+            sandbox.write(&format!("{killed}/prepared/{name}"), "damaged");
+        }
         assert_contains(&sandbox.stderr(&format!("{train} --workers 3")), "resuming after step");
         sandbox.assert_same_model(&killed, preset);
     }

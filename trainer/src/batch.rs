@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use chessprint_games::Windows;
-use chessprint_models::Forward;
+use chessprint_models::{Forward, moves::PlayerVectors};
 
 /// One worker's games for a step, or one batch of the post-training fitting.
 pub struct Batch {
@@ -11,6 +11,8 @@ pub struct Batch {
     pub info: BatchInfo,
     /// The games, by shard.
     pub shards: Vec<Windows>,
+    /// For moves with a style model, those of the batch's players.
+    pub vectors: PlayerVectors,
 }
 
 /// Which part of a step a worker's batch is, and what it is for.
@@ -64,7 +66,7 @@ impl Batch {
             total_games,
             ..BatchInfo::default()
         };
-        Self { info, shards }
+        Self { info, shards, vectors: PlayerVectors::default() }
     }
 }
 

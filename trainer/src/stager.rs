@@ -55,7 +55,8 @@ impl Stager {
         let mut passes = Vec::new();
         for (shards, seeds) in self.split_into_passes(batch).zip(shard_seeds.chunks(self.shards_per_pass)) {
             let noise = if info.is_validation { None } else { Some(seeds) };
-            let forward = self.task.stage(shards, noise).map_err(if_out_of_memory(SMALLER_PASSES_ADVICE))?;
+            let forward =
+                self.task.stage(batch, shards, noise).map_err(if_out_of_memory(SMALLER_PASSES_ADVICE))?;
             passes.push(Pass { games: count_games(shards), moves: count_moves(shards), forward });
         }
         Ok(StagedBatch { info, passes })

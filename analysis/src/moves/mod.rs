@@ -7,10 +7,8 @@ mod players;
 mod predictor;
 mod repertoire;
 mod scoring;
-mod vectors;
 
 pub use engine::Engine;
 pub use evaluation::MoveEvaluator;
 pub use players::{MimickedPlayer, PlayerContext, PlayerIndex};
 pub use predictor::{MoveProbabilities, MoveQuery, Predictor};
-pub use vectors::player_vectors;

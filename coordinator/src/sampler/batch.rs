@@ -6,7 +6,12 @@ use rand::Rng;
 
 /// The settings, with no more shards than examples, so that no shard is empty.
 pub fn with_shards_limited_to_examples(batch: &Batch) -> Batch {
-    Batch { shards: batch.shards.min(batch.examples), ..*batch }
+    Batch { shards: shards_of_examples(batch), ..*batch }
+}
+
+/// The shards of a batch of moves or of outcomes.
+pub fn shards_of_examples(batch: &Batch) -> usize {
+    batch.shards.min(batch.examples)
 }
 
 /// Draws how much of the clocks one batch shows.
@@ -32,6 +37,7 @@ pub fn split_into_shards(picks: &[Pick], shard_count: usize, cut: Cut, window: u
             window,
             clocks: clocks.into(),
             cut: cut.into(),
+            wants_headers: false,
         });
     }
     Plan { shards, all_games: picks.len() as u32, ..Plan::default() }

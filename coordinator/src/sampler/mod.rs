@@ -13,6 +13,7 @@ use anyhow::Result;
 use chessprint_config::{Settings, Task};
 
 pub use self::{
+    batch::shards_of_examples,
     fitting::fitting_plans,
     interface::{Sampler, SamplingIndex},
     split::held_out,

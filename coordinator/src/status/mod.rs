@@ -5,6 +5,7 @@ mod curve;
 mod members;
 mod pace;
 pub mod page;
+mod preparing;
 mod stored;
 mod timeline;
 mod tracker;
@@ -13,3 +14,4 @@ pub use self::{
     stored::StoredStatus,
     tracker::{RunFacts, StatusTracker},
 };
+pub use preparing::{PreparedPlayers, Preparing};

@@ -103,14 +103,22 @@ function tile(figure, caption) {
   return element("div", {}, element("b", {}, figure), element("small", {}, caption));
 }
 
+function progressTile(status) {
+  if (status.prepared_players < status.players_to_prepare) {
+    return tile(formatCount(status.prepared_players), `of ${formatCount(status.players_to_prepare)} players embedded`);
+  }
+  if (status.fitting_batch) {
+    return tile(`${status.fitting_batch} of ${status.fitting_batches}`, "batches of the fitting");
+  }
+  return tile(status.seconds_left === null ? "–" : formatDuration(status.seconds_left), "left");
+}
+
 function tiles(status) {
   const training = status.training.at(-1);
   const validation = status.validation.at(-1);
   return [
     tile(formatCount(status.step), `of ${formatCount(status.steps)} steps`),
-    status.fitting_batch
-      ? tile(`${status.fitting_batch} of ${status.fitting_batches}`, "batches of the fitting")
-      : tile(status.seconds_left === null ? "–" : formatDuration(status.seconds_left), "left"),
+    progressTile(status),
     tile(status.steps_per_second ? String(threeDigits(status.steps_per_second)) : "–", "steps a second"),
     tile(training?.loss?.toFixed(3) ?? "–", validation ? `loss; ${validation.loss?.toFixed(3)} held out` : "loss"),
     status.saved

@@ -118,7 +118,6 @@ fn rebuild(run: &Run, is_finished: bool, events: Vec<Event>) -> Result<RunStatus
         run: run.folder().to_string(),
         preset: settings.preset,
         steps: settings.train.steps,
-        fitting_batches: 0,
         shortest_stall: Duration::ZERO,
     };
     let logged = MetricsLog::read(&run.metrics())?.into_iter().map(Into::into);

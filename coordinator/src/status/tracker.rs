@@ -10,6 +10,7 @@ use super::{
     curve::LearningCurve,
     members::{Members, shortened},
     pace::Pace,
+    preparing::{PreparedPlayers, Preparing},
     timeline::{CHECKPOINT, Timeline},
 };
 use crate::machine::MemberChange;
@@ -25,8 +26,6 @@ pub struct RunFacts {
     pub run: String,
     pub preset: String,
     pub steps: u64,
-    /// In the post-training fitting.
-    pub fitting_batches: u32,
     /// `services.stall_seconds`.
     pub shortest_stall: Duration,
 }
@@ -34,6 +33,9 @@ pub struct RunFacts {
 pub struct StatusTracker {
     pub members: Members,
     facts: RunFacts,
+    preparing: Preparing,
+    /// In the post-training fitting.
+    fitting_batches: u32,
     timeline: Timeline,
     pace: Pace,
     training: LearningCurve,
@@ -80,6 +82,8 @@ impl StatusTracker {
             training: LearningCurve::new(facts.steps),
             validation: LearningCurve::new(facts.steps),
             facts,
+            preparing: Preparing::Nothing,
+            fitting_batches: 0,
             step: 0,
             steps_redone: 0,
             saved_step: view.saved,
@@ -107,6 +111,20 @@ impl StatusTracker {
             self.add_event("started", "The run began.".into());
         } else {
             self.add_event("restarted", "A new coordinator took up the run.".into());
+        }
+    }
+
+    /// The run's batches are known from now on.
+    pub fn planned(&mut self, fitting_batches: u32) {
+        self.fitting_batches = fitting_batches;
+        self.preparing(Preparing::Nothing);
+    }
+
+    pub fn preparing(&mut self, preparing: Preparing) {
+        self.preparing = preparing;
+        self.made_progress();
+        if !self.has_team_stepped {
+            self.pace.restart_rate(Instant::now());
         }
     }
 
@@ -228,6 +246,9 @@ impl StatusTracker {
     pub fn tick(&mut self, view: &View) {
         if !self.has_ended {
             self.members.log_warnings(view);
+            if matches!(self.preparing, Preparing::Split) {
+                self.made_progress();
+            }
             if self.stalled_at.is_none() && self.is_overdue(view) {
                 self.stall(view);
             }
@@ -296,6 +317,8 @@ impl StatusTracker {
             self.stall_cause(view)
         } else if let Some(fault) = fault {
             fault
+        } else if let Some(preparation) = self.preparing.describe() {
+            preparation.into()
         } else if state == "finishing" {
             "The steps are done, and the first worker is finishing the model.".into()
         } else {
@@ -322,8 +345,14 @@ impl StatusTracker {
             warnings: self.warnings(view),
             events: self.timeline.events(),
             fitting_batch: self.fitting_progress().map_or(0, |(batch, _)| batch),
-            fitting_batches: self.facts.fitting_batches,
+            fitting_batches: self.fitting_batches,
+            prepared_players: self.prepared_players().saved,
+            players_to_prepare: self.prepared_players().all,
         }
+    }
+
+    pub fn prepared_players(&self) -> PreparedPlayers {
+        self.preparing.players()
     }
 
     /// How long it has been since the run was found to be stalled.
@@ -333,7 +362,7 @@ impl StatusTracker {
 
     /// While the post-training fitting is under way, the batches that it has begun and how many there are.
     pub fn fitting_progress(&self) -> Option<(u32, u32)> {
-        let batches = self.facts.fitting_batches;
+        let batches = self.fitting_batches;
         (self.is_fitting && !self.has_ended).then_some((self.batches_begun.min(batches), batches))
     }
 
@@ -401,6 +430,7 @@ impl StatusTracker {
         match view.phase() {
             _ if self.stalled_at.is_some() => "stalled".into(),
             Phase::Gathering => "waiting".into(),
+            Phase::Training if self.preparing.describe().is_some() => "preparing".into(),
             Phase::Training if self.is_finishing() => "finishing".into(),
             phase => format!("{phase:?}").to_lowercase(),
         }

@@ -104,8 +104,7 @@ impl CoordinatorArguments {
         let recipe = self.run.recipe(common, &self.token.security)?;
         let services = &recipe.settings.services;
         check_fits(&recipe.settings, Role::Coordinator)?;
-        let open_dataset = if recipe.needs_games() { Dataset::open } else { Dataset::open_players };
-        let mut coordinator = Coordinator::open(recipe.spec(&open_dataset(&recipe.data)?)?)?;
+        let mut coordinator = Coordinator::open(recipe.spec(&recipe.open_for_planning()?)?)?;
         // While it lingers, services that missed the end can still hear of it.
         if services.stay_when_finished {
             coordinator.stay_when_finished();

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use chessprint_analysis::{moves::player_vectors, outcome::Split, style::StyleModelFile};
+use anyhow::{Context, Result, ensure};
+use chessprint_analysis::outcome::Split;
 use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
-use chessprint_coordinator::{AssetMaker, RunSpec, SamplingIndex};
+use chessprint_coordinator::{AssetMaker, GameSplit, RunSpec, SamplingIndex, SplitMaker};
 use chessprint_dataset::Dataset;
 use chessprint_models::moves::{Lc0, MoveModel};
 use chessprint_nn::Backend;
@@ -18,12 +18,14 @@ use crate::{Options, Task, TrainRequest};
 /// The settings that decide what is kept out of training.
 const SPLIT: [&str; 4] = ["train.holdout", "train.split_seed", "train.test_since", "train.reserve"];
 
+/// A dataset with more games is split for the outcome task while the coordinator already answers, and only once.
+const MAX_GAMES_SPLIT_AT_START: u32 = 50_000;
+
 /// All that a run is made from.
 pub struct Recipe {
     pub settings: Settings,
     pub data: PathBuf,
     pub out: PathBuf,
-    options: Options,
     /// A model file whose weights to start from.
     init: Option<Location>,
     /// For moves, the bytes of the style model and of the lc0 network.
@@ -61,7 +63,6 @@ impl Recipe {
             settings: training_settings(request.task, &options.over(implied))?,
             data: request.data.clone(),
             out: request.out.clone(),
-            options: options.clone(),
             init: None,
             style: None,
             base: None,
@@ -155,13 +156,38 @@ impl Recipe {
         Ok(())
     }
 
-    /// Whether planning needs more of the dataset than its players.
-    pub fn needs_games(&self) -> bool {
-        match self.settings.task {
-            Task::Style => false,
-            Task::Moves => self.style.is_some(),
-            Task::Outcome => true,
+    /// Opens as little of the dataset as [`spec`](Self::spec) needs.
+    pub fn open_for_planning(&self) -> Result<Dataset> {
+        let players = Dataset::open_players(&self.data)?;
+        if self.settings.task == Task::Outcome && !self.defers_split(&players) {
+            Dataset::open(&self.data)
+        } else {
+            Ok(players)
         }
+    }
+
+    /// Not if a setting or an asset follows from the split, since workers are told of those at once.
+    fn defers_split(&self, dataset: &Dataset) -> bool {
+        let settings = &self.settings;
+        dataset.games() > MAX_GAMES_SPLIT_AT_START
+            && !settings.validate.each_epoch
+            && !settings.model.outcome.network.reads_names()
+    }
+
+    fn split_maker(&self, dataset: &Dataset) -> SplitMaker {
+        let data = self.data.clone();
+        let train = self.settings.train.clone();
+        let fingerprint = dataset.fingerprint().to_owned();
+        Box::new(move || {
+            let dataset = Dataset::open(&data)?;
+            ensure!(
+                dataset.fingerprint() == fingerprint,
+                "{} was replaced while the run began",
+                dataset.folder()
+            );
+            let Split { training, validation, .. } = Split::of(&dataset, &train)?;
+            Ok(GameSplit { training, validation })
+        })
     }
 
     /// What the coordinator is given.
@@ -176,34 +202,27 @@ impl Recipe {
                 counts: dataset.games_per_player().into(),
                 ..SamplingIndex::default()
             },
+            split: None,
             assets: Vec::new(),
         };
         match self.settings.task {
             Task::Style => {}
-            Task::Moves => spec.assets = self.move_assets(dataset),
+            Task::Moves => spec.assets = self.move_assets(),
+            Task::Outcome if self.defers_split(dataset) => spec.split = Some(self.split_maker(dataset)),
             Task::Outcome => split_games(&mut spec, dataset)?,
         }
         Ok(spec)
     }
 
-    fn move_assets<'a>(&'a self, dataset: &'a Dataset) -> Vec<(Asset, AssetMaker<'a>)> {
-        let mut assets: Vec<(Asset, AssetMaker<'a>)> = Vec::new();
+    fn move_assets(&self) -> Vec<(Asset, AssetMaker<'_>)> {
+        let mut assets: Vec<(Asset, AssetMaker<'_>)> = Vec::new();
         if let Some(style) = &self.style {
             assets.push((Asset::Style, Box::new(|| Ok(style.clone()))));
         }
         if let Some(base) = &self.base {
             assets.push((Asset::Base, Box::new(|| Ok(base.clone()))));
         }
-        if let Some(style) = &self.style {
-            assets.push((Asset::Vectors, Box::new(|| self.embed_players(style, dataset))));
-        }
         assets
-    }
-
-    fn embed_players(&self, style: &[u8], dataset: &Dataset) -> Result<Vec<u8>> {
-        let context = self.options.context(&self.settings.runtime)?;
-        let file = StyleModelFile::decode(style.into(), "the style model", context)?;
-        player_vectors(&file.model, dataset, &self.settings.train)?.encode()
     }
 }
 

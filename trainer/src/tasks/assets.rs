@@ -1,4 +1,4 @@
-//! The files that a task needs before its first step, such as frozen player vectors.
+//! The files that a task needs before its first step, such as a base network.
 
 use anyhow::{Result, ensure};
 use chessprint_models::outcome::Vocabulary;

@@ -17,14 +17,18 @@ use super::{
     per_example::PerExampleStep,
     task::Task,
 };
-use crate::{batch::StagedBatch, exchange::Exchange};
+use crate::{
+    batch::{Batch, StagedBatch},
+    exchange::Exchange,
+};
 
 const UNKNOWN_RATINGS: [u16; 2] = [0; 2];
 
 pub struct MovesTask {
     model: MoveModel,
     step: PerExampleStep,
-    player_vectors: Option<PlayerVectors>,
+    /// Whether the run has a style model, whose vectors come with each batch.
+    has_vectors: bool,
     config: config::Moves,
     /// Of the value head's loss.
     outcome_weight: f32,
@@ -50,21 +54,23 @@ impl MovesTask {
         if !model.moves.base.is_empty() {
             base = Some(Lc0::decode(&assets(Asset::Base)?, "the base")?);
         }
-        let mut player_vectors = None;
-        if !model.moves.style.is_empty() {
-            player_vectors = Some(PlayerVectors::decode(&assets(Asset::Vectors)?)?);
-        }
         Ok(Self {
             model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
             step,
-            player_vectors,
+            has_vectors: !model.moves.style.is_empty(),
             config: model.moves.shape.clone(),
             outcome_weight: loss.outcome_weight as f32,
         })
     }
 
     /// With `noise`, the player's vector and the ratings are sometimes hidden, as they may be at inference.
-    fn example<'a>(&'a self, plies: &'a [Turn], header: &Header, noise: Option<Seed>) -> Example<'a> {
+    fn example<'a>(
+        &self,
+        plies: &'a [Turn],
+        header: &Header,
+        vectors: &'a PlayerVectors,
+        noise: Option<Seed>,
+    ) -> Example<'a> {
         let mut input = MoveInput { plies, ratings: UNKNOWN_RATINGS, vector: None };
         let Some(side) = plies.last().map(|ply| ply.side()) else {
             return Example { input, outcome: Header::NONE };
@@ -72,9 +78,7 @@ impl MovesTask {
         let mut rng = noise.map(Seed::rng);
         let mut drops_out = |probability| rng.as_mut().is_some_and(|rng| rng.random_bool(probability));
 
-        if let Some(vectors) = &self.player_vectors
-            && !drops_out(self.config.vector_dropout)
-        {
+        if self.has_vectors && !drops_out(self.config.vector_dropout) {
             input.vector = vectors.without(header.players[side as usize], header.game);
         }
         if !drops_out(self.config.rating_dropout) {
@@ -89,14 +93,14 @@ impl Task for MovesTask {
         &self.model.parameters
     }
 
-    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+    fn stage(&self, batch: &Batch, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         let mut inputs_by_shard = Vec::new();
         let mut outcomes = Vec::new();
         for (shard, windows) in shards.iter().enumerate() {
             let mut inputs = Vec::new();
             for (index, (plies, header)) in windows.iter().zip(windows.headers()).enumerate() {
                 let noise = noise.map(|seeds| seeds[shard].at(index as u64));
-                let Example { input, outcome } = self.example(plies, header, noise);
+                let Example { input, outcome } = self.example(plies, header, &batch.vectors, noise);
                 inputs.push(input);
                 outcomes.push(outcome);
             }

@@ -90,7 +90,7 @@ impl Task for OutcomeTask {
         &self.model.parameters
     }
 
-    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+    fn stage(&self, _: &Batch, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         let inputs = self.inputs(shards, noise);
         ensure!(inputs.iter().any(|input| !input.cuts.is_empty()), "the ingest service sent no position");
         let cut_weight = if self.model.fixed_plies().is_some() { 1.0 } else { 1.0 / TYPICAL_CUTS_PER_GAME };

@@ -167,7 +167,7 @@ impl Task for StyleTask {
         &self.model.parameters
     }
 
-    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
+    fn stage(&self, _: &Batch, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward> {
         self.model.network.clone().stage(shards, noise)
     }
 
@@ -215,7 +215,7 @@ impl Task for StyleTask {
     ) -> Result<BTreeMap<String, Array>> {
         let mut fit = PostTrainingFit::new(&self.model, &self.settings.whitening, &self.settings.calibration);
         for batch in batches {
-            let Batch { info, shards } = batch?;
+            let Batch { info, shards, .. } = batch?;
             fit.add(&shards, info.is_for_calibration)?;
         }
         fit.tensors()

@@ -20,9 +20,9 @@ use crate::{
 pub trait Task: Send + Sync {
     fn parameters(&self) -> &Parameters;
 
-    /// The host's work for one pass, which may be done during an earlier step. In training, `noise` has a seed for
+    /// The host's work for one pass over some `shards` of `batch`, which may be done during an earlier step. In training, `noise` has a seed for
     /// each shard.
-    fn stage(&self, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
+    fn stage(&self, batch: &Batch, shards: &[Windows], noise: Option<&[Seed]>) -> Result<Forward>;
 
     /// Computes this worker's gradients, and sums them with the others' through `exchange`. It changes no weights.
     fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput>;

@@ -1,4 +1,4 @@
-//! Fetching one batch: its plan from the coordinator, and then its games from an ingest service.
+//! Fetching one batch: its plan from the coordinator, and then its games from an ingest service and any players' vectors.
 
 use std::{
     collections::HashMap,
@@ -8,7 +8,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use chessprint_games::{Header, Turn, Windows};
-use chessprint_proto::{FITTING_STEP, v1, within};
+use chessprint_models::moves::PlayerVectors;
+use chessprint_proto::{FITTING_STEP, assemble, v1, within};
+use chessprint_store::VECTOR_FOLDS;
 use chessprint_telemetry::traces;
 use tonic::{Code, Status};
 use tracing::Instrument;
@@ -31,6 +33,8 @@ const REFUSALS: [Code; 4] =
 pub struct BatchFetcher {
     pub generation: Generation,
     pub replicas: Arc<IngestReplicas>,
+    /// `None` unless the run has vectors of its players.
+    pub vector_width: Option<usize>,
 }
 
 impl BatchFetcher {
@@ -50,8 +54,27 @@ impl BatchFetcher {
         // Round robin, so that steps and workers are spread over the replicas.
         let first_replica = request.step as usize + request.part as usize + self.generation.rank;
         let span = traces::under(&info.trace, tracing::trace_span!("fetch"));
-        let shards = self.fetch_with_failover(&plan.shards, first_replica).instrument(span).await?;
-        Ok(Some(Batch { info, shards }))
+        let windows = self.fetch_with_failover(&plan.shards, first_replica).instrument(span);
+        let (shards, vectors) = tokio::try_join!(windows, self.fetch_vectors(&plan))?;
+        Ok(Some(Batch { info, shards, vectors }))
+    }
+
+    /// Those of the plan's players, if the run has any.
+    async fn fetch_vectors(&self, plan: &v1::Plan) -> Result<PlayerVectors> {
+        let Some(width) = self.vector_width else { return Ok(PlayerVectors::default()) };
+        let mut players: Vec<_> =
+            plan.shards.iter().flat_map(|shard| &shard.picks).map(|pick| pick.player).collect();
+        players.sort_unstable();
+        players.dedup();
+        let deadlines = self.generation.deadlines;
+        let mut coordinator = self.generation.coordinator_client();
+        let call = coordinator.download_vectors(v1::VectorRequest { players: players.clone() });
+        let chunks = within(deadlines.storing(0), call).await.map_err(coordinator_failed)?.into_inner();
+        let (_label, bytes) =
+            assemble(chunks, deadlines.call, |_| Ok(())).await.map_err(coordinator_failed)?;
+        let is_as_asked = bytes.len() == players.len() * VECTOR_FOLDS * width * size_of::<f32>();
+        ensure!(is_as_asked, "the coordinator sent other vectors than were asked for");
+        Ok(PlayerVectors { players, values: bytemuck::pod_collect_to_vec(&bytes) })
     }
 
     fn batch_info(&self, request: &v1::PlanRequest, plan: &v1::Plan) -> BatchInfo {
@@ -72,7 +95,7 @@ impl BatchFetcher {
     }
 
     /// Tries one ingest replica after another for as long as the generation lasts, unless they all refuse.
-    async fn fetch_with_failover(&self, shards: &[v1::Shard], mut turn: usize) -> Result<Vec<Windows>> {
+    pub async fn fetch_with_failover(&self, shards: &[v1::Shard], mut turn: usize) -> Result<Vec<Windows>> {
         let began = Instant::now();
         let mut refusals: HashMap<String, Status> = HashMap::new();
         let mut doublings = 0;
@@ -177,7 +200,8 @@ impl BatchFetcher {
 /// `None` if the answer is malformed, or does not match the shard that was asked for.
 fn decode_windows(answer: v1::Windows, shard: &v1::Shard) -> Option<Windows> {
     let v1::Windows { turns, lengths, headers, .. } = answer;
-    let header_count = if shard.cut() == v1::Cut::OwnMoves { 0 } else { lengths.len() };
+    let header_count =
+        if shard.cut() == v1::Cut::OwnMoves && !shard.wants_headers { 0 } else { lengths.len() };
     let sizes_match = turns.len().is_multiple_of(size_of::<Turn>())
         && lengths.len() == shard.picks.len()
         && headers.len() == header_count * size_of::<Header>();

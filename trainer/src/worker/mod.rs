@@ -5,6 +5,7 @@ mod coordinator_stream;
 mod fetcher;
 mod loader;
 mod membership;
+mod preparation;
 mod replicas;
 mod restore;
 mod runner;

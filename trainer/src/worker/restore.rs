@@ -68,7 +68,7 @@ fn download_state(generation: &Generation) -> Result<Vec<u8>> {
     generation.download(client.download(v1::Generation { number: generation.number() }), coordinator_failed)
 }
 
-fn download_asset(generation: &Generation, asset: Asset) -> Result<Vec<u8>> {
+pub fn download_asset(generation: &Generation, asset: Asset) -> Result<Vec<u8>> {
     let name = asset.name();
     let listed = generation.coordinator.welcome.assets.iter().find(|listed| listed.name == name);
     let listed = listed.with_context(|| format!("the coordinator has no {name}"))?;

@@ -19,8 +19,8 @@ use chessprint_telemetry::{
 use tracing::Span;
 
 use super::{
-    context::WorkerContext, fetcher::BatchFetcher, loader::BatchLoader, restore::restore_trainer,
-    status::StatusPublisher, uploader::CheckpointUploader,
+    context::WorkerContext, fetcher::BatchFetcher, loader::BatchLoader, preparation::prepare_run,
+    restore::restore_trainer, status::StatusPublisher, uploader::CheckpointUploader,
 };
 use crate::{
     batch::StagedBatch,
@@ -67,6 +67,9 @@ impl GenerationRunner<'_> {
         let mut uploader = (rank == 0).then(|| CheckpointUploader::new(generation));
 
         let steps = self.remaining_steps(trainer);
+        if generation.coordinator.welcome.needs_preparation && generation.view().phase() == Phase::Training {
+            prepare_run(worker, &self.fetcher())?;
+        }
         let mut last_step = *steps.end();
         let mut loaders = self.start_loaders(trainer, steps.clone(), peers.shards_of(rank));
         let mut exchange = exchange::for_team(peers, worker.model_context.backend)?;
@@ -146,7 +149,12 @@ impl GenerationRunner<'_> {
     }
 
     fn fetcher(&self) -> BatchFetcher {
-        BatchFetcher { generation: self.generation.clone(), replicas: self.worker.replicas.clone() }
+        let model = &self.settings.model;
+        BatchFetcher {
+            generation: self.generation.clone(),
+            replicas: self.worker.replicas.clone(),
+            vector_width: (!model.moves.style.is_empty()).then_some(model.embedding),
+        }
     }
 
     /// Begins a step. It fails if the generation has ended.
@@ -214,7 +222,7 @@ fn take_step(
     let schedule = loaders.schedule;
     let validation_count = if schedule.includes(pending.step) { schedule.batches as usize } else { 0 };
     let validation_batches =
-        loaders.validation.by_ref().take(validation_count).inspect(|_| status.begin_validation_batch());
+        loaders.validation.by_ref().take(validation_count).inspect(|_| status.begin_batch());
     let record = trainer.step(&pending.batch, validation_batches, exchange)?;
     Ok(StepReport {
         seconds: pending.began.elapsed().as_secs_f32(),

@@ -65,8 +65,8 @@ impl StatusPublisher {
         self.sender.send_if_modified(|status| status.message.ingest_faults.remove(address).is_some());
     }
 
-    /// The worker begins a batch of a validation.
-    pub fn begin_validation_batch(&self) {
+    /// The worker begins a batch of a validation or of the preparation.
+    pub fn begin_batch(&self) {
         self.sender.send_modify(|status| status.message.batches_begun += 1);
     }
 

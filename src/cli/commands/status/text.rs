@@ -47,6 +47,9 @@ pub fn headline(status: &RunStatus) -> String {
         line += &format!(", and none for {}", duration(seconds));
     } else if let Some(seconds_left) = status.seconds_left {
         line += &format!(", {steps_per_second:.1} a second, {} left", duration(seconds_left));
+    } else if status.prepared_players < status.players_to_prepare {
+        line +=
+            &format!(", with {} of {} players embedded", status.prepared_players, status.players_to_prepare);
     } else if status.fitting_batch > 0 {
         line += &format!(
             ", and batch {} of {} in the fitting after it",
