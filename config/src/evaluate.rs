@@ -11,6 +11,7 @@ use crate::limits::{not_empty, within};
 #[serde(deny_unknown_fields)]
 #[garde(allow_unvalidated)]
 pub struct Evaluate {
+    pub quick: bool,
     #[garde(custom(within(1, 1_000_000)))]
     pub reference_games: usize,
     #[garde(custom(not_empty), inner(custom(within(1, 1_000_000))))]

@@ -28,7 +28,7 @@ tls:
 fetch:
   sources: []      # the release then does nothing but download these, one at a time, to RELEASE/downloads in the claim
 ingest:
-  sources: []      # none if DATA is there already. Every pod looks up every source, so fetch remote ones first
+  sources: []      # none if DATA is there already. Pods take turns at Lichess; fetch from other public servers first
   parts: 1         # pods in the census and in the extraction
 training:
   enabled: true    # false only ingests, and holds no GPU meanwhile
@@ -43,7 +43,8 @@ workers:
   gpus: 0          # of each: 0 or 1
 evaluate:
   enabled: true    # its pod waits from the start, so with a GPU turn it on only when the run has ended
-  gpus: 0
+  parts: 1         # for style, above 1: so many more pods share the embedding
+  gpus: 0          # of each
 
 networkPolicy:
   enabled: true

@@ -55,6 +55,19 @@ impl Windows {
         (headers.is_empty() || headers.len() == self.lengths.len()).then_some(Self { headers, ..self })
     }
 
+    /// The turns of the last window.
+    pub fn last(&self) -> &[Turn] {
+        let length = self.lengths.last().map_or(0, |&length| length as usize);
+        &self.turns[self.turns.len() - length..]
+    }
+
+    /// Removes the last window.
+    pub fn pop(&mut self) {
+        self.turns.truncate(self.turns.len() - self.last().len());
+        self.lengths.pop();
+        self.headers.truncate(self.lengths.len());
+    }
+
     /// The windows of all the parts, in order.
     pub fn joined(parts: &[Self]) -> Self {
         Self {

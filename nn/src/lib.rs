@@ -28,6 +28,7 @@ mod candle_module;
 pub mod check;
 mod cpu;
 pub mod device;
+mod dot_products;
 pub mod gpu;
 mod gradients;
 mod host;

@@ -118,6 +118,11 @@ flags! { PriorFlags, "Probabilities" {
     prior: "CHANCE" => "identify.prior",
 }}
 
+flags! { EvaluationFlags, "Evaluation" {} {
+    /// Measure only the headline, and write it as report-quick
+    quick => "evaluate.quick",
+}}
+
 flags! { SecurityFlags, "Services" {} {
     /// Let anyone who can connect use the services, without a token
     insecure => "services.insecure",

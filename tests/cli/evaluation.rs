@@ -24,12 +24,42 @@ fn parts_and_a_checkpoint_of_the_last_step_give_the_same_figures() {
 
 /// Each part embeds only the blocks that no earlier part has, and together they give the `whole` evaluation.
 fn assert_parts_add_up_to(sandbox: &Sandbox, whole: &[Value]) {
-    for (part, blocks) in [("0/3", 4.0), ("1/3", 4.0), ("0/3", 0.0), ("0/1", 4.0)] {
+    for (part, blocks) in [("0/3", 2.0), ("1/3", 2.0), ("0/3", 0.0), ("0/1", 1.0)] {
         let row = sandbox.first_row(&format!("evaluate run --part {part}"));
         assert_eq!(number(&row["blocks_embedded"]), blocks, "{part}");
     }
     assert_eq!(sandbox.json("evaluate run --threads 1"), whole);
     assert!(!sandbox.path("run/evaluation").exists());
+}
+
+#[test]
+fn neither_the_pool_nor_the_quick_mode_changes_the_figures_among_everyone() {
+    let sandbox = Sandbox::with_model();
+    let whole = sandbox.json("evaluate run");
+    let report = sandbox.read("run/report.json");
+    let quick = sandbox.json("evaluate run --quick");
+    assert_eq!(quick.iter().collect::<Vec<_>>(), table(&whole, "everyone"));
+    assert!(sandbox.read("run/report.json") == report);
+    assert!(sandbox.path("run/report-quick.html").exists());
+
+    let small_pool = sandbox.json("evaluate run --set evaluate.pool=5");
+    for name in ["everyone", "pools"] {
+        for key in ["p_at_1", "baseline_p_at_1"] {
+            let figures = |rows| table(rows, name).iter().map(|row| row[key].clone()).collect::<Vec<_>>();
+            assert_eq!(figures(&small_pool), figures(&whole), "{name} {key}");
+        }
+    }
+}
+
+#[test]
+fn an_evaluation_that_waits_finishes_once_every_part_is_done() {
+    let sandbox = Sandbox::with_model();
+    let mut waiting = sandbox.spawn("evaluate run --quick --wait");
+    sandbox.json("evaluate run --quick --part 0/2");
+    assert!(!waiting.has_exited());
+    sandbox.json("evaluate run --quick --part 1/2");
+    assert_eq!(waiting.exit_status(), Some(0));
+    assert!(sandbox.path("run/report-quick.json").exists());
 }
 
 /// The last checkpoint gives the `whole` evaluation, and an earlier one gets a report of its own.

@@ -62,6 +62,10 @@ impl MoveEvaluator<'_> {
             let test_set = self.test_set((0..groups.len()).filter(|&player| groups[player] == group))?;
             if !test_set.games.is_empty() {
                 self.score(group, &test_set)?.add_to(&mut report);
+                // The headline is of the first group that has any.
+                if self.evaluate.quick {
+                    break;
+                }
             }
         }
         ensure!(
@@ -121,7 +125,7 @@ impl MoveEvaluator<'_> {
     fn score(&self, group: Group, test_set: &TestSet) -> Result<GroupScores> {
         let most = self.evaluate.reference_games;
         let mut reference_sizes = self.evaluate.fewer_references.clone();
-        reference_sizes.retain(|&games| games < most);
+        reference_sizes.retain(|&games| games < most && !self.evaluate.quick);
         reference_sizes.push(most);
 
         let contexts = test_set.players.par_iter().map(|&player| self.contexts(player, &reference_sizes));

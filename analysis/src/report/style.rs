@@ -50,6 +50,11 @@ impl StyleReport {
         self.everyone.first()
     }
 
+    /// Whether it has only the table `everyone`.
+    pub(super) fn is_quick(&self) -> bool {
+        self.query_games.is_empty() && self.map.is_empty()
+    }
+
     /// Those of `rows` that are about the group to quote.
     pub(super) fn quoted_rows<'a>(&self, rows: &'a [AccuracyRow]) -> Vec<&'a AccuracyRow> {
         rows.iter().filter(|row| row.group == self.quoted).collect()
@@ -88,6 +93,9 @@ impl StyleReport {
         let columns =
             terminal_columns(Column::new("group", "players", Plain, |row| row.group.describe().into()));
         let everyone = Table::with_columns("everyone", &columns, &self.everyone).with_title(title);
+        if self.is_quick() {
+            return Summary { tables: vec![everyone], conclusion: None };
+        }
 
         let title = format!(
             "By size of query and by condition, among {} (asked for: {})",

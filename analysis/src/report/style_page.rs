@@ -24,10 +24,12 @@ pub fn page(report: &StyleReport, steps: &[StepRecord]) -> String {
     let body = html! {
         (html::provenance(&report.info))
         (everyone_section(report))
-        (sizes_section(report))
-        (conditions_section(report))
-        (open_set_section(report))
-        (vectors_section(report))
+        @if !report.is_quick() {
+            (sizes_section(report))
+            (conditions_section(report))
+            (open_set_section(report))
+            (vectors_section(report))
+        }
         (html::training_curves(steps, note))
         p.note { "A match is a lead and not proof, and it says nothing about cheating." }
     };

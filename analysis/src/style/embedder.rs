@@ -4,9 +4,10 @@ use std::mem;
 
 use anyhow::Result;
 use chessprint_dataset::Dataset;
-use chessprint_games::{Game, Hidden, Side, Span, Windows};
+use chessprint_games::{Game, Hidden, Side, Span, Turn, Windows};
 use chessprint_models::{EmbeddingSum, Opening, StyleModel};
-use xxhash_rust::xxh3::Xxh3;
+use foldhash::HashMap;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::profile::Profile;
 use crate::{game_marks::UNIQUE_PLIES, opening_lines::OpeningLines};
@@ -39,6 +40,10 @@ pub struct PlayerGames {
     pub player: usize,
     pub ordinals: Vec<u32>,
 }
+
+/// What one model has made of some inputs, by their hash, for games that are embedded again under other conditions.
+#[derive(Default)]
+pub struct EmbeddingCache(HashMap<u128, EmbeddingSum>);
 
 /// A model, and how much of each game it is shown.
 #[derive(Clone, Copy)]
@@ -76,7 +81,17 @@ impl<'a> Embedder<'a> {
 
     /// Embeds each of the chosen games. The result is by player, then game.
     pub fn embed_players(self, dataset: &Dataset, chosen: &[PlayerGames]) -> Result<Vec<Vec<EmbeddedGames>>> {
-        let mut queue = EmbeddingQueue::new(self);
+        self.embed_players_with(dataset, chosen, None)
+    }
+
+    /// The same. A game whose inputs are in the `cache` does not go through the network, and any other is added.
+    pub fn embed_players_with(
+        self,
+        dataset: &Dataset,
+        chosen: &[PlayerGames],
+        cache: Option<&mut EmbeddingCache>,
+    ) -> Result<Vec<Vec<EmbeddedGames>>> {
+        let mut queue = EmbeddingQueue { cache, ..EmbeddingQueue::new(self) };
         for PlayerGames { player, ordinals } in chosen {
             for &ordinal in ordinals {
                 let (game, side) = dataset.game(*player, ordinal)?;
@@ -101,14 +116,22 @@ impl<'a> Embedder<'a> {
 /// Takes games one at a time, and runs the network on them in batches.
 pub struct EmbeddingQueue<'a> {
     embedder: Embedder<'a>,
-    /// The inputs of the last of `games`, which still lack their embeddings.
+    /// The inputs of those of `games` that still lack their embeddings, and their indices.
     pending: Windows,
+    pending_games: Vec<usize>,
     games: Vec<EmbeddedGames>,
+    cache: Option<&'a mut EmbeddingCache>,
 }
 
 impl<'a> EmbeddingQueue<'a> {
     pub fn new(embedder: Embedder<'a>) -> Self {
-        Self { embedder, pending: Windows::default(), games: Vec::new() }
+        Self {
+            embedder,
+            pending: Windows::default(),
+            pending_games: Vec::new(),
+            games: Vec::new(),
+            cache: None,
+        }
     }
 
     /// A game in which no move is shown gives an empty result.
@@ -127,6 +150,14 @@ impl<'a> EmbeddingQueue<'a> {
         if span.skip == 0 {
             embedded.lines = OpeningLines::of(game, side);
         }
+        if let Some(EmbeddingCache(cache)) = &self.cache
+            && let Some(sum) = cache.get(&input_hash(self.pending.last()))
+        {
+            embedded.embedding_sum = sum.clone();
+            self.pending.pop();
+        } else {
+            self.pending_games.push(self.games.len());
+        }
         self.games.push(embedded);
 
         if self.pending.lengths().len() == BATCH_GAMES {
@@ -144,12 +175,20 @@ impl<'a> EmbeddingQueue<'a> {
     }
 
     fn embed_pending(&mut self) -> Result<()> {
-        let sums = self.embedder.model.embedding_sums(&mem::take(&mut self.pending))?;
-        for (game, sum) in self.games.iter_mut().rev().zip(sums.into_iter().rev()) {
-            game.embedding_sum = sum;
+        let inputs = mem::take(&mut self.pending);
+        let sums = self.embedder.model.embedding_sums(&inputs)?;
+        for ((game, sum), turns) in self.pending_games.drain(..).zip(sums).zip(inputs.iter()) {
+            if let Some(EmbeddingCache(cache)) = &mut self.cache {
+                cache.insert(input_hash(turns), sum.clone());
+            }
+            self.games[game].embedding_sum = sum;
         }
         Ok(())
     }
+}
+
+fn input_hash(turns: &[Turn]) -> u128 {
+    xxh3_128(bytemuck::cast_slice(turns))
 }
 
 fn game_hash(game: &Game<'_>, side: Side) -> u64 {

@@ -40,9 +40,11 @@ impl ProfileStore {
 
     /// The name of an undamaged file with this stem, among the `names` in the folder.
     pub fn find(&self, stem: &str, names: &[String]) -> Option<String> {
-        let mut with_stem =
-            names.iter().filter(|name| FileName::parse(name).is_some_and(|name| name.stem == stem));
-        with_stem.find(|name| self.open(name).is_ok()).cloned()
+        Self::names_with_stem(stem, names).find(|name| self.open(name).is_ok()).cloned()
+    }
+
+    pub fn names_with_stem<'a>(stem: &str, names: &'a [String]) -> impl Iterator<Item = &'a String> {
+        names.iter().filter(move |name| FileName::parse(name).is_some_and(|name| name.stem == stem))
     }
 
     pub fn open(&self, name: &str) -> Result<ProfileFile> {

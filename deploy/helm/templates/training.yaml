@@ -22,7 +22,14 @@
 
 {{- if .Values.evaluate.enabled }}
 {{- $args = list "evaluate" $run "--data" $data }}
-{{- include "chessprint.job" (dict "top" . "name" "evaluate" "pod" .Values.evaluate "args" $args "wait" (list "--model" $run)) }}
+{{- $evaluation := dict "top" . "pod" .Values.evaluate "wait" (list "--model" $run) }}
+{{- $parts := int .Values.evaluate.parts }}
+{{- if and (eq .Values.training.task "style") (gt $parts 1) }}
+{{- $part := concat $args (list "--part" (printf "$(JOB_COMPLETION_INDEX)/%d" $parts)) }}
+{{- include "chessprint.job" (merge (dict "name" "embed" "args" $part "count" $parts) $evaluation) }}
+{{- $args = append $args "--wait" }}
+{{- end }}
+{{- include "chessprint.job" (merge (dict "name" "evaluate" "args" $args) $evaluation) }}
 {{- end }}
 ---
 apiVersion: v1

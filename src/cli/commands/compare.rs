@@ -101,7 +101,10 @@ impl ComparedRun {
 
 /// Warns if the run has no report, or one of another step than its last.
 fn read_figures(run: &Run, task: Task, steps_taken: u64) -> Result<ComparedFigures> {
-    let report = run.folder().join(&format!("{}.json", Run::REPORT));
+    let mut report = run.folder().join(&format!("{}.json", Run::REPORT));
+    if !report.exists()? {
+        report = run.folder().join(&format!("{}.json", Run::QUICK_REPORT));
+    }
     if !report.exists()? {
         tracing::warn!("{} has no figures until `chessprint evaluate` is run on it", run.folder());
         return Ok(ComparedFigures::default());

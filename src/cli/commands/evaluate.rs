@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     EvaluateRequest, Options,
     cli::{
-        flags::{Common, DeviceFlags, PriorFlags},
+        flags::{Common, DeviceFlags, EvaluationFlags, PriorFlags},
         output::Output,
         report,
     },
@@ -28,6 +28,11 @@ pub struct Arguments {
     /// Only embed share I of N of the games, counting from 0; the same command without --part then finishes
     #[arg(long, value_name = "I/N")]
     part: Option<Partition>,
+    /// Wait until other processes have done every --part, and then finish
+    #[arg(long, conflicts_with = "part")]
+    wait: bool,
+    #[command(flatten)]
+    extent: EvaluationFlags,
     #[command(flatten)]
     prior: PriorFlags,
     #[command(flatten)]
@@ -36,12 +41,15 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
-        let options = common.options(&[&self.prior, &self.device])?;
+        let options = common.options(&[&self.extent, &self.prior, &self.device])?;
         let checkpoint = match &self.checkpoint {
             Some(choice) => Some(checkpoint_step(&Run::open(&self.run)?, choice)?),
             None => None,
         };
         let request = EvaluateRequest { run: self.run, data: self.data, checkpoint };
+        if self.wait {
+            EvaluationJob::open(&request, &options)?.wait_for_parts()?;
+        }
         let Some(part) = self.part else { return evaluate(&request, &options, common.output()) };
 
         let blocks = EvaluationJob::open(&request, &options)?.embed_part(part)?;

@@ -61,9 +61,9 @@ impl EvaluationJob {
         Ok(Self { run, info, dataset, settings, checkpoint: request.checkpoint, model_file, context })
     }
 
-    /// Where the report goes, as `json` or as `html`. Its name says if it is of a checkpoint or of another dataset.
+    /// Where the report goes, as `json` or as `html`. Its name says if it is quick, or of a checkpoint or of another dataset.
     pub fn report_file(&self, extension: &str) -> Location {
-        let mut name = Run::REPORT.to_owned();
+        let mut name = if self.settings.evaluate.quick { Run::QUICK_REPORT } else { Run::REPORT }.to_owned();
         if let Some(step) = self.checkpoint {
             name += &format!("-step-{step}");
         }
@@ -97,6 +97,14 @@ impl EvaluationJob {
         match self.info.task {
             Task::Style => self.style_evaluator(&self.style_model()?)?.prepare(part),
             Task::Moves | Task::Outcome => misuse!("--part is only for a style model"),
+        }
+    }
+
+    /// Blocks until every part of a style model's vectors is saved.
+    pub fn wait_for_parts(&self) -> Result<()> {
+        match self.info.task {
+            Task::Style => self.style_evaluator(&self.style_model()?)?.wait_for_parts(),
+            Task::Moves | Task::Outcome => misuse!("--wait is only for a style model"),
         }
     }
 

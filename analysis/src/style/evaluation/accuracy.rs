@@ -1,7 +1,7 @@
 //! P@1 and P@5 from the ranks of queries.
 
 use super::{
-    experiment::Experiment,
+    panel::Panel,
     ranking::{Method, RankedQuery},
     statistics::{Proportion, Tally, proportion},
 };
@@ -10,28 +10,24 @@ use crate::report::{Group, style::AccuracyRow};
 /// The queries whose players are in `group`. `groups` has the group of each of the dataset's players.
 pub fn queries_of<'a, T>(
     group: Group,
-    experiment: &Experiment<'_>,
+    panel: &Panel<'_>,
     queries: &'a [RankedQuery<T>],
     groups: &[Group],
 ) -> Vec<&'a RankedQuery<T>> {
     queries
         .iter()
-        .filter(|query| group == Group::All || groups[experiment.players[query.subject]] == group)
+        .filter(|query| group == Group::All || groups[panel.players[query.subject]] == group)
         .collect()
 }
 
 /// By group, then size of query. A row that would have no query is left out.
-pub fn accuracy_rows<T>(
-    experiment: &Experiment<'_>,
-    queries: &[RankedQuery<T>],
-    groups: &[Group],
-) -> Vec<AccuracyRow> {
+pub fn accuracy_rows<T>(panel: &Panel<'_>, queries: &[RankedQuery<T>], groups: &[Group]) -> Vec<AccuracyRow> {
     let mut rows = Vec::new();
     for group in Group::IN_ORDER {
-        for &size in &experiment.query_sizes {
-            let mut counted = queries_of(group, experiment, queries, groups);
+        for &size in &panel.query_sizes {
+            let mut counted = queries_of(group, panel, queries, groups);
             counted.retain(|query| query.games == size);
-            if let Some(row) = accuracy_row(experiment, group, size, &counted) {
+            if let Some(row) = accuracy_row(panel, group, size, &counted) {
                 rows.push(row);
             }
         }
@@ -41,7 +37,7 @@ pub fn accuracy_rows<T>(
 
 /// A player's queries must be next to each other.
 fn accuracy_row<T>(
-    experiment: &Experiment<'_>,
+    panel: &Panel<'_>,
     group: Group,
     query_games: usize,
     queries: &[&RankedQuery<T>],
@@ -51,11 +47,11 @@ fn accuracy_row<T>(
     let p_at_5 = p_at(5, Method::Model, &by_player)?;
     Some(AccuracyRow {
         group,
-        condition: experiment.condition,
+        condition: panel.condition,
         query_games,
         players: by_player.len(),
         queries: queries.len(),
-        candidates: experiment.players.len(),
+        candidates: panel.players.len(),
         p_at_1: p_at_1.share,
         p_at_1_interval: p_at_1.interval,
         p_at_5: p_at_5.share,

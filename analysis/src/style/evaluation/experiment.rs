@@ -1,6 +1,6 @@
 //! The vectors of one experiment: which games make each reference and query, and where they are saved.
 
-use std::{iter, ops::Range};
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use chessprint_config::Condition;
@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use crate::{
     opening_lines::OpeningLines,
     style::{
-        embedder::{EmbeddedGames, Embedder, PlayerGames},
+        embedder::{EmbeddedGames, Embedder, EmbeddingCache, PlayerGames},
         profile::Profile,
         profile_file::ProfileStore,
     },
@@ -24,12 +24,12 @@ use crate::{
 /// About the most queries in one block of players.
 const BLOCK_QUERIES: usize = 2048;
 /// Players whose games one thread embeds together.
-const TASK_PLAYERS: usize = 8;
+const TASK_PLAYERS: usize = 4;
 // The ends of the stems of a block's two files.
 const REFERENCES: &str = "references";
 const QUERIES: &str = "queries";
 
-/// Some players, each of whom is to be identified among them all, under one condition.
+/// Some players' references and queries, under one condition.
 #[derive(Clone)]
 pub struct Experiment<'a> {
     /// Tells its files from those of other experiments.
@@ -43,11 +43,15 @@ pub struct Experiment<'a> {
     /// The numbers of games in a query, rising.
     pub query_sizes: Vec<usize>,
     pub reference_games: usize,
+    /// The subjects in each block.
+    pub block_length: usize,
 }
 
 /// Some games of one subject.
 #[derive(Clone, Copy)]
 pub struct Query {
+    /// In its block's file of queries.
+    pub row: usize,
     pub subject: usize,
     pub games: usize,
 }
@@ -57,8 +61,9 @@ pub struct SavedBlock {
     pub subjects: Range<usize>,
     /// It has a row for each subject.
     pub references: String,
-    /// It has a row for each of [`Experiment::queries`].
-    pub queries: String,
+    pub queries_file: String,
+    /// By subject, then size.
+    pub queries: Vec<Query>,
 }
 
 #[derive(Default)]
@@ -67,22 +72,59 @@ struct BlockProfiles {
     queries: Vec<Profile>,
 }
 
+/// How many subjects make a block, for these sizes of query in rising order.
+pub fn block_length(query_sizes: &[usize]) -> usize {
+    let largest = query_sizes.last().copied().unwrap_or(1);
+    BLOCK_QUERIES.div_ceil(query_sizes.iter().map(|size| largest / size).sum())
+}
+
+/// Embeds and saves one block of some experiments that have the same players. A game that looks the same to the network
+/// in several of them goes through it once.
+pub fn embed_and_save(
+    experiments: &[&Experiment<'_>],
+    block: &Range<usize>,
+    progress: &Progress,
+) -> Result<()> {
+    let Some(first) = experiments.first() else { return Ok(()) };
+    let tasks = first.players[block.clone()].par_chunks(TASK_PLAYERS).map(|players| {
+        let mut cache = (experiments.len() > 1).then(EmbeddingCache::default);
+        let mut by_experiment = Vec::new();
+        for experiment in experiments {
+            by_experiment.push(experiment.embed(players, cache.as_mut())?);
+            progress.advance(players.len() as u64)?;
+        }
+        Ok(by_experiment)
+    });
+    let mut all: Vec<_> = experiments.iter().map(|_| BlockProfiles::default()).collect();
+    for by_experiment in tasks.collect::<Result<Vec<_>>>()? {
+        for (all, profiles) in all.iter_mut().zip(by_experiment) {
+            all.references.extend(profiles.references);
+            all.queries.extend(profiles.queries);
+        }
+    }
+    for (experiment, profiles) in experiments.iter().zip(all) {
+        experiment.store.write(&experiment.stem(block, REFERENCES), &profiles.references)?;
+        experiment.store.write(&experiment.stem(block, QUERIES), &profiles.queries)?;
+    }
+    Ok(())
+}
+
 impl Experiment<'_> {
     /// Ranges of subjects, each of which is embedded and saved as a whole.
     pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let most_queries_each: usize = self.query_sizes.iter().map(|size| self.largest_query() / size).sum();
-        let length = BLOCK_QUERIES.div_ceil(most_queries_each);
+        let length = self.block_length;
         let subjects = self.players.len();
         (0..subjects).step_by(length).map(move |first| first..subjects.min(first + length))
     }
 
-    /// By subject, then size.
-    pub fn queries(&self, block: Range<usize>) -> Vec<Query> {
+    fn queries(&self, block: Range<usize>) -> Vec<Query> {
         let mut queries = Vec::new();
         for subject in block {
             let available = self.query_games(self.players[subject]);
             for &games in &self.query_sizes {
-                queries.extend(iter::repeat_n(Query { subject, games }, available / games));
+                for _ in 0..available / games {
+                    queries.push(Query { row: queries.len(), subject, games });
+                }
             }
         }
         queries
@@ -107,7 +149,15 @@ impl Experiment<'_> {
         Some(SavedBlock {
             subjects: block.clone(),
             references: self.store.find(&self.stem(block, REFERENCES), present)?,
-            queries: self.store.find(&self.stem(block, QUERIES), present)?,
+            queries_file: self.store.find(&self.stem(block, QUERIES), present)?,
+            queries: self.queries(block.clone()),
+        })
+    }
+
+    /// Whether a block's files are among the names that are `present`, damaged or not.
+    pub fn is_listed(&self, block: &Range<usize>, present: &[String]) -> bool {
+        [REFERENCES, QUERIES].iter().all(|content| {
+            ProfileStore::names_with_stem(&self.stem(block, content), present).next().is_some()
         })
     }
 
@@ -118,28 +168,14 @@ impl Experiment<'_> {
         saved.with_context(|| format!("vectors are missing in {}: evaluate again", self.store.folder))
     }
 
-    pub fn embed_and_save(&self, block: &Range<usize>, progress: &Progress) -> Result<()> {
-        let tasks = self.players[block.clone()].par_chunks(TASK_PLAYERS).map(|players| {
-            let profiles = self.embed(players)?;
-            progress.advance(players.len() as u64)?;
-            Ok(profiles)
-        });
-        let mut all = BlockProfiles::default();
-        for profiles in tasks.collect::<Result<Vec<_>>>()? {
-            all.references.extend(profiles.references);
-            all.queries.extend(profiles.queries);
-        }
-        self.store.write(&self.stem(block, REFERENCES), &all.references)?;
-        self.store.write(&self.stem(block, QUERIES), &all.queries)?;
-        Ok(())
-    }
-
-    fn embed(&self, players: &[usize]) -> Result<BlockProfiles> {
+    fn embed(&self, players: &[usize], cache: Option<&mut EmbeddingCache>) -> Result<BlockProfiles> {
         let embedder = Embedder { model: self.model, span: span_of(self.condition) };
         let chosen: Vec<_> =
             players.iter().map(|&player| PlayerGames { player, ordinals: self.games(player) }).collect();
         let mut profiles = BlockProfiles::default();
-        for (&player, games) in players.iter().zip(embedder.embed_players(self.dataset, &chosen)?) {
+        for (&player, games) in
+            players.iter().zip(embedder.embed_players_with(self.dataset, &chosen, cache)?)
+        {
             let (reference_games, query_games) = games.split_at(games.len() - self.query_games(player));
             profiles.references.push(ranking_profile(embedder, reference_games));
             for &size in &self.query_sizes {

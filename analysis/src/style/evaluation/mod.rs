@@ -9,12 +9,13 @@ mod accuracy;
 mod baseline;
 mod experiment;
 mod open_set;
+mod panel;
 mod pools;
 mod ranking;
 mod ratings;
 mod statistics;
 
-use std::fs;
+use std::{fs, iter, ops::Range};
 
 use anyhow::{Result, bail};
 use chessprint_config::{self as config, Condition};
@@ -23,11 +24,13 @@ use chessprint_models::StyleModel;
 use chessprint_store::{Location, Partition, Seed, file};
 use chessprint_telemetry::{Progress, Unit};
 use rand::seq::index;
+use rayon::prelude::*;
 
 use self::{
     accuracy::{accuracy_rows, queries_of},
-    experiment::Experiment,
+    experiment::{Experiment, block_length, embed_and_save},
     open_set::{OpenSetScores, open_set_row, reliability_rows},
+    panel::Panel,
     pools::PoolDraws,
     ranking::rank,
     ratings::RatedPlayers,
@@ -38,18 +41,27 @@ use crate::report::{
     style::{AccuracyRow, StyleReport},
 };
 
+/// Even a small dataset is cut into about this many blocks, so that parts can share it.
+const MIN_BLOCKS: usize = 6;
+
 /// Measures a style model. Vectors are saved as they are made, so the work can be shared and resumed.
 pub struct StyleEvaluator<'a> {
     model: &'a StyleModel,
     dataset: &'a Dataset,
     settings: &'a config::Evaluate,
     store: ProfileStore,
-    /// All the players, with the largest size of query.
-    everyone: Experiment<'a>,
-    /// The pool, with every size of query.
+    /// The pool, with every size of query. It is empty in a quick evaluation.
     pool: Experiment<'a>,
+    /// All the other players, with the largest size of query.
+    rest: Experiment<'a>,
     /// The pool under each condition that changes the games, with the largest size of query.
     conditions: Vec<Experiment<'a>>,
+}
+
+/// One block of players, in all the experiments that they are in.
+struct Task<'a> {
+    experiments: Vec<&'a Experiment<'a>>,
+    block: Range<usize>,
 }
 
 impl<'a> StyleEvaluator<'a> {
@@ -78,14 +90,16 @@ impl<'a> StyleEvaluator<'a> {
             dataset,
             store: store.clone(),
             condition: Condition::Unchanged,
-            players: sample_pool(players, settings.pool),
+            players: sample_pool(players, if settings.quick { 0 } else { settings.pool }),
+            block_length: block_length(&query_sizes).min(players.div_ceil(MIN_BLOCKS)),
             query_sizes,
             reference_games: settings.reference_games,
         };
-        let everyone = Experiment {
-            name: "Everyone".into(),
-            players: (0..players).collect(),
+        let rest = Experiment {
+            name: "Rest".into(),
+            players: (0..players).filter(|player| pool.players.binary_search(player).is_err()).collect(),
             query_sizes: vec![largest],
+            block_length: block_length(&[largest]).min(players.div_ceil(MIN_BLOCKS)),
             ..pool.clone()
         };
         let mut conditions = Vec::new();
@@ -93,29 +107,49 @@ impl<'a> StyleEvaluator<'a> {
             let name = format!("{condition:?}");
             conditions.push(Experiment { name, condition, query_sizes: vec![largest], ..pool.clone() });
         }
-        Ok(Self { model, dataset, settings, store, everyone, pool, conditions })
+        Ok(Self { model, dataset, settings, store, pool, rest, conditions })
+    }
+
+    fn tasks(&self) -> Vec<Task<'_>> {
+        let of_pool: Vec<_> = iter::once(&self.pool).chain(&self.conditions).collect();
+        let mut tasks: Vec<_> =
+            self.pool.blocks().map(|block| Task { experiments: of_pool.clone(), block }).collect();
+        tasks.extend(self.rest.blocks().map(|block| Task { experiments: vec![&self.rest], block }));
+        tasks
     }
 
     /// Saves those vectors of one part of the work that are missing, and returns how many blocks of players that was.
     #[tracing::instrument(name = "embed", level = "debug", skip_all)]
     pub fn prepare(&self, part: Partition) -> Result<usize> {
-        let mut blocks = Vec::new();
-        for experiment in [&self.everyone, &self.pool].into_iter().chain(&self.conditions) {
-            blocks.extend(experiment.blocks().map(|block| (experiment, block)));
-        }
         let present = self.store.folder.list()?;
-        let missing: Vec<_> = part
-            .of(blocks)
-            .filter(|(experiment, block)| experiment.find_saved(block, &present).is_none())
-            .collect();
+        let mut missing = Vec::new();
+        for mut task in part.of(self.tasks()) {
+            task.experiments.retain(|experiment| experiment.find_saved(&task.block, &present).is_none());
+            if !task.experiments.is_empty() {
+                missing.push(task);
+            }
+        }
 
         // A player has one profile in each experiment.
-        let profiles = missing.iter().map(|(_, block)| block.len() as u64).sum();
+        let profiles = missing.iter().map(|task| (task.experiments.len() * task.block.len()) as u64).sum();
         let progress = Progress::new("embed", Unit::Items("profiles"), 0, profiles);
-        for (experiment, block) in &missing {
-            experiment.embed_and_save(block, &progress)?;
+        for tasks in missing.chunks(rayon::current_num_threads()) {
+            tasks
+                .par_iter()
+                .try_for_each(|task| embed_and_save(&task.experiments, &task.block, &progress))?;
         }
         Ok(missing.len())
+    }
+
+    /// Blocks until other processes have prepared every part.
+    pub fn wait_for_parts(&self) -> Result<()> {
+        let tasks = self.tasks();
+        self.store.folder.wait_until(|| {
+            let present = self.store.folder.list()?;
+            Ok(tasks.iter().all(|task| {
+                task.experiments.iter().all(|experiment| experiment.is_listed(&task.block, &present))
+            }))
+        })
     }
 
     /// Prepares whatever is missing, and measures. `groups` has the group of each of the dataset's players, and `prior`
@@ -123,36 +157,47 @@ impl<'a> StyleEvaluator<'a> {
     #[tracing::instrument(name = "evaluate", level = "debug", skip_all)]
     pub fn run(&self, groups: &[Group], prior: f64) -> Result<StyleReport> {
         self.prepare(Partition::ALL)?;
-        let draws = PoolDraws::new(self.dataset.games_per_player().len());
-        let among_everyone = rank(&self.everyone, |rivals, row| draws.observe(rivals, row))?;
-        let among_pool = rank(&self.pool, |scores: &mut OpenSetScores, row| scores.observe(self.model, row))?;
-
-        let mut quoted = Group::Unseen;
-        let mut quoted_queries = queries_of(quoted, &self.pool, &among_pool, groups);
-        if quoted_queries.is_empty() {
-            quoted = Group::All;
-            quoted_queries = among_pool.iter().collect();
-        }
-        let open_set =
-            self.pool.query_sizes.iter().filter_map(|&size| open_set_row(&quoted_queries, size, prior));
-
-        let query_games = accuracy_rows(&self.pool, &among_pool, groups);
-        let conditions = self.condition_rows(&query_games, groups)?;
-        let rated_players = RatedPlayers::read(&self.pool)?;
-        Ok(StyleReport {
+        let everyone = Panel::of(&self.rest)?.with(&self.pool)?;
+        let mut report = StyleReport {
             info: EvaluationInfo::new(self.model.step, self.dataset),
             reference_games: self.settings.reference_games,
             prior,
-            quoted,
-            everyone: accuracy_rows(&self.everyone, &among_everyone, groups),
-            pools: draws.rows(&among_everyone, self.settings.pool),
-            query_games,
-            conditions,
-            open_set: open_set.collect(),
-            reliability: reliability_rows(&quoted_queries, prior),
-            probes: rated_players.probe_row()?,
-            map: rated_players.into_map(),
-        })
+            ..StyleReport::default()
+        };
+        if self.settings.quick {
+            report.everyone = accuracy_rows(&everyone, &rank(&everyone, |(), _| {})?, groups);
+            report.quoted = report.headline_row().map_or(Group::All, |row| row.group);
+            return Ok(report);
+        }
+        let draws = PoolDraws::new(&everyone.players);
+        let ranked = rank(&everyone, |rivals, row| draws.observe(rivals, row))?;
+        report.everyone = accuracy_rows(&everyone, &ranked, groups);
+        report.pools = draws.rows(&ranked, self.settings.pool);
+        self.measure_pool(&mut report, groups)?;
+        Ok(report)
+    }
+
+    /// Fills in all the figures that are of the pool alone.
+    fn measure_pool(&self, report: &mut StyleReport, groups: &[Group]) -> Result<()> {
+        let pool = Panel::of(&self.pool)?;
+        let ranked = rank(&pool, |scores: &mut OpenSetScores, row| scores.observe(self.model, row))?;
+        report.quoted = Group::Unseen;
+        let mut quoted_queries = queries_of(report.quoted, &pool, &ranked, groups);
+        if quoted_queries.is_empty() {
+            report.quoted = Group::All;
+            quoted_queries = ranked.iter().collect();
+        }
+        let open_set =
+            pool.query_sizes.iter().filter_map(|&size| open_set_row(&quoted_queries, size, report.prior));
+        report.open_set = open_set.collect();
+        report.reliability = reliability_rows(&quoted_queries, report.prior);
+        report.query_games = accuracy_rows(&pool, &ranked, groups);
+        report.conditions = self.condition_rows(&report.query_games, groups)?;
+
+        let rated_players = RatedPlayers::read(&self.pool)?;
+        report.probes = rated_players.probe_row()?;
+        report.map = rated_players.into_map();
+        Ok(())
     }
 
     /// The largest queries' rows of `unchanged`, and then the rows of each other condition.
@@ -160,8 +205,8 @@ impl<'a> StyleEvaluator<'a> {
         let largest = self.pool.largest_query();
         let mut rows: Vec<_> = unchanged.iter().filter(|row| row.query_games == largest).cloned().collect();
         for experiment in &self.conditions {
-            let ranked = rank(experiment, |(), _| {})?;
-            rows.extend(accuracy_rows(experiment, &ranked, groups));
+            let panel = Panel::of(experiment)?;
+            rows.extend(accuracy_rows(&panel, &rank(&panel, |(), _| {})?, groups));
         }
         Ok(rows)
     }

@@ -14,7 +14,7 @@ const DRAWS: usize = 50;
 
 /// The random orders of the players.
 pub struct PoolDraws {
-    /// By player, then draw: their position in that order.
+    /// By subject, then draw: their position in that order.
     positions: Vec<[u32; DRAWS]>,
 }
 
@@ -37,7 +37,9 @@ struct PoolTally {
 }
 
 impl PoolDraws {
-    pub fn new(players: usize) -> Self {
+    /// `subjects` has each subject's row among the dataset's players, all of whom it lists.
+    pub fn new(subjects: &[usize]) -> Self {
+        let players = subjects.len();
         let mut positions = vec![[0; DRAWS]; players];
         let mut order = Vec::from_iter(0..players as u32);
         for draw in 0..DRAWS {
@@ -46,7 +48,7 @@ impl PoolDraws {
                 own[draw] = position;
             }
         }
-        Self { positions }
+        Self { positions: subjects.iter().map(|&player| positions[player]).collect() }
     }
 
     /// Takes the rivals in `row` into account.

@@ -1,21 +1,27 @@
-//! Every query of an experiment against every reference, a block of each at a time, by the model and by the baseline.
+//! Every query of a panel against every reference, a block of each at a time, by the model and by the baseline.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use anyhow::Result;
 use chessprint_models::SampleInfo;
-use chessprint_nn::{Matrix, simd::dot, vectorised};
+use chessprint_nn::{simd::dot, vectorised};
 use chessprint_telemetry::{Progress, Unit};
 use rayon::prelude::*;
 
 use super::{
     baseline::{PathCounts, PathIndex},
-    experiment::{Experiment, Query, SavedBlock},
+    experiment::{Query, SavedBlock},
+    panel::Panel,
 };
 use crate::style::profile_file::ProfileFile;
 
 /// Scores this close are a tie, since a query's genuine score is rounded differently from the rest.
 const TIE_TOLERANCE: f32 = 1e-5;
+
+/// About the memory of the references that are held at once. The queries are read again for each such tile.
+const TILE_BYTES: usize = 512 << 20;
+/// About what the baseline takes for each reference.
+const BASELINE_BYTES: usize = 4096;
 
 /// How a query is scored against a reference.
 #[derive(Clone, Copy)]
@@ -77,7 +83,7 @@ pub struct ScoreRow<'a> {
     pub subject: usize,
     /// What the query's vector was made from.
     pub sample: SampleInfo,
-    /// How many references the whole experiment has.
+    /// How many references the whole panel has.
     pub candidates: usize,
     /// The subject of the block's first reference.
     pub first_subject: usize,
@@ -103,31 +109,58 @@ impl ScoreRow<'_> {
 
 /// Ranks each query. `observe` is given each of a query's rows of scores, in order.
 pub fn rank<T: Default + Send>(
-    experiment: &Experiment<'_>,
+    panel: &Panel<'_>,
     observe: impl Fn(&mut T, &ScoreRow<'_>) + Sync,
 ) -> Result<Vec<RankedQuery<T>>> {
-    let blocks = experiment.saved_blocks()?;
-    let with_queries: Vec<_> =
-        blocks.iter().filter(|block| !experiment.queries(block.subjects.clone()).is_empty()).collect();
+    let with_queries: Vec<_> = panel.blocks.iter().filter(|block| !block.queries.is_empty()).collect();
     let progress =
-        Progress::new("rank", Unit::Items("blocks"), 0, (with_queries.len() * blocks.len()) as u64);
+        Progress::new("rank", Unit::Items("blocks"), 0, (with_queries.len() * panel.blocks.len()) as u64);
+    // Each reference is held both as stored and in f32.
+    let reference_bytes = panel.store.width * (size_of::<u16>() + size_of::<f32>()) + BASELINE_BYTES;
+    let longest_block = panel.blocks.iter().map(|block| block.subjects.len()).max().unwrap_or(1);
 
-    let mut all = Vec::new();
-    for block in with_queries {
-        let queries = QueryBlock::open(experiment, block)?;
-        let mut ranked = queries.with_genuine_scores()?;
-        for references in &blocks {
-            queries.score_against(references, &mut ranked, &observe)?;
-            progress.advance(1)?;
+    let mut by_block: Vec<Vec<RankedQuery<T>>> = with_queries.iter().map(|_| Vec::new()).collect();
+    for tile in panel.blocks.chunks(TILE_BYTES.div_ceil(longest_block * reference_bytes)) {
+        let tile =
+            tile.par_iter().map(|block| ReferenceBlock::open(panel, block)).collect::<Result<Vec<_>>>()?;
+        for (block, ranked) in with_queries.iter().zip(&mut by_block) {
+            let queries = QueryBlock::open(panel, block)?;
+            if ranked.is_empty() {
+                *ranked = queries.with_genuine_scores()?;
+            }
+            for references in &tile {
+                queries.score_against(references, ranked, &observe)?;
+                progress.advance(1)?;
+            }
         }
-        all.append(&mut ranked);
     }
-    Ok(all)
+    Ok(by_block.into_iter().flatten().collect())
+}
+
+/// One block's references, ready to be scored against.
+struct ReferenceBlock {
+    subjects: Range<usize>,
+    file: ProfileFile,
+    /// `[references, width]`.
+    vectors: Vec<f32>,
+    path_index: PathIndex,
+}
+
+impl ReferenceBlock {
+    fn open(panel: &Panel<'_>, block: &SavedBlock) -> Result<Self> {
+        let file = panel.store.open(&block.references)?;
+        Ok(Self {
+            subjects: block.subjects.clone(),
+            vectors: file.vectors(file.rows()),
+            path_index: PathIndex::new(&file),
+            file,
+        })
+    }
 }
 
 /// One block's queries, ready to be scored.
 struct QueryBlock<'a> {
-    experiment: &'a Experiment<'a>,
+    panel: &'a Panel<'a>,
     block: &'a SavedBlock,
     file: ProfileFile,
     /// `[queries, width]`.
@@ -136,22 +169,22 @@ struct QueryBlock<'a> {
 }
 
 impl<'a> QueryBlock<'a> {
-    fn open(experiment: &'a Experiment<'a>, block: &'a SavedBlock) -> Result<Self> {
-        let file = experiment.store.open(&block.queries)?;
-        let vectors = file.vectors(file.rows());
-        let path_counts = file.rows().map(|row| PathCounts::new(file.opening_paths(row))).collect();
-        Ok(Self { experiment, block, file, vectors, path_counts })
+    fn open(panel: &'a Panel<'a>, block: &'a SavedBlock) -> Result<Self> {
+        let file = panel.store.open(&block.queries_file)?;
+        let vectors = block.queries.iter().flat_map(|query| file.vector(query.row)).collect();
+        let path_counts =
+            block.queries.iter().map(|query| PathCounts::new(file.opening_paths(query.row))).collect();
+        Ok(Self { panel, block, file, vectors, path_counts })
     }
 
     /// Each query, scored against its own subject's reference alone.
     fn with_genuine_scores<T: Default>(&self) -> Result<Vec<RankedQuery<T>>> {
-        let store = &self.experiment.store;
+        let store = self.panel.store;
         let references = store.open(&self.block.references)?;
-        let queries = self.experiment.queries(self.block.subjects.clone());
         let inputs = self.vectors.chunks_exact(store.width).zip(&self.path_counts);
 
         let mut ranked = Vec::new();
-        for (Query { subject, games }, (vector, path_counts)) in queries.into_iter().zip(inputs) {
+        for (&Query { subject, games, .. }, (vector, path_counts)) in self.block.queries.iter().zip(inputs) {
             let row = subject - self.block.subjects.start;
             let genuine = ByMethod {
                 model: dot(vector, &references.vector(row)),
@@ -171,26 +204,22 @@ impl<'a> QueryBlock<'a> {
     /// Counts each query's rivals among one block's references.
     fn score_against<T: Send>(
         &self,
-        block: &SavedBlock,
+        references: &ReferenceBlock,
         ranked: &mut [RankedQuery<T>],
         observe: &(impl Fn(&mut T, &ScoreRow<'_>) + Sync),
     ) -> Result<()> {
-        let width = self.experiment.store.width;
-        let references = self.experiment.store.open(&block.references)?;
-        let (vectors, path_index) =
-            rayon::join(|| references.vectors(references.rows()), || PathIndex::new(&references));
         // [queries, references]
-        let scores = Matrix::new(&self.vectors, width).times(Matrix::new(&vectors, width).transposed());
-
-        let by_query = ranked.par_iter_mut().zip(scores.par_chunks(block.subjects.len())).enumerate();
+        let scores =
+            self.panel.backend.dot_products(&self.vectors, &references.vectors, self.panel.store.width)?;
+        let by_query = ranked.par_iter_mut().zip(scores.par_chunks(references.subjects.len())).enumerate();
         by_query.for_each(|(index, (query, model_scores))| {
-            let baseline_scores = path_index.cosines(&self.path_counts[index]);
+            let baseline_scores = references.path_index.cosines(&self.path_counts[index]);
             let row = ScoreRow {
                 subject: query.subject,
-                sample: self.file.sample_info(index),
-                candidates: self.experiment.players.len(),
-                first_subject: block.subjects.start,
-                references: &references,
+                sample: self.file.sample_info(self.block.queries[index].row),
+                candidates: self.panel.players.len(),
+                first_subject: references.subjects.start,
+                references: &references.file,
                 scores: ByMethod { model: model_scores, baseline: &baseline_scores },
                 genuine: query.genuine,
             };
