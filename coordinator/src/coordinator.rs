@@ -240,7 +240,9 @@ fn planning_after_split(folder: &RunFolder, settings: &Settings, make: SplitMake
 fn spawn_planning(planning: Planning, service: &CoordinatorService) {
     let dispatcher = service.dispatcher.clone();
     let slot = service.planner.clone();
-    thread::spawn(move || match planning() {
+    let outcome =
+        || thread::spawn(planning).join().unwrap_or_else(|_| Err(anyhow!("splitting the games stopped")));
+    thread::spawn(move || match outcome() {
         Ok(planner) => {
             let fitting_parts = slot.get_or_init(|| planner).fitting_parts();
             dispatcher.apply(|state| state.tracker.planned(fitting_parts));

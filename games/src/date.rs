@@ -186,6 +186,11 @@ impl Timestamp {
         Some(Self::new(date, time.hour(), time.minute(), time.second()))
     }
 
+    /// From a date and time with its offset, such as `2022-03-04T23:06:07-05:00`, in UTC.
+    pub fn from_rfc_3339(text: &str) -> Option<Self> {
+        Self::from_unix_milliseconds(DateTime::parse_from_rfc3339(text).ok()?.timestamp_millis())
+    }
+
     /// The day.
     pub fn date(self) -> Date {
         Date((self.0 / DATE_SCALE) as u32)

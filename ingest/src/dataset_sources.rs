@@ -7,6 +7,8 @@ use chessprint_config::{Select, misuse};
 use chessprint_dataset::Source;
 use chessprint_store::Location;
 
+use crate::version_1::Version1Dataset;
+
 /// Refuses to replace a dataset that is being read, or to know one player by two names.
 pub fn check(sources: &[Source], select: &Select, destination: &Location) -> Result<()> {
     let has_key = !select.pseudonymise.is_empty();
@@ -20,6 +22,19 @@ pub fn check(sources: &[Source], select: &Select, destination: &Location) -> Res
         if dataset.has_pseudonyms() && !has_key && sources.iter().any(has_real_names) {
             misuse!(
                 "{name} has pseudonyms, and other sources have real names: add --pseudonymise with the key that it was made with"
+            );
+        }
+        if dataset.has_pseudonyms() && has_key {
+            tracing::warn!(
+                "{name} keeps the pseudonyms that it has, which match others only under the key that made them"
+            );
+        }
+        if sources.len() > 1
+            && dataset.may_have_respelled_names()
+            && Version1Dataset::find(dataset.dataset().folder()).is_some()
+        {
+            tracing::warn!(
+                "{name} is of format version 1, where names such as `Alder,Ann` gave other hashes: their games without ids may be kept twice, and their pseudonyms differ"
             );
         }
         if !dataset.has_pseudonyms() && has_key && sources.iter().any(|other| other.dataset().is_none()) {

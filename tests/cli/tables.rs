@@ -42,10 +42,10 @@ fn a_table_reads_alike_however_it_was_saved() {
     let tables = [
         "id,rated,created_at,winner,increment_code,white_id,white_rating,black_id,moves\n\
          1,TRUE,1.7154E+12,draw,15+2,al\\der,1500,birch,e4 e5\n",
-        "\u{feff}White;Black;Result;White Elo;Date;Time Control;Moves\r\n\
-         al\\der;birch;1/2-1/2;1500.0;2024-05-11;900+2;\"1. e4\ne5\"\r\n;;;;;;\r\n\x1a\0\0",
+        "\u{feff}sep=;\r\nClub games;;;;;;\r\nWhite;Black;Result;White Elo;Date;Time Control;Moves\r\n\
+         al\\der;birch;1/2-1/2;1.500;2024-05-11;900+2;\"1. e4\ne5\"\r\n;;;;;;\r\nTotal;;;1.500;;;\r\n\x1a\0\0",
         "white\tblack\tresult\twhite_elo\tdatetime\ttime_control\tfen\tpgn\n\
-         al\\der\tbirch\t1/2-1/2\t1500\t2024-05-11T10:00:00\t900+2\t8/8/8/8\t1. e4 e5",
+         al\\der\tbirch\t1/2-1/2\t1500\t2024-05-10T23:00:00-05:00\t900+2\t8/8/8/8\t1. e4 e5",
         r#"[{"White": "al\\der", "Black": "birch", "Result": "1/2-1/2", "WhiteElo": 1500.0, "BlackElo": null,
              "UTCDate": "2024.05.11", "TimeControl": "900+2", "moves": ["e4", "e5"]}]"#,
     ];
@@ -80,7 +80,34 @@ fn each_row_is_one_game_whatever_its_cells_hold() {
     assert_eq!(column(&sandbox.json("games mixed.json --max-games 2"), "white"), ["a", "b"]);
 
     sandbox.write("cut.csv", "white,black,moves\na,b,e4\na,b");
-    sandbox.fails("games cut.csv", FAILURE, &["line 3 has 2 of the table's 3 columns"]);
+    sandbox.fails("games cut.csv", FAILURE, &["row 3 has 2 of the table's 3 columns"]);
+}
+
+#[test]
+fn no_row_is_lost_or_invented_without_a_word() {
+    let sandbox = Sandbox::new();
+    let refused = [
+        ("white,moves,note\na,e4,\na,d4,\"fine\na,c4,\n", "a quote in row 3 is never closed"),
+        (r#"{"white": ["a", "b"], "moves": ["e4", "d4"]}"#, "by columns"),
+        (r#"{"white": {"0": "a"}, "moves": {"0": "e4"}}"#, "by columns"),
+    ];
+    for (text, part) in refused {
+        sandbox.write("file", text);
+        sandbox.fails("games file", FAILURE, &[part]);
+    }
+    let with_two_games = [
+        "white,moves\na,e4\n\x1awhite,moves\nb,d4\x1a\0\0",
+        "{\"white\": \"a\", \"moves\": \"e4\"}\x1a\x1a{\"white\": \"b\", \"moves\": \"d4\"}\x1ajunk",
+        "My games, PGN\nby a, 2020\n\n[White \"a\"]\n\n1. e4 ½-½\x1a\0More games\n[White \"b\"]\n\n1. d4 *",
+        "id,white,moves\ngame0001,a,e4\ngame0001,b,d4\n",
+        "GameId,white,moves\n11,a,e4\n12,a,e4\n11,a,e4\n",
+        "rated,event,white,moves\nFalse,Club,a,c4\nTrue,Club,a,e4\nTrue,Club,a,d4\nTrue,Club,a,40\n",
+    ];
+    for text in with_two_games {
+        sandbox.write("file", text);
+        let summary = sandbox.first_row("ingest file --select all --set select.rated_only=true --out data");
+        assert_eq!(summary["games_kept"], 2, "{text}");
+    }
 }
 
 #[test]

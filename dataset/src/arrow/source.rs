@@ -48,6 +48,11 @@ impl DatasetSource {
         self.has_pseudonyms
     }
 
+    /// Whether it has, or may hide, a name whose key is not what it was in format version 1.
+    pub fn may_have_respelled_names(&self) -> bool {
+        self.has_pseudonyms || self.names.iter().any(|name| PlayerId::new(name) != PlayerId::as_spelled(name))
+    }
+
     /// In bytes, for each file of games.
     pub(crate) fn file_sizes(&self) -> impl Iterator<Item = u64> {
         self.dataset.game_table().file_sizes()

@@ -43,7 +43,7 @@ fn replacement(character: char) -> &'static str {
         // Pawns have no letter. The rest are variation selectors and the zero-width space.
         '♙' | '♟' | '\u{fe0e}' | '\u{fe0f}' | '\u{200b}' => "",
         // Any other letter must keep its word from being read as a move.
-        _ if character.is_alphanumeric() && !matches!(character, '²' | '³') => "~",
+        _ if character.is_alphanumeric() && !matches!(character, '²' | '³') => "^",
         // Spaces of every width, byte order marks, daggers and evaluation symbols.
         _ => " ",
     }

@@ -15,8 +15,8 @@ const FOREIGN_INITIALS: [(u8, &str); 8] = [
 /// The likely language of a word that could not be played, if it has the shape of a piece's move.
 pub(super) fn language_of(word: &[u8]) -> Option<&'static str> {
     let [initial, .., b'a'..=b'h', b'1'..=b'8'] = word else { return None };
-    // Transliteration leaves a tilde for each letter of another script.
-    if *initial == b'~' || !initial.is_ascii() {
+    // Transliteration leaves a caret for each letter of another script.
+    if *initial == b'^' || !initial.is_ascii() {
         return Some("another script");
     }
     FOREIGN_INITIALS.iter().find(|(letter, _)| letter == initial).map(|&(_, language)| language)

@@ -13,7 +13,8 @@ use super::{
     error::{Damage, NoGames},
 };
 
-const TAR_BLOCK_BYTES: u64 = 512;
+/// The zeros that end a tar archive.
+const TAR_END_BYTES: u64 = 1024;
 /// A member that marks a zip archive as a document, and what the user can do about one.
 const DOCUMENTS: [(&str, &str); 3] = [
     ("xl/workbook.xml", "it is an Excel workbook: save its sheet as CSV"),
@@ -43,10 +44,14 @@ impl Unpacker<'_> {
     }
 
     pub(super) fn untar(&self, input: &mut dyn Read, depth: u8, sink: Sink<'_>) -> Result<()> {
-        let mut archive = tar::Archive::new(input);
+        let mut archive = tar::Archive::new(input.take(u64::MAX));
+        // Archives may have been concatenated.
+        archive.set_ignore_zeros(true);
+        let mut members_end = 0;
         let mut has_games = false;
         for member in archive.entries()? {
             let member = member.map_err(Damage::from)?;
+            members_end = member.raw_file_position().saturating_add(member.size());
             if member.header().entry_type().is_file() {
                 let name = String::from_utf8_lossy(&member.path_bytes()).into_owned();
                 let size = member.size();
@@ -54,8 +59,8 @@ impl Unpacker<'_> {
                 has_games |= self.read_member(&mut member, &name, size, depth, sink)?;
             }
         }
-        // An archive ends in two blocks of zeros, of which the reader takes one. Reading on also verifies any checksum.
-        if io::copy(archive.into_inner(), &mut io::sink()).map_err(Damage::from)? < TAR_BLOCK_BYTES {
+        let bytes_read = u64::MAX - archive.into_inner().limit();
+        if bytes_read < members_end.saturating_add(TAR_END_BYTES) {
             bail!(Damage("it is cut off".into()));
         }
         require_games(has_games)

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, BufReader, Read},
+    io::{BufReader, Read},
     mem,
 };
 
@@ -15,7 +15,8 @@ use super::{
     error::{Damage, NoGames},
     lichess_json,
     limited::RecordLimit,
-    padding::CTRL_Z,
+    padding::UnpaddedReader,
+    peek::PeekReader,
 };
 use crate::{
     pgn::{Rows, Tag},
@@ -33,7 +34,14 @@ pub(super) fn is_json(head: &[u8]) -> bool {
 }
 
 /// Sends the games in a sequence of JSON values to `sink`.
-pub(super) fn read_chunks(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
+pub(super) fn read_chunks(input: &mut PeekReader<impl Read>, sink: Sink<'_>) -> Result<()> {
+    let first_bytes = input
+        .head()
+        .trim_ascii_start()
+        .split_inclusive(|&byte| byte == b'"')
+        .next()
+        .unwrap_or_default()
+        .to_vec();
     let limit = RecordLimit::default();
     let mut converter = Converter {
         text: TextBuffer::new(),
@@ -45,7 +53,8 @@ pub(super) fn read_chunks(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
         limit: &limit,
         sink_error: None,
     };
-    let parsed = converter.convert_all(BufReader::new(limit.reader(UntilCtrlZ { input, has_ended: false })));
+    let parsed =
+        converter.convert_all(BufReader::new(limit.reader(UnpaddedReader::new(input, &first_bytes))));
     if let Some(error) = converter.sink_error.take() {
         return Err(error);
     }
@@ -60,31 +69,6 @@ pub(super) fn read_chunks(input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
         bail!(Damage(error.to_string()));
     }
     Ok(())
-}
-
-/// Ends at the first Ctrl-Z, which JSON has no other use for.
-struct UntilCtrlZ<'a> {
-    input: &'a mut dyn Read,
-    has_ended: bool,
-}
-
-impl Read for UntilCtrlZ<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.has_ended {
-            // Reading past the padding verifies the source's checksum, if it has one.
-            io::copy(self.input, &mut io::sink())?;
-            return Ok(0);
-        }
-        let length = self.input.read(buffer)?;
-        let Some(end) = memchr::memchr(CTRL_Z, &buffer[..length]) else { return Ok(length) };
-        if is_json(&buffer[end + 1..length]) {
-            // Another file was appended.
-            buffer[end] = b'\n';
-            return Ok(length);
-        }
-        self.has_ended = true;
-        if end == 0 { self.read(buffer) } else { Ok(end) }
-    }
 }
 
 /// A serde visitor of a game, a list of games, or an object with such a list under `games`.
@@ -121,6 +105,9 @@ impl Converter<'_> {
     fn push(&mut self, object: Map<String, Value>) -> Result<()> {
         let keys: Vec<_> = object.keys().collect();
         if let Some(layout) = row_layout(&object, &keys) {
+            if is_by_column(&layout, &object) {
+                bail!(NoGames("it is a table by columns: save it with an object for each game, as orient=\"records\" does".into()));
+            }
             return self.push_row(&layout, &object);
         }
         if self.games == 0 && self.other_keys.is_empty() {
@@ -182,6 +169,17 @@ fn row_layout(object: &Map<String, Value>, keys: &[&String]) -> Option<Layout> {
         .any(|&tag| layout.has(Field::Tag(tag)));
     let is_read_otherwise = ["moves", "pgn"].iter().any(|key| object.get(*key).is_some_and(Value::is_string));
     (layout.holds_games() && (has_tags || !is_read_otherwise)).then_some(layout)
+}
+
+/// Whether the object's values are whole columns, and not one game's cells.
+fn is_by_column(layout: &Layout, object: &Map<String, Value>) -> bool {
+    layout.fields.iter().zip(object.values()).any(|(field, value)| match (field, value) {
+        (Some(Field::Moves), Value::Array(moves)) => {
+            moves.iter().any(|item| item.as_str().is_some_and(|text| text.contains(' ')))
+        }
+        (Some(Field::Moves | Field::Pgn), Value::Object(_)) | (Some(_), Value::Array(_)) => true,
+        _ => false,
+    })
 }
 
 fn cell_text(value: &Value) -> String {

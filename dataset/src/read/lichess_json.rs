@@ -32,7 +32,7 @@ pub(super) fn to_pgn(game: &Value) -> Option<String> {
 
 /// Keeps a character of a move from passing for PGN's own syntax.
 fn sanitise(character: char) -> char {
-    if character.is_ascii_alphanumeric() || "-=+#".contains(character) { character } else { '~' }
+    if character.is_ascii_alphanumeric() || "-=+#".contains(character) { character } else { '^' }
 }
 
 fn push_tags(pgn: &mut String, game: &Value, outcome: Outcome) {
@@ -83,7 +83,7 @@ fn push_json_tag(pgn: &mut String, name: &str, value: &Value) {
 fn outcome(game: &Value) -> Outcome {
     // Streams give the status as a number with a `statusName`, or as an object.
     let status =
-        [&game["status"], &game["statusName"], &game["status"]["name"]].into_iter().find_map(Value::as_str);
+        [&game["statusName"], &game["status"], &game["status"]["name"]].into_iter().find_map(Value::as_str);
     match (game["winner"].as_str(), status) {
         (Some("white"), _) => Outcome::WhiteWon,
         (Some("black"), _) => Outcome::BlackWon,

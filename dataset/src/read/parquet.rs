@@ -185,7 +185,13 @@ fn decode_index(index: &[u8]) -> Result<ArrowReaderMetadata> {
 /// Chooses the columns to read.
 fn project(metadata: ArrowReaderMetadata, needs: Needs) -> Result<Projection> {
     let names: Vec<_> = metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
-    let layout = Layout::of(&names);
+    let mut layout = Layout::of(&names);
+    for (field, column) in layout.fields.iter_mut().zip(metadata.schema().fields()) {
+        let is_move_list = *field == Some(Field::Moves) && matches!(column.data_type(), DataType::List(_));
+        if column.data_type().is_nested() && !is_move_list {
+            *field = None;
+        }
+    }
     if !layout.holds_games() {
         bail!(Layout::refusal(&names));
     }
@@ -199,7 +205,16 @@ fn project(metadata: ArrowReaderMetadata, needs: Needs) -> Result<Projection> {
         let is_in_census = match field {
             Field::Moves => may_need_moves,
             Field::Tag(Tag::Site) => !is_from_lichess,
-            Field::Tag(Tag::Round | Tag::Link | Tag::UtcTime | Tag::StartTime | Tag::Time | Tag::EndTime)
+            Field::Tag(
+                Tag::Round
+                | Tag::Link
+                | Tag::GameId
+                | Tag::LichessId
+                | Tag::UtcTime
+                | Tag::StartTime
+                | Tag::Time
+                | Tag::EndTime,
+            )
             | Field::Id => false,
             _ => true,
         };

@@ -1,10 +1,11 @@
 //! Decoding rows of Parquet whose bytes have been fetched.
 
 use std::{
+    cell::Cell,
     io::Cursor,
     ops::Range,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    panic::{self, AssertUnwindSafe},
+    sync::{Arc, Once},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -80,9 +81,23 @@ impl RowGroupSlice {
     }
 }
 
-/// What `decode` gives, or the cause of its failure. The Parquet library panics on some damaged pages.
+/// What `decode` gives, or the cause of its failure. The Parquet library panics on some damaged pages, which
+/// is reported as damage and not printed.
 pub(super) fn decoded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T, String> {
-    match catch_unwind(AssertUnwindSafe(decode)) {
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    static QUIET_HOOK: Once = Once::new();
+    QUIET_HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_DECODING.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    match outcome {
         Ok(result) => result.map_err(|error| error.to_string()),
         Err(_) => Err("it cannot be decoded".into()),
     }

@@ -18,7 +18,7 @@ pub(crate) enum Field {
     Moves,
     /// A whole game, or only its movetext.
     Pgn,
-    /// A Lichess game's id, or else a row's number, which says nothing.
+    /// A Lichess game's id, or else a row's number, which says nothing. It counts only beside Lichess's `rated`.
     Id,
     /// `white`, `black` or `draw`.
     Winner,
@@ -43,7 +43,8 @@ const NAMES: &[(Field, &[&str])] = &[
     (Field::Tag(Tag::Site), &["site", "gameurl", "url"]),
     (Field::Tag(Tag::Variant), &["variant", "rules"]),
     (Field::Tag(Tag::Fen), &["initialfen"]),
-    (Field::Id, &["lichessid", "gameid", "id"]),
+    (Field::Tag(Tag::Link), &["link", "gameurl", "url"]),
+    (Field::Id, &["gameid", "id"]),
     (Field::Winner, &["winner"]),
     (Field::Status, &["victorystatus", "status"]),
     (Field::Rated, &["rated"]),
@@ -61,25 +62,39 @@ impl Layout {
     pub fn of(columns: &[impl AsRef<str>]) -> Self {
         let names: Vec<_> = columns.iter().map(|column| simplify(column.as_ref())).collect();
         let mut layout = Self { fields: vec![None; names.len()] };
+        for (column, name) in columns.iter().enumerate() {
+            // In PGN's own spelling these are the tags, whatever they hold.
+            if let name @ ("GameId" | "LichessId") = name.as_ref() {
+                layout.assign(column, Tag::named(name.as_bytes()).map(Field::Tag));
+            }
+        }
         for &(field, known_names) in NAMES {
-            if let Some(column) =
-                known_names.iter().find_map(|known| names.iter().position(|name| name == known))
-            {
-                layout.fields[column] = Some(field);
+            for known in known_names {
+                if let Some(column) = names.iter().position(|name| name == known) {
+                    layout.assign(column, Some(field));
+                }
             }
         }
         for (column, name) in names.iter().enumerate() {
             let is_listed = NAMES.iter().any(|(_, known_names)| known_names.contains(&name.as_str()));
             // chess.com's `fen` is the last position, and PGN's `FEN` the first.
-            if !is_listed
-                && columns[column].as_ref() != "fen"
-                && let Some(tag) = Tag::named(name.as_bytes())
-                && !layout.has(Field::Tag(tag))
-            {
-                layout.fields[column] = Some(Field::Tag(tag));
+            if !is_listed && columns[column].as_ref() != "fen" {
+                layout.assign(column, Tag::named(name.as_bytes()).map(Field::Tag));
             }
         }
+        if !layout.has(Field::Rated)
+            && let Some(column) = layout.fields.iter().position(|&field| field == Some(Field::Id))
+        {
+            layout.fields[column] = None;
+        }
         layout
+    }
+
+    /// Does nothing if the column or the field is taken.
+    fn assign(&mut self, column: usize, field: Option<Field>) {
+        if self.fields[column].is_none() && !self.fields.contains(&field) {
+            self.fields[column] = field;
+        }
     }
 
     pub fn has(&self, field: Field) -> bool {

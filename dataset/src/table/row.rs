@@ -9,7 +9,7 @@ use crate::pgn::{Defect, MAX_GAME, MAX_TAG, RawGame, SkipReason, Tag, TextGames}
 /// in other columns.
 const MISSING_VALUES: [&[u8]; 6] = [b"NaN", b"nan", b"NULL", b"NA", b"None", b"\\N"];
 /// A smaller count since 1970 is of seconds, and a larger one of milliseconds.
-const MIN_MILLISECONDS: u64 = 100_000_000_000;
+const MIN_MILLISECONDS: f64 = 1e11;
 const LICHESS_ID_LENGTH: usize = 8;
 
 /// A game, while the cells of its row are gathered.
@@ -19,6 +19,7 @@ pub(super) struct RowGame<'a> {
     pgn: Option<&'a [u8]>,
     /// The result that the winner or the status implies.
     implied_result: Option<&'static [u8]>,
+    is_casual: bool,
 }
 
 impl<'a> RowGame<'a> {
@@ -45,17 +46,14 @@ impl<'a> RowGame<'a> {
         let is_any = |words: &[&str]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell));
         let tags = &mut self.game.tags;
         match field {
-            Field::Rating(side) => {
-                let rating = whole_number(cell).and_then(|number| u16::try_from(number).ok());
-                self.set_rating(side, rating.unwrap_or(0));
-            }
+            Field::Rating(side) => self.set_rating(side, rating(cell).unwrap_or(0)),
             Field::Id if is_lichess_id(cell) => tags.set(Tag::GameId, cell),
             Field::Winner if is_any(&["white"]) => self.implied_result = Some(b"1-0"),
             Field::Winner if is_any(&["black"]) => self.implied_result = Some(b"0-1"),
             Field::Winner | Field::Status if is_any(&["draw", "stalemate"]) => {
                 self.implied_result.get_or_insert(b"1/2-1/2");
             }
-            Field::Rated if is_any(&["false", "0"]) => tags.set(Tag::Event, b"Casual game"),
+            Field::Rated if is_any(&["false", "0"]) => self.is_casual = true,
             Field::MinutesAndIncrement => tags.typed.time_control = time_control_in_minutes(cell),
             Field::Moment => tags.typed.moment = moment(cell),
             _ => {}
@@ -94,6 +92,17 @@ impl<'a> RowGame<'a> {
         {
             self.game.tags.set(Tag::Result, result);
         }
+        if self.is_casual {
+            self.game.tags.set(Tag::Event, b"Casual game");
+        }
+        if self.game.movetext.last().is_some_and(u8::is_ascii_digit)
+            && whole_number(self.game.movetext).is_some()
+        {
+            self.skip(
+                SkipReason::IllegalMove,
+                "the column of moves holds a number: name the moves' own column `movetext`",
+            );
+        }
         self.game.tags.typed.has_literal_names = true;
         self.game
     }
@@ -103,6 +112,13 @@ impl<'a> RowGame<'a> {
 pub(crate) fn whole_number(text: &[u8]) -> Option<u64> {
     let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
     (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
+/// Also with a separator of thousands, as in `1,500`, `1.500` or `1 500`.
+fn rating(text: &[u8]) -> Option<u16> {
+    let digits: Vec<_> = text.iter().copied().filter(u8::is_ascii_digit).collect();
+    let is_grouped = digits.len() == 4 && text.starts_with(&digits[..1]) && text.ends_with(&digits[1..]);
+    whole_number(if is_grouped { &digits } else { text })?.try_into().ok()
 }
 
 fn is_lichess_id(text: &[u8]) -> bool {
@@ -121,11 +137,14 @@ fn time_control_in_minutes(text: &[u8]) -> Option<TimeControl> {
 }
 
 fn moment(text: &[u8]) -> Option<Timestamp> {
+    if let Some(moment) = str::from_utf8(text).ok().and_then(Timestamp::from_rfc_3339) {
+        return Some(moment);
+    }
     if let Some(date) = Date::parse(text) {
         let time = text.split(|byte| matches!(byte, b'T' | b' ')).nth(1);
         return Some(date.at(time.unwrap_or_default()));
     }
-    let count = whole_number(text)?;
-    let milliseconds = if count < MIN_MILLISECONDS { 1000 * count } else { count };
-    Timestamp::from_unix_milliseconds(milliseconds.try_into().ok()?)
+    let count: f64 = str::from_utf8(text).ok()?.parse().ok().filter(|&count| count > 0.0)?;
+    let milliseconds = if count < MIN_MILLISECONDS { 1000.0 * count } else { count };
+    Timestamp::from_unix_milliseconds(milliseconds as i64)
 }

@@ -149,3 +149,13 @@ fn a_ctrl_z_after_the_last_game_ends_the_file() {
         assert_eq!(read_with(&file.repeat(2), "").unwrap(), [&once[..], &once[..]].concat());
     }
 }
+
+#[test]
+fn a_word_in_another_script_is_not_taken_for_a_glyph() {
+    assert_eq!(read_with("1. e4 пешка e5 *".as_bytes(), "").unwrap(), [Err(SkipReason::IllegalMove)]);
+}
+
+#[test]
+fn concatenated_tar_archives_are_all_read() {
+    assert_eq!(read_with(&Container::Tar.pack(b"1. e4 *").repeat(2), "").unwrap().len(), 2);
+}

@@ -103,6 +103,8 @@ impl EvaluationJob {
     /// Blocks until every part of a style model's vectors is saved.
     pub fn wait_for_parts(&self) -> Result<()> {
         match self.info.task {
+            // The evaluation that wrote it has removed the parts' work, and they may never run again.
+            Task::Style if self.report_file("json").exists()? => Ok(()),
             Task::Style => self.style_evaluator(&self.style_model()?)?.wait_for_parts(),
             Task::Moves | Task::Outcome => misuse!("--wait is only for a style model"),
         }
