@@ -67,7 +67,7 @@ class ClusterRun:
         folder = rehearsal.folder
         self.address = folder / "address"
         self.address.unlink(missing_ok=True)
-        common: list[str | Path] = ["--rendezvous", self.address, "--listen", "127.0.0.1:0", "--quiet"]
+        common: list[str | Path] = ["--rendezvous", self.address, "--listen", "127.0.0.1:0"]
         data: list[str | Path] = ["--data", folder / "data"]
         services: list[list[str | Path]] = [
             ["coordinator", task, *data, "--out", folder / task, "--steps", str(STEPS), *flags],

@@ -27,6 +27,7 @@ impl PlayerId {
     }
 
     /// The name without the space around it, unless it stands for nobody.
+    #[inline]
     pub fn spelling(name: &str) -> Option<&str> {
         match name.trim() {
             "" | "?" => None,
@@ -41,13 +42,18 @@ impl PlayerId {
     }
 
     /// Overwrites `key` with that of `spelling`. For a user name it does not allocate.
+    #[inline]
     pub fn fold(spelling: &str, key: &mut String) {
         key.clear();
-        if spelling.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',') {
+        if spelling.bytes().all(|byte| matches!(byte, b'-'..=b'z')) {
             key.push_str(spelling);
             key.make_ascii_lowercase();
-            return;
+        } else {
+            Self::fold_words(spelling, key);
         }
+    }
+
+    fn fold_words(spelling: &str, key: &mut String) {
         let composed = ComposingNormalizerBorrowed::new_nfc().normalize(spelling);
         let text = fold_case(&composed).replace(INVISIBLE, "").replace(',', " , ");
         for word in text.split_whitespace() {

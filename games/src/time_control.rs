@@ -58,6 +58,13 @@ impl TimeControl {
     }
 
     fn parse_standard(text: &[u8]) -> Option<Self> {
+        // Nearly every game has just this.
+        if let Some((base, increment)) = split_once(text, b'+')
+            && let Some(base) = parse_digits(base)
+            && let Some(increment) = parse_digits(increment)
+        {
+            return Some(Self::Timed { base, increment });
+        }
         let period = text.split(|&byte| byte == b':').next()?.trim_ascii();
         if period == b"-" {
             return Some(Self::Correspondence);

@@ -42,6 +42,7 @@ pub struct NamedPlayer<'a> {
 
 impl<'a> NamedPlayer<'a> {
     /// Leaves the player's id in `scratch`.
+    #[inline(always)]
     fn new(name: Cow<'a, str>, scratch: &mut String) -> Self {
         PlayerId::fold(&name, scratch);
         Self { key: PlayerKey(bytemuck::cast(xxh3_128(scratch.as_bytes()))), name }
@@ -88,15 +89,10 @@ impl NamePolicy {
     }
 
     /// A game's players. `scratch` is a buffer that saves an allocation for each name.
+    #[inline]
     pub fn players<'a>(&self, tags: &Tags<'a>, scratch: &mut String) -> GamePlayers<'a> {
-        let by_side = Side::BOTH.map(|side| {
-            let name = tags.name(side)?;
-            Some(if tags.has_pseudonyms() {
-                NamedPlayer::new(name, scratch)
-            } else {
-                self.player(name, scratch)
-            })
-        });
+        let by_side =
+            [self.player_of(tags, Side::White, scratch), self.player_of(tags, Side::Black, scratch)];
         let is_self_play = matches!(&by_side, [Some(white), Some(black)] if white.key == black.key);
         GamePlayers { by_side, is_self_play }
     }
@@ -159,6 +155,13 @@ impl NamePolicy {
     fn keys<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> HashSet<PlayerKey> {
         let spellings = names.into_iter().filter_map(|name| PlayerId::spelling(name));
         spellings.map(|name| self.player(name.into(), &mut String::new()).key).collect()
+    }
+
+    #[inline(always)]
+    fn player_of<'a>(&self, tags: &Tags<'a>, side: Side, scratch: &mut String) -> Option<NamedPlayer<'a>> {
+        let name = tags.name(side)?;
+        let keeps_name = self.secret.is_none() || tags.has_pseudonyms();
+        Some(if keeps_name { NamedPlayer::new(name, scratch) } else { self.player(name, scratch) })
     }
 
     fn player<'a>(&self, name: Cow<'a, str>, scratch: &mut String) -> NamedPlayer<'a> {

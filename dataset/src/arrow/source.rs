@@ -74,11 +74,19 @@ impl Rows for StoredRows {
         self.file.rows().len()
     }
 
-    fn game(&self, row: usize) -> RawGame<'_> {
+    fn read<'a>(&'a self, first_row: usize, games: &mut [RawGame<'a>]) {
+        for (row, game) in (first_row..).zip(games) {
+            self.read_row(row, game);
+        }
+    }
+}
+
+impl StoredRows {
+    fn read_row<'a>(&'a self, row: usize, record: &mut RawGame<'a>) {
         let row = self.file.row(row);
         let header = row.header();
         let game = row.game();
-        let mut record = RawGame { stored: Some(StoredMoves { game, key: row.key() }), ..RawGame::default() };
+        record.stored = Some(StoredMoves { game, key: row.key() });
         let tags = &mut record.tags;
         tags.typed.ratings = header.ratings;
         tags.typed.moment = Some(row.began());
@@ -94,6 +102,5 @@ impl Rows for StoredRows {
         for flag in row.flags() {
             tags.set(flag.tag, flag.value);
         }
-        record
     }
 }

@@ -1,6 +1,6 @@
 //! Some consecutive games of a source, whether it holds them as text or as rows.
 
-use std::ops::Range;
+use std::{ops::Range, slice};
 
 use super::{raw_game::RawGame, text_games::TextGames};
 
@@ -9,11 +9,15 @@ const PGN_BYTES_PER_PLY: usize = 24;
 /// A little more than the average of Lichess's games.
 const PLIES_PER_GAME: usize = 72;
 
+/// Rows that are read at once, so that a table can go column by column while its games stay in the cache.
+const BLOCK_ROWS: usize = 32;
+
 /// A table with one game in each row.
 pub(crate) trait Rows: Send {
     fn row_count(&self) -> usize;
 
-    fn game(&self, row: usize) -> RawGame<'_>;
+    /// Fills in empty `games` from consecutive rows.
+    fn read<'a>(&'a self, first_row: usize, games: &mut [RawGame<'a>]);
 }
 
 /// An iterator over games.
@@ -48,6 +52,22 @@ impl<'a> Games<'a> {
         Self(Storage::Rows { rows, unread: 0..count })
     }
 
+    /// Lends each game to `visit`. For rows this is faster than iterating, which copies each game.
+    #[inline]
+    pub fn visit(&mut self, mut visit: impl FnMut(&RawGame<'a>)) {
+        let Storage::Rows { rows, unread } = &mut self.0 else { return self.for_each(|game| visit(&game)) };
+        let mut block: [RawGame<'a>; BLOCK_ROWS] = Default::default();
+        while unread.start < unread.end {
+            let games = &mut block[..unread.len().min(BLOCK_ROWS)];
+            rows.read(unread.start, games);
+            unread.start += games.len();
+            for game in games {
+                visit(game);
+                game.clear();
+            }
+        }
+    }
+
     /// A generous guess at the plies of the games that are still to come.
     pub fn estimated_plies(&self) -> usize {
         match &self.0 {
@@ -72,7 +92,11 @@ impl<'a> Iterator for Games<'a> {
     fn next(&mut self) -> Option<RawGame<'a>> {
         match &mut self.0 {
             Storage::Text(games) => games.next(),
-            Storage::Rows { rows, unread } => Some(rows.game(unread.next()?)),
+            Storage::Rows { rows, unread } => {
+                let mut game = RawGame::default();
+                rows.read(unread.next()?, slice::from_mut(&mut game));
+                Some(game)
+            }
         }
     }
 }

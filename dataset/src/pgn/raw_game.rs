@@ -50,6 +50,17 @@ pub struct ReplayedGame<'a> {
 }
 
 impl<'a> RawGame<'a> {
+    /// Empties it where it lies.
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        let Self { tags, movetext, defect, is_last, stored } = self;
+        tags.clear();
+        *movetext = &[];
+        *defect = None;
+        *is_last = false;
+        *stored = None;
+    }
+
     /// Other kinds of file can hold something shaped like a tag, such as `table["key"]`.
     pub(crate) fn looks_like_a_game(&self) -> bool {
         !self.tags.is_empty() || boundary::starts_with_first_move(self.movetext)

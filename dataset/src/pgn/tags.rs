@@ -70,12 +70,20 @@ pub(crate) struct TypedTags {
 }
 
 impl<'a> Tags<'a> {
+    #[inline]
     pub(crate) fn set(&mut self, tag: Tag, value: &'a [u8]) {
         self.values[tag as usize] = Some(value);
     }
 
+    #[inline]
     pub(crate) fn get(&self, tag: Tag) -> Option<&'a [u8]> {
         self.values[tag as usize].map(<[u8]>::trim_ascii)
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.values.fill(None);
+        self.typed = TypedTags::default();
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -83,6 +91,7 @@ impl<'a> Tags<'a> {
     }
 
     /// The value of whichever of two tags belongs to `side`.
+    #[inline]
     fn get_for(&self, side: Side, white: Tag, black: Tag) -> Option<&'a [u8]> {
         match side {
             Side::White => self.get(white),
@@ -91,6 +100,7 @@ impl<'a> Tags<'a> {
     }
 
     /// The player's name as the file spells it, unless it is missing or a placeholder.
+    #[inline]
     pub fn name(&self, side: Side) -> Option<Cow<'a, str>> {
         let name = ascii::decode(self.get_for(side, Tag::White, Tag::Black)?);
         if let Cow::Borrowed(name) = name
@@ -103,11 +113,13 @@ impl<'a> Tags<'a> {
     }
 
     /// Whether the names are pseudonyms from an earlier ingest.
+    #[inline]
     pub fn has_pseudonyms(&self) -> bool {
         self.typed.has_pseudonyms
     }
 
     /// The player's rating, unless it is missing or 0.
+    #[inline]
     pub fn rating(&self, side: Side) -> Option<u16> {
         let mut rating = self.typed.ratings[side as usize];
         if rating > 0 {
@@ -121,6 +133,7 @@ impl<'a> Tags<'a> {
     }
 
     /// Whether the player is an engine, in the words of Lichess, of the PGN standard or of FICS.
+    #[inline]
     pub fn is_bot(&self, side: Side) -> bool {
         let says = |white, black, word: &[u8]| {
             self.get_for(side, white, black).is_some_and(|value| value.eq_ignore_ascii_case(word))
@@ -131,6 +144,7 @@ impl<'a> Tags<'a> {
     }
 
     /// Whether Lichess calls the game casual. Swiss events are rated without saying so.
+    #[inline]
     pub fn is_casual(&self) -> bool {
         const PREFIX: &[u8] = b"casual ";
         let start = self.get(Tag::Event).and_then(|event| event.get(..PREFIX.len()));
@@ -156,6 +170,7 @@ impl<'a> Tags<'a> {
     }
 
     /// The date in UTC, else the local one, else [`Date::UNKNOWN`].
+    #[inline]
     pub fn date(&self) -> Date {
         if let Some(date) = self.typed.date.or(self.typed.moment.map(Timestamp::date)) {
             return date;

@@ -29,7 +29,7 @@ enum Column {
         cells: Int16Array,
     },
     Date {
-        cells: Date32Array,
+        cells: Vec<Option<Date>>,
     },
 }
 
@@ -38,12 +38,15 @@ impl ArrowRows {
     pub fn new(batch: &RecordBatch, fields: &[Field]) -> Result<Self> {
         let mut columns = Vec::new();
         for (&field, array) in fields.iter().zip(batch.columns()) {
+            if array.null_count() == array.len() {
+                continue;
+            }
             columns.push(match (field, array.data_type()) {
                 (Field::Rating(side), DataType::Int16) => {
                     Column::Rating { side, cells: array.as_primitive().clone() }
                 }
                 (Field::Tag(Tag::UtcDate), DataType::Date32) => {
-                    Column::Date { cells: array.as_primitive().clone() }
+                    Column::Date { cells: dates(array.as_primitive()) }
                 }
                 (Field::Moves, DataType::List(_)) => Column::MoveList { cells: as_text(array)? },
                 _ => Column::Text { field, cells: as_text(array)? },
@@ -51,6 +54,21 @@ impl ArrowRows {
         }
         Ok(Self { columns, row_count: batch.num_rows() })
     }
+}
+
+/// Games come by the day, so the calendar is asked only when that changes.
+fn dates(days: &Date32Array) -> Vec<Option<Date>> {
+    let mut dates = Vec::with_capacity(days.len());
+    let mut previous_day = None;
+    let mut date = None;
+    for day in days {
+        if day != previous_day {
+            previous_day = day;
+            date = day.and_then(Date::from_unix_days);
+        }
+        dates.push(date);
+    }
+    dates
 }
 
 fn as_text(array: &ArrayRef) -> Result<StringViewArray> {
@@ -68,25 +86,41 @@ impl Rows for ArrowRows {
         self.row_count
     }
 
-    fn game(&self, row: usize) -> RawGame<'_> {
-        let mut game = RowGame::default();
+    fn read<'a>(&'a self, first_row: usize, games: &mut [RawGame<'a>]) {
+        let mut games: Vec<_> = games.iter_mut().map(RowGame::new).collect();
         for column in &self.columns {
-            match column {
-                Column::Text { field, cells } if cells.is_valid(row) => {
-                    game.set_text(*field, cells.value(row).as_bytes())
+            column.read(first_row, &mut games);
+        }
+        for game in &mut games {
+            game.finish();
+        }
+    }
+}
+
+impl Column {
+    fn read<'a>(&'a self, first_row: usize, games: &mut [RowGame<'a, '_>]) {
+        let rows = (first_row..).zip(games);
+        match self {
+            &Self::Text { field, ref cells } => {
+                for (row, game) in rows.filter(|&(row, _)| cells.is_valid(row)) {
+                    game.set_text(field, cells.value(row).as_bytes());
                 }
-                Column::MoveList { cells } if cells.is_valid(row) => {
+            }
+            Self::MoveList { cells } => {
+                for (row, game) in rows.filter(|&(row, _)| cells.is_valid(row)) {
                     game.set_text(Field::Moves, cells.value(row).trim_matches(['[', ']']).as_bytes());
                 }
-                Column::Rating { side, cells } if cells.is_valid(row) => {
-                    game.set_rating(*side, u16::try_from(cells.value(row)).unwrap_or(0));
+            }
+            &Self::Rating { side, ref cells } => {
+                for (row, game) in rows.filter(|&(row, _)| cells.is_valid(row)) {
+                    game.set_rating(side, u16::try_from(cells.value(row)).unwrap_or(0));
                 }
-                Column::Date { cells } if cells.is_valid(row) => {
-                    game.set_date(Date::from_unix_days(cells.value(row)))
+            }
+            Self::Date { cells } => {
+                for (row, game) in rows {
+                    game.set_date(cells[row]);
                 }
-                _ => {}
             }
         }
-        game.finish()
     }
 }

@@ -5,28 +5,29 @@ use chessprint_games::{Date, Side, TimeControl, Timestamp};
 use super::field::Field;
 use crate::pgn::{Defect, MAX_GAME, MAX_TAG, RawGame, SkipReason, Tag, TextGames};
 
-/// What data frames and databases write for a missing value. `NA` and `None` could also be players, so they count only
-/// in other columns.
-const MISSING_VALUES: [&[u8]; 6] = [b"NaN", b"nan", b"NULL", b"NA", b"None", b"\\N"];
 /// A smaller count since 1970 is of seconds, and a larger one of milliseconds.
 const MIN_MILLISECONDS: f64 = 1e11;
 const LICHESS_ID_LENGTH: usize = 8;
 
 /// A game, while the cells of its row are gathered.
-#[derive(Default)]
-pub(super) struct RowGame<'a> {
-    game: RawGame<'a>,
+pub(super) struct RowGame<'a, 'g> {
+    game: &'g mut RawGame<'a>,
     pgn: Option<&'a [u8]>,
     /// The result that the winner or the status implies.
     implied_result: Option<&'static [u8]>,
     is_casual: bool,
 }
 
-impl<'a> RowGame<'a> {
-    #[inline]
+impl<'a, 'g> RowGame<'a, 'g> {
+    pub fn new(game: &'g mut RawGame<'a>) -> Self {
+        Self { game, pgn: None, implied_result: None, is_casual: false }
+    }
+
+    #[inline(always)]
     pub fn set_text(&mut self, field: Field, cell: &'a [u8]) {
+        // `NA` and `None` could also be players.
         let is_name = matches!(field, Field::Tag(Tag::White | Tag::Black));
-        if cell.is_empty() || (!is_name && MISSING_VALUES.contains(&cell)) {
+        if cell.is_empty() || (!is_name && is_missing_value(cell)) {
             return;
         }
         match field {
@@ -42,6 +43,7 @@ impl<'a> RowGame<'a> {
     }
 
     /// For the fields whose text is not a tag's.
+    #[inline(never)]
     fn set_derived(&mut self, field: Field, cell: &'a [u8]) {
         let is_any = |words: &[&str]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell));
         let tags = &mut self.game.tags;
@@ -76,14 +78,15 @@ impl<'a> RowGame<'a> {
 
     /// A cell of PGN with tags of its own is the whole game, whatever the other cells say.
     #[inline]
-    pub fn finish(mut self) -> RawGame<'a> {
+    pub fn finish(&mut self) {
         if let Some(pgn) = self.pgn {
             let mut games = TextGames::new(pgn);
             let first = games.next();
             if games.next().is_some() {
                 self.skip(SkipReason::IllegalMove, "the row's cell of PGN holds more than one game");
             } else if let Some(game) = first.filter(|game| !game.tags.is_empty()) {
-                return game;
+                *self.game = game;
+                return;
             }
             self.game.movetext = pgn;
         }
@@ -104,8 +107,13 @@ impl<'a> RowGame<'a> {
             );
         }
         self.game.tags.typed.has_literal_names = true;
-        self.game
     }
+}
+
+/// What data frames and databases write for one.
+#[inline]
+fn is_missing_value(cell: &[u8]) -> bool {
+    matches!(cell, b"NaN" | b"nan" | b"NULL" | b"NA" | b"None" | b"\\N")
 }
 
 /// A whole number, also as a data frame or a spreadsheet may have saved it: `1510.0` or `1.7154E+12`.

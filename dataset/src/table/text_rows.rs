@@ -43,11 +43,13 @@ impl Rows for TextRows {
         self.rows.len()
     }
 
-    fn game(&self, row: usize) -> RawGame<'_> {
-        let mut game = RowGame::default();
-        for cell in &self.cells[self.rows[row].clone()] {
-            game.set_text(cell.field, &self.text[cell.bytes.clone()]);
+    fn read<'a>(&'a self, first_row: usize, games: &mut [RawGame<'a>]) {
+        for (cells, game) in self.rows[first_row..].iter().zip(games) {
+            let mut game = RowGame::new(game);
+            for cell in &self.cells[cells.clone()] {
+                game.set_text(cell.field, &self.text[cell.bytes.clone()]);
+            }
+            game.finish();
         }
-        game.finish()
     }
 }

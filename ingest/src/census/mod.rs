@@ -12,7 +12,11 @@ use std::{
 
 use anyhow::Result;
 use chessprint_config as config;
-use chessprint_dataset::{ScanEvent, Source, pgn::Games, scan_tags};
+use chessprint_dataset::{
+    ScanEvent, Source,
+    pgn::{Games, RawGame},
+    scan_tags,
+};
 use chessprint_games::Side;
 use foldhash::HashMap;
 
@@ -24,6 +28,9 @@ use crate::{
 
 /// A census is partitioned by player into this many sections, which threads can fill and read independently.
 pub const SECTIONS: usize = 128;
+
+/// The rows of this many games stay in the processor's cache while they are gathered.
+const GATHERED_GAMES: usize = 4096;
 
 /// Takes the census of each source, and saves it at its path as soon as the source ends.
 #[tracing::instrument(name = "census", level = "debug", skip_all)]
@@ -57,11 +64,25 @@ impl CensusBuilder {
     }
 
     fn count(&self, games: &mut Games<'_>, names: &NamePolicy) {
-        // Rows are gathered first, so that each section is locked once and stays in the cache while it is filled.
-        let rows_by_section = rows_by_section(games, names);
-        for (rows, section) in rows_by_section.iter().zip(&self.sections) {
+        // Rows are gathered first, so that each section is locked once for many of them.
+        let mut rows_by_section = vec![Vec::new(); SECTIONS];
+        let mut scratch = String::new();
+        let mut gathered = 0;
+        games.visit(|record| {
+            push_rows(record, names, &mut scratch, &mut rows_by_section);
+            gathered += 1;
+            if gathered % GATHERED_GAMES == 0 {
+                self.add(&mut rows_by_section);
+            }
+        });
+        self.add(&mut rows_by_section);
+    }
+
+    /// Leaves each list of rows empty.
+    fn add(&self, rows_by_section: &mut [Vec<CensusRow>]) {
+        for (rows, section) in rows_by_section.iter_mut().zip(&self.sections) {
             let mut section = section.lock().unwrap_or_else(PoisonError::into_inner);
-            for row in rows {
+            for row in rows.drain(..) {
                 section.entry(row.group).and_modify(|stats| stats.add(&row.stats)).or_insert(row.stats);
             }
         }
@@ -79,28 +100,28 @@ impl CensusBuilder {
     }
 }
 
-/// One row for each named player of each readable game.
-fn rows_by_section(games: &mut Games<'_>, names: &NamePolicy) -> Vec<Vec<CensusRow>> {
-    let mut sections = vec![Vec::new(); SECTIONS];
-    let mut scratch = String::new();
-    for record in games.filter(|record| record.check().is_ok()) {
-        let tags = &record.tags;
-        let players = names.players(tags, &mut scratch);
-        let date = tags.date();
-        let outcome = tags.outcome();
-        let kind = GameKind::of(&record, players.is_self_play);
-        for (side, player) in Side::BOTH.into_iter().zip(players.by_side) {
-            let Some(player) = player else { continue };
-            let group = GroupKey {
-                player: player.key,
-                month: date.month(),
-                kind: kind.played_by_bot(tags.is_bot(side)),
-            };
-            let stats = GameStats::of_game(date, side, outcome, tags.rating(side));
-            sections[player.key.short_hash() as usize % SECTIONS].push(CensusRow { group, stats });
-        }
+/// One row for each named player, if the game is readable.
+fn push_rows(
+    record: &RawGame<'_>,
+    names: &NamePolicy,
+    scratch: &mut String,
+    sections: &mut [Vec<CensusRow>],
+) {
+    if record.check().is_err() {
+        return;
     }
-    sections
+    let tags = &record.tags;
+    let players = names.players(tags, scratch);
+    let date = tags.date();
+    let outcome = tags.outcome();
+    let kind = GameKind::of(record, players.is_self_play);
+    for side in Side::BOTH {
+        let Some(player) = &players.by_side[side as usize] else { continue };
+        let group =
+            GroupKey { player: player.key, month: date.month(), kind: kind.played_by_bot(tags.is_bot(side)) };
+        let stats = GameStats::of_game(date, side, outcome, tags.rating(side));
+        sections[player.key.short_hash() as usize % SECTIONS].push(CensusRow { group, stats });
+    }
 }
 
 /// A saved census, open for reading section by section.

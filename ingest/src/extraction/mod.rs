@@ -80,11 +80,13 @@ impl Extractor<'_> {
         }
         let mut replayer = Replayer::default();
         let mut scratch = String::new();
-        for (index, record) in (0..).zip(games) {
-            if let Err(skip) = self.extract_game(&record, &mut extracted.block, &mut replayer, &mut scratch) {
+        let mut index = 0;
+        games.visit(|record| {
+            if let Err(skip) = self.extract_game(record, &mut extracted.block, &mut replayer, &mut scratch) {
                 extracted.skipped.push(SkippedGame { index, skip });
             }
-        }
+            index += 1;
+        });
         extracted
     }
 
