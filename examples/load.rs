@@ -87,7 +87,7 @@ fn random_shard(seed: Seed, first_game: usize, dataset: DatasetSize) -> v1::Shar
         cut: v1::Cut::OwnMoves.into(),
         window: MOVES_PER_WINDOW,
         clocks: v1::Clocks::AsRecorded.into(),
-        wants_headers: false,
+        wants_rows: false,
     }
 }
 

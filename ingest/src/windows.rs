@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use chessprint_dataset::Dataset;
-use chessprint_games::{ClockDetail, Side, Span, Windows};
+use chessprint_games::{ClockDetail, Header, Side, Span, Windows};
 use chessprint_proto::{
     MAX_PICKS,
     v1::{Clocks, Cut, Pick, Shard},
@@ -22,17 +22,17 @@ pub fn windows(dataset: &Dataset, shard: &Shard) -> Result<Windows, Status> {
         push_window(&mut windows, dataset, shard, pick)
             .map_err(|error| Status::data_loss(format!("{error:#}")))?;
     }
-    if shard.wants_headers && shard.cut() == Cut::OwnMoves {
-        return with_headers(windows, dataset, shard)
-            .map_err(|error| Status::data_loss(format!("{error:#}")));
+    if shard.wants_rows && shard.cut() == Cut::OwnMoves {
+        return with_rows(windows, dataset, shard).map_err(|error| Status::data_loss(format!("{error:#}")));
     }
     Ok(windows)
 }
 
-fn with_headers(windows: Windows, dataset: &Dataset, shard: &Shard) -> Result<Windows> {
+fn with_rows(windows: Windows, dataset: &Dataset, shard: &Shard) -> Result<Windows> {
     let mut headers = Vec::new();
     for pick in &shard.picks {
-        headers.push(dataset.header(dataset.seat(pick.player as usize, pick.ordinal)?.game)?);
+        headers
+            .push(Header { game: dataset.seat(pick.player as usize, pick.ordinal)?.game, ..Header::UNKNOWN });
     }
     windows.with_headers(headers).context("a game has no window")
 }

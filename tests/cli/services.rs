@@ -130,7 +130,7 @@ async fn assert_bad_shards_are_refused(channel: Channel) {
         (vec![pick(0, u32::MAX)], Code::OutOfRange),
         (vec![pick(0, 0); 1025], Code::InvalidArgument),
     ] {
-        let shard = v1::Shard { picks, window: u32::MAX, clocks: 99, cut: 99, wants_headers: true };
+        let shard = v1::Shard { picks, window: u32::MAX, clocks: 99, cut: 99, wants_rows: true };
         let mut client = IngestClient::new(channel.clone());
         // The refusal may come with the response's headers, or in place of its first message.
         let refusal = match client.stream_windows(tokio_stream::once(shard)).await {

@@ -133,7 +133,7 @@ impl VectorStore {
             ordinal: ordinal as u32,
             ..Pick::default()
         });
-        Shard { picks: picks.collect(), wants_headers: true, ..Shard::default() }
+        Shard { picks: picks.collect(), wants_rows: true, ..Shard::default() }
     }
 
     /// Whether `values` could be those of `block`.

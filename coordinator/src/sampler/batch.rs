@@ -37,7 +37,7 @@ pub fn split_into_shards(picks: &[Pick], shard_count: usize, cut: Cut, window: u
             window,
             clocks: clocks.into(),
             cut: cut.into(),
-            wants_headers: false,
+            wants_rows: false,
         });
     }
     Plan { shards, all_games: picks.len() as u32, ..Plan::default() }

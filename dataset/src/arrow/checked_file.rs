@@ -23,9 +23,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ipc;
 use crate::stamp::FileStamp;
 
-const BLOCK_BYTES: usize = 4096;
+/// A game takes a few bytes from each of eight columns, so larger blocks would mostly be read in vain.
+const BLOCK_BYTES: usize = 1024;
 /// 256 MiB.
-const CACHED_BLOCKS: usize = 1 << 16;
+const CACHED_BLOCKS: usize = 1 << 18;
 /// A large dataset has more files than a process may keep open.
 const OPEN_FILES: usize = 128;
 

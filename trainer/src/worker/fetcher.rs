@@ -200,8 +200,7 @@ impl BatchFetcher {
 /// `None` if the answer is malformed, or does not match the shard that was asked for.
 fn decode_windows(answer: v1::Windows, shard: &v1::Shard) -> Option<Windows> {
     let v1::Windows { turns, lengths, headers, .. } = answer;
-    let header_count =
-        if shard.cut() == v1::Cut::OwnMoves && !shard.wants_headers { 0 } else { lengths.len() };
+    let header_count = if shard.cut() == v1::Cut::OwnMoves && !shard.wants_rows { 0 } else { lengths.len() };
     let sizes_match = turns.len().is_multiple_of(size_of::<Turn>())
         && lengths.len() == shard.picks.len()
         && headers.len() == header_count * size_of::<Header>();
