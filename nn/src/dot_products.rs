@@ -29,3 +29,19 @@ impl Backend {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{EMULATED_BF16, EMULATED_F32};
+
+    #[test]
+    fn products_keep_their_precision_on_every_backend() {
+        // bf16 would round 257 to 256.
+        for backend in [Backend::Cpu, *EMULATED_F32, *EMULATED_BF16] {
+            let products =
+                backend.dot_products(&[257.0, 1.0, 0.0, 2.0], &[1.0, 0.0, 0.0, 1.0, 1.0, 1.0], 2).unwrap();
+            assert_eq!(products, [257.0, 1.0, 258.0, 0.0, 2.0, 2.0]);
+        }
+    }
+}
