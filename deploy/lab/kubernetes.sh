@@ -38,7 +38,7 @@ is_refused --set storage.claim=work,workers.cuont=2
 is_refused --set 'storage.claim=work,fetch.sources={http://127.0.0.1/games.pgn},ingest.sources={/work/refused/downloads}'
 ok "the API server takes the chart for GPUs, S3 and downloads, and the chart refuses wrong values"
 
-lab=(lab --set-file settings="$DEPLOY/lab/settings.toml" --set 'ingest.sources={/work/dumps},ingest.parts=2,ingestServices.count=2')
+lab=(lab --set-file settings="$DEPLOY/lab/settings.toml" --set 'ingest.sources={/work/dumps},ingest.parts=2,evaluate.parts=2,ingestServices.count=2')
 run=$WORK/volume/lab/run
 install_chart "${lab[@]}" --set workers.count=2
 await 240 has_team lab 2

@@ -211,3 +211,11 @@ fn slurm_trains_and_evaluates_the_other_tasks() {
     assert_eq!(guide.sandbox.list("moves/run/assets"), ["base.pb.gz", "style.safetensors"]);
     assert!(!guide.sandbox.list("moves/run/prepared").is_empty());
 }
+
+#[test]
+fn slurm_shares_a_style_models_evaluation_among_its_parts() {
+    let guide = Guide::open("for-operators");
+    guide.shell("deploy/slurm/submit --out style --parts 2 student.pgn");
+    wait_until(|| guide.sandbox.path("style/run/report.html").exists());
+    assert_eq!(guide.shell("cat style/logs/embed-*").matches("This part is done").count(), 2);
+}
