@@ -6,7 +6,8 @@ use chessprint_store::{Location, MetricsLog, Run};
 
 use crate::{
     cluster::{JOB, STEPS, assert_is_reference_model},
-    support::{FAILURE, Sandbox, USAGE_ERROR, assert_contains, wait_until},
+    parquet_copy::to_parquet,
+    support::{FAILURE, Sandbox, USAGE_ERROR, assert_contains, simulated_month, wait_until},
 };
 
 /// A prefix that no other test or earlier run has used.
@@ -89,4 +90,19 @@ fn a_large_file_goes_in_parts_and_only_one_writer_creates_a_file() {
     assert!(!once.write_new(b"b").unwrap());
     assert_eq!(once.read().unwrap(), b"a");
     assert_eq!(folder.list().unwrap().len(), 2);
+}
+
+#[test]
+#[ignore = "needs an S3 server"]
+fn parquet_and_a_dataset_on_s3_are_sources() {
+    let sandbox = Sandbox::new();
+    let prefix = fresh_prefix(&sandbox);
+    let pgn = simulated_month("2022-01", 300);
+    Location::parse(Path::new(&prefix)).unwrap().join("games.parquet").write(&to_parquet(&pgn, 100)).unwrap();
+    sandbox.write("games.pgn", pgn);
+    sandbox.json("ingest games.pgn --out expected");
+
+    sandbox.json(&format!("ingest {prefix}/games.parquet --out {prefix}/data"));
+    sandbox.json(&format!("ingest {prefix}/data --out again"));
+    assert_eq!(sandbox.fingerprint("again"), sandbox.fingerprint("expected"));
 }
