@@ -93,6 +93,9 @@ impl<'a> RemoteClient<'a> {
         // An object is asked for first, since the right to read one is commoner than the right to list.
         if has_path(url) && !url.ends_with('/') {
             match backoff.retry(url, || bucket.get(url, ByteRange::WHOLE)) {
+                // Some servers show a folder as an empty object.
+                Ok(object)
+                    if object.size == Some(0) && bucket.list(url).is_ok_and(|urls| !urls.is_empty()) => {}
                 Ok(_) => return Ok(vec![url.into()]),
                 Err(RequestError::NotFound) => {}
                 Err(error) => return Err(error.into()),
