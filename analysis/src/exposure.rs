@@ -128,7 +128,7 @@ impl<'a> Exposure<'a> {
         let trained_sides =
             |header: &Header| header.players.map(|player| is_trained.get(player as usize) == Some(&true));
         let marks = GameMarks::new(training, self.tested, trained_sides)?;
-        collect_from_games("compare", self.tested, |row, found| {
+        collect_from_games(self.tested, |row, found| {
             let players = row.header().players.map(|player| player as usize);
             for side in Side::BOTH {
                 let player = players[side as usize];

@@ -41,7 +41,7 @@ impl<'a> GameMarks<'a> {
     ) -> Result<Self> {
         let is_own = training.fingerprint() == tested.fingerprint();
         let search = if is_own { Search::OwnDataset } else { Search::OtherDataset };
-        let mut marks = collect_from_games("compare", training, |row, marks| {
+        let mut marks = collect_from_games(training, |row, marks| {
             let sides = sides_of(&row.header());
             if sides.contains(&true) {
                 for mark in marks_of(&row.game(), row.key(), row.began(), search) {
@@ -77,13 +77,12 @@ impl<'a> GameMarks<'a> {
     }
 }
 
-/// What `visit` pushes for each of a dataset's games, in order. It runs on every core, with `stage` as its progress.
+/// What `visit` pushes for each of a dataset's games, in order. It runs on every core.
 pub fn collect_from_games<T: Send>(
-    stage: &'static str,
     dataset: &Dataset,
     visit: impl Fn(GameRow<'_>, &mut Vec<T>) + Sync,
 ) -> Result<Vec<T>> {
-    let progress = Progress::new(stage, Unit::Items("games"), 0, dataset.games().into());
+    let progress = Progress::new("compare", Unit::Items("games"), 0, dataset.games().into());
     let by_file = (0..dataset.game_files()).into_par_iter().map(|index| {
         let file = dataset.game_file(index)?;
         let mut found = Vec::new();

@@ -131,10 +131,8 @@ impl Coordinator {
         let planning =
             spec.split.filter(|_| !is_finished).map(|make| planning_after_split(&folder, &settings, make));
 
-        let welcome = Welcome {
-            needs_preparation: vectors.is_some() || planning.is_some(),
-            ..welcome(&folder, &settings)?
-        };
+        let needs_preparation = vectors.is_some() || planning.is_some();
+        let welcome = welcome(&folder, &settings, needs_preparation)?;
         let shards = planner.as_ref().map_or(sampler::shards_of_examples(&settings.batch), Planner::shards);
         let machine = state_machine(&folder, &settings, shards);
         let mut tracker = status_tracker(&folder, &settings, &machine.view)?;
@@ -261,7 +259,7 @@ fn worker_timeout(settings: &Settings) -> Duration {
 }
 
 /// The first message to each worker, without the worker's id and address.
-fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
+fn welcome(folder: &RunFolder, settings: &Settings, needs_preparation: bool) -> Result<Welcome> {
     Ok(Welcome {
         you: 0,
         address: String::new(),
@@ -272,7 +270,7 @@ fn welcome(folder: &RunFolder, settings: &Settings) -> Result<Welcome> {
         heartbeat_seconds: LONGEST_HEARTBEAT
             .min(worker_timeout(settings) / HEARTBEATS_PER_TIMEOUT)
             .as_secs_f32(),
-        needs_preparation: false,
+        needs_preparation,
     })
 }
 

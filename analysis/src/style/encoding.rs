@@ -41,6 +41,9 @@ fn find_player(dataset: &Dataset, name: &str) -> Result<usize> {
     let mut search = NameSearch::new(name)?;
     for player in 0..dataset.games_per_player().len() {
         search.consider(dataset.player(player)?.name, || player);
+        if search.is_done() {
+            break;
+        }
     }
     search.finish().map_err(|suggestions| {
         let advice = suggestions.question().unwrap_or("`players` lists who is".into());

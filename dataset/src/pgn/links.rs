@@ -1,7 +1,7 @@
 //! Which game a link to Lichess or to chess.com stands for.
 
 /// The characters in a Lichess game's id, and in the longer one of a player's own link, which starts with it.
-const LICHESS_ID_LENGTH: usize = 8;
+pub(crate) const LICHESS_ID_LENGTH: usize = 8;
 const LICHESS_PLAYER_LINK_LENGTH: usize = 12;
 /// Pages of Lichess whose names look like a game's id.
 const LICHESS_PAGES: [&[u8]; 5] = [b"analysis", b"training", b"practice", b"insights", b"streamer"];

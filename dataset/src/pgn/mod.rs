@@ -24,6 +24,7 @@ pub use games::Games;
 pub(crate) use games::Rows;
 pub(crate) use limits::LOOKAHEAD;
 pub use limits::{MAX_GAME, MAX_TAG};
+pub(crate) use links::LICHESS_ID_LENGTH;
 pub use movetext::Replayer;
 pub(crate) use raw_game::{Defect, StoredMoves};
 pub use raw_game::{RawGame, ReplayedGame};

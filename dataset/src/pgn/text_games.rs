@@ -32,7 +32,7 @@ impl<'a> TextGames<'a> {
     pub fn in_chunk(text: &'a [u8], ends_input: bool, limit: u64) -> Self {
         let mut cursor = skip_space(text, 0);
         // A title or a note may stand above the first game.
-        if !tag_pair::starts(&text[cursor..]) && !boundary::starts_with_first_move(&text[cursor..]) {
+        if !boundary::starts_a_game(&text[cursor..]) {
             cursor = boundary::first_game_after_prose(text, cursor);
         }
         Self { text, cursor, ends_input, yielded: 0, limit }

@@ -51,11 +51,11 @@ pub(super) fn read_chunks(input: &mut PeekReader<impl Read>, sink: Sink<'_>) -> 
         other_keys: Vec::new(),
         sink,
         limit: &limit,
-        sink_error: None,
+        stop_cause: None,
     };
     let parsed =
         converter.convert_all(BufReader::new(limit.reader(UnpaddedReader::new(input, &first_bytes))));
-    if let Some(error) = converter.sink_error.take() {
+    if let Some(error) = converter.stop_cause.take() {
         return Err(error);
     }
     if converter.games == 0 && parsed.is_ok() {
@@ -83,8 +83,8 @@ struct Converter<'a> {
     other_keys: Vec<String>,
     sink: Sink<'a>,
     limit: &'a RecordLimit,
-    /// The sink's own error, which serde cannot carry.
-    sink_error: Option<anyhow::Error>,
+    /// The sink's error or a refusal of the file, which serde cannot carry.
+    stop_cause: Option<anyhow::Error>,
 }
 
 impl Converter<'_> {
@@ -226,7 +226,7 @@ impl<'de> Visitor<'de> for &mut Converter<'_> {
         }
         self.limit.start_next_record();
         if let Err(error) = self.push(object) {
-            self.sink_error = Some(error);
+            self.stop_cause = Some(error);
             return Err(de::Error::custom("stopped"));
         }
         Ok(())

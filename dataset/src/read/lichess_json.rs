@@ -115,9 +115,6 @@ fn time_control(game: &Value) -> Option<String> {
 fn whole_number(value: &Value) -> Option<u64> {
     match value.as_str() {
         Some(text) => table::whole_number(text.as_bytes()),
-        None => value
-            .as_f64()
-            .filter(|number| *number >= 0.0 && number.fract() == 0.0)
-            .map(|number| number as u64),
+        None => table::as_whole_number(value.as_f64()?),
     }
 }

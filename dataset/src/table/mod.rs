@@ -9,5 +9,5 @@ mod text_rows;
 
 pub(crate) use arrow_rows::ArrowRows;
 pub(crate) use field::{Field, Layout};
-pub(crate) use row::whole_number;
+pub(crate) use row::{as_whole_number, whole_number};
 pub(crate) use text_rows::TextRows;

@@ -3,11 +3,10 @@
 use chessprint_games::{Date, Side, TimeControl, Timestamp};
 
 use super::field::Field;
-use crate::pgn::{Defect, MAX_GAME, MAX_TAG, RawGame, SkipReason, Tag, TextGames};
+use crate::pgn::{Defect, LICHESS_ID_LENGTH, MAX_GAME, MAX_TAG, RawGame, SkipReason, Tag, TextGames};
 
 /// A smaller count since 1970 is of seconds, and a larger one of milliseconds.
 const MIN_MILLISECONDS: f64 = 1e11;
-const LICHESS_ID_LENGTH: usize = 8;
 
 /// A game, while the cells of its row are gathered.
 pub(super) struct RowGame<'a, 'g> {
@@ -118,7 +117,11 @@ fn is_missing_value(cell: &[u8]) -> bool {
 
 /// A whole number, also as a data frame or a spreadsheet may have saved it: `1510.0` or `1.7154E+12`.
 pub(crate) fn whole_number(text: &[u8]) -> Option<u64> {
-    let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
+    as_whole_number(str::from_utf8(text).ok()?.trim().parse().ok()?)
+}
+
+/// `None` if it is negative or has a fraction.
+pub(crate) fn as_whole_number(number: f64) -> Option<u64> {
     (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
 }
 
