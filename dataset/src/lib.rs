@@ -10,6 +10,7 @@ mod read;
 mod resolve;
 pub mod simulate;
 mod source;
+mod split;
 mod stamp;
 mod table;
 
@@ -20,3 +21,4 @@ pub use arrow::{
 pub use encoding::decode_text;
 pub use read::{DamagedSource, ScanEvent, pack_frames, scan, scan_tags};
 pub use source::{Fetch, FetchedFile, RequestTurns, Source};
+pub use split::Split;

@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 use chessprint_config::Train;
-use chessprint_dataset::Dataset;
+use chessprint_dataset::{Dataset, Split};
 use chessprint_games::{ClockDetail, Header, Span, Turn, Windows};
 use chessprint_models::outcome::{OutcomeInput, OutcomeModel, targets};
 use chessprint_telemetry::{Progress, Unit};
-
-use super::split::Split;
 
 /// The most validation games that are fitted on, as in the coordinator's outcome sampler.
 const MAX_GAMES: usize = 16_384;

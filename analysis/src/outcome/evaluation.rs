@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use chessprint_config::{Evaluate, Train};
-use chessprint_dataset::Dataset;
+use chessprint_dataset::{Dataset, Split};
 use chessprint_games::{ClockDetail, Header, Side, Turn, Windows};
 use chessprint_models::outcome::{OutcomeInput, OutcomeModel};
 use chessprint_telemetry::{Progress, Unit};
@@ -10,7 +10,6 @@ use chessprint_telemetry::{Progress, Unit};
 use super::{
     baseline::Baseline,
     metrics::{self, Forecast},
-    split::Split,
 };
 use crate::{
     game_marks::GameMarks,

@@ -6,10 +6,10 @@ mod chart;
 mod curve;
 mod evaluation;
 mod metrics;
-mod split;
+mod vocabulary;
 
 pub use calibration::calibrate;
 pub use chart::{curves_as_page, curves_as_svg};
 pub use curve::{CurvePoint, ForecastCurve, TurningPoint};
 pub use evaluation::OutcomeEvaluator;
-pub use split::Split;
+pub use vocabulary::vocabulary;

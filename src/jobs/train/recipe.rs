@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use chessprint_analysis::outcome::Split;
+use chessprint_analysis::outcome::vocabulary;
 use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
 use chessprint_coordinator::{AssetMaker, GameSplit, RunSpec, SamplingIndex, SplitMaker};
-use chessprint_dataset::Dataset;
+use chessprint_dataset::{Dataset, Split};
 use chessprint_models::moves::{Lc0, MoveModel};
 use chessprint_nn::Backend;
 use chessprint_store::{Asset, Location, Run, SavedModel, file};
@@ -275,7 +275,8 @@ fn split_games<'a>(spec: &mut RunSpec<'a>, dataset: &'a Dataset) -> Result<()> {
         settings.validate.every = split.training.len().div_ceil(settings.batch.examples) as u64;
     }
     if settings.model.outcome.network.reads_names() {
-        spec.assets.push((Asset::Vocabulary, Box::new(move || split.vocabulary(dataset)?.encode())));
+        spec.assets
+            .push((Asset::Vocabulary, Box::new(move || vocabulary(dataset, &split.training)?.encode())));
     }
     Ok(())
 }

@@ -1,15 +1,13 @@
 //! Which games an outcome model is trained, validated and tested on.
 
-use std::sync::{Mutex, PoisonError};
-
 use anyhow::Result;
 use chessprint_config::{DateBound, Train};
-use chessprint_dataset::{Dataset, GameRow, GameRows};
 use chessprint_games::{Date, Side};
-use chessprint_models::outcome::{SeenPlayers, Vocabulary};
 use chessprint_store::Seed;
 use chessprint_telemetry::{Progress, Unit};
 use rayon::prelude::*;
+
+use crate::{Dataset, GameRow, GameRows};
 
 /// The rows of a dataset's games that have a result, in three parts. Each is in a pseudo-random order.
 #[derive(Default)]
@@ -58,7 +56,7 @@ impl Split {
     }
 
     /// Every game that has a result, in a fixed pseudo-random order.
-    pub(super) fn games_with_result(dataset: &Dataset) -> Result<Vec<u32>> {
+    pub fn games_with_result(dataset: &Dataset) -> Result<Vec<u32>> {
         Ok(Self::by(dataset, 0, |_, _| Some(Part::Test))?.test)
     }
 
@@ -96,31 +94,6 @@ impl Split {
             }
         }
         Ok(split)
-    }
-
-    /// The names and ratings in the games to train on.
-    pub fn vocabulary(&self, dataset: &Dataset) -> Result<Vocabulary> {
-        let mut is_trained_on = vec![false; dataset.games() as usize];
-        for &game in &self.training {
-            is_trained_on[game as usize] = true;
-        }
-        let players = dataset.games_per_player().len();
-        let seen = Mutex::new(SeenPlayers::among(players));
-        (0..dataset.game_files()).into_par_iter().try_for_each(|index| -> Result<()> {
-            let file = dataset.game_file(index)?;
-            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
-            for header in
-                file.rows().map(GameRow::header).filter(|header| is_trained_on[header.game as usize])
-            {
-                seen.add(&header);
-            }
-            Ok(())
-        })?;
-        let mut names = Vec::new();
-        for player in 0..players {
-            names.push(dataset.player(player)?.name);
-        }
-        Ok(Vocabulary::new(&names, &seen.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
