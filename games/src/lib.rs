@@ -31,6 +31,7 @@ mod game;
 mod header;
 mod hidden;
 mod legal_move;
+mod line;
 pub mod notation;
 mod outcome;
 mod packed_move;

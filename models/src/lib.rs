@@ -1,5 +1,6 @@
 //! The networks of the three tasks (style, moves and outcome), their files, and what is fitted after training.
 
+pub mod arrays;
 mod feature_cross;
 mod forward;
 pub mod moves;

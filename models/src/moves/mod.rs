@@ -1,12 +1,12 @@
 //! Predicting a player's move.
 
-mod features;
+pub(crate) mod features;
 mod inputs;
 mod lc0;
 mod lc0_proto;
 mod model;
 mod network;
-mod planes;
+pub(crate) mod planes;
 mod vectors;
 
 pub use self::{inputs::MoveInput, lc0::Lc0, model::MoveModel, vectors::PlayerVectors};

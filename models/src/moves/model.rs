@@ -71,6 +71,11 @@ impl MoveModel {
         Ok(model)
     }
 
+    /// The configuration that it was built from.
+    pub fn config(&self) -> &MoveConfig {
+        &self.config
+    }
+
     /// The checksum of the style model whose embeddings it takes, if its file names one.
     pub fn style(&self) -> Option<&str> {
         self.style_checksum.as_deref()

@@ -1,7 +1,7 @@
 //! Forecasting how a game will end.
 
 mod compact;
-mod features;
+pub(crate) mod features;
 mod lstm;
 mod model;
 mod network;

@@ -4,7 +4,7 @@
 //! [`fitting`] adds what [`post_training`] needs to turn those game embeddings into a player's embedding, and a cosine
 //! into a likelihood ratio. A [model] holds both.
 
-mod compact;
+pub mod compact;
 pub mod custom;
 pub mod fitting;
 pub mod model;

@@ -125,6 +125,17 @@ impl StyleModel {
         Ok(self.player_embedder.embedding_sums(windows, &self.game_vectors(windows)?))
     }
 
+    /// For each window, its whitened embedding at unit length, back to back. An empty window gives zeros.
+    pub fn whitened_game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
+        let mut vectors = Vec::new();
+        for sum in self.embedding_sums(windows)? {
+            let mut vector = self.player_embedder.whitened_sum(&sum, Opening::Seen);
+            normalise(&mut vector);
+            vectors.extend(vector);
+        }
+        Ok(vectors)
+    }
+
     /// A player's embedding, from the sum of their games.
     pub fn player_embedding(&self, embedding_sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
         self.player_embedder.player_embedding(embedding_sum, opening)

@@ -5,7 +5,7 @@
 //!
 //! A [`Turn`] shows the board from the mover's side, so here White is always the mover.
 
-use chessprint_games::{Hidden, Timing, Turn};
+use chessprint_games::{Hidden, Timing, Turn, Windows};
 use shakmaty::{Bitboard, Color, File, Role, Square, attacks};
 
 use crate::feature_cross::{bucket, feature_crosses, optional_role_index, role_index};
@@ -80,6 +80,20 @@ hideable_crosses! { |board, clock|
     MOVE_TIME | BOARD => [clock.coarse_spent; 9, board.material_lead; 7, board.opponent_move as usize; 3],
     CLOCK_FRACTION_AFTER => [clock.remaining_share; 17, board.phase; 7],
     CLOCK_FRACTION_AFTER | OPPONENT_CLOCK | OPPONENT_CLOCK_FRACTION => [clock.lead_share; 12, board.phase; 7],
+}
+
+/// (moves, [`CROSSES`]): the table rows of every move, with no dropout.
+pub fn of_windows(windows: &Windows, reads_clocks: bool) -> Vec<u32> {
+    let mut rows = Vec::with_capacity(windows.turns().len() * CROSSES);
+    for turns in windows.iter() {
+        let mut last_spent = f32::NAN;
+        for turn in turns {
+            let timing = if reads_clocks { turn.timing } else { Timing::ABSENT };
+            rows.extend(table_rows(turn, timing, last_spent));
+            last_spent = timing.spent;
+        }
+    }
+    rows
 }
 
 /// A move's row in each cross. `last_spent` is the seconds spent on the player's previous move, or NaN.

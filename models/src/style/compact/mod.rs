@@ -3,7 +3,7 @@
 //! Each move is the sum of its feature crosses' embeddings, followed by one hidden layer. The moves of each phase of
 //! the game are averaged, and the averages are projected to the game's embedding.
 
-pub(super) mod features;
+pub mod features;
 
 use std::{mem, sync::Arc};
 

@@ -70,15 +70,7 @@ impl<'a> GameBatch<'a> {
     /// rows of one embedding table. They are the `compact` network's inputs.
     pub fn features(&self) -> Result<Tensor> {
         let moves = self.windows.turns().len();
-        let mut indices = Vec::with_capacity(moves * Self::FEATURES);
-        for turns in self.windows.iter() {
-            let mut last_spent = f32::NAN;
-            for turn in turns {
-                let timing = self.timing(turn);
-                indices.extend(features::table_rows(turn, timing, last_spent));
-                last_spent = timing.spent;
-            }
-        }
+        let indices = features::of_windows(self.windows, self.reads_clocks);
         Tensor::from_vec(indices, (moves, Self::FEATURES), self.device)
     }
 

@@ -119,7 +119,7 @@ impl PlayerEmbedder {
     }
 
     /// The sum of the games' embeddings, each whitened for the detail of its own clocks.
-    fn whitened_sum(&self, sum: &EmbeddingSum, opening: Opening) -> Vec<f32> {
+    pub fn whitened_sum(&self, sum: &EmbeddingSum, opening: Opening) -> Vec<f32> {
         let mut total = vec![0.0; self.config.embedding];
         for clocks in ClockDetail::ALL {
             let games = sum.games[clocks as usize];
