@@ -10,6 +10,9 @@
 //! | [`enroll`] | A style run, and sources or a dataset | A gallery of players' vectors |
 //! | [`identify`] | A gallery and sources | Who each player is likely to be |
 //! | [`predict_moves`], [`predict_outcome`] | A run and sources | Probabilities for each game |
+//! | [`embed`] | A style run, and sources or a dataset | A file with each seat's vector |
+//!
+//! To ask many questions, open a [`Gallery`], [`StyleModel`], [`MoveModel`] or [`OutcomeModel`] once.
 //!
 //! ```
 //! use chessprint::{EnrollRequest, IdentifyRequest, Options, Task, TrainRequest};
@@ -48,24 +51,30 @@
 //! # What stays the same
 //!
 //! Programs written against what this crate exports keep working. Requests and results may gain fields, so make a
-//! request with its constructor. The `chessprint-*` crates under it are internal. The exported candle crates follow
-//! candle's own versions.
+//! request with its constructor. The `chessprint-*` crates under it are internal. The exported candle and Arrow crates
+//! follow their own versions.
 
 mod cli;
 mod error;
 mod jobs;
+mod loaded;
 mod options;
 
+pub use arrow_array;
 pub use candle_core;
 pub use candle_nn;
 pub use chessprint_config::Task;
-pub use chessprint_models::{GameBatch, StyleLoss, StyleNetwork};
+pub use chessprint_models::{
+    GameBatch, StyleLoss, StyleNetwork,
+    arrays::{HostArray, Values},
+};
 pub use chessprint_telemetry::{CancelToken, ProgressReport};
 
 pub use crate::{
     cli::run_command_line,
     error::{Error, Result},
     jobs::{
+        embed::{EmbedRequest, Embedded, embed},
         enroll::{EnrollRequest, Enrolled, enroll},
         evaluate::{EvaluateRequest, Evaluated, Scores, evaluate},
         identify::{Identification, IdentifyRequest, Match, identify},
@@ -75,6 +84,10 @@ pub use crate::{
         predict_outcome::{OutcomeForecast, PredictOutcomeRequest, predict_outcome},
         simulate::simulate,
         train::{TrainRequest, Trained, train},
+    },
+    loaded::{
+        Dataset, Gallery, Games, MoveModel, MoveQuestion, Neighbour, Network, OutcomeModel, Position,
+        Similar, StyleModel, Verified, VerifySet,
     },
     options::Options,
 };

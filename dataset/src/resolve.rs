@@ -6,6 +6,7 @@ use std::{
     fs::{self, File},
     io::{self, IsTerminal},
     path::Path,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail};
@@ -38,6 +39,13 @@ impl Source {
             }
         }
         Ok(sources)
+    }
+
+    /// The content of a file of games, which messages call `name`. It is checked to start with games.
+    pub fn from_bytes(name: &str, bytes: Arc<[u8]>, settings: &config::Sources) -> Result<Self> {
+        let source = Self::in_memory(name, bytes);
+        probe(&source, settings)?;
+        Ok(source)
     }
 }
 

@@ -3,14 +3,12 @@ use std::{
     path::PathBuf,
 };
 
-use chessprint_analysis::style::{self, Gallery};
-use chessprint_config::misuse;
-use chessprint_dataset::Source;
+use chessprint_analysis::style;
 use chessprint_telemetry::counted;
 use serde::Serialize;
 
 use super::owned_sources;
-use crate::{Options, Result};
+use crate::{Gallery, Games, Options, Result};
 
 /// What [`identify`] is asked.
 #[derive(Clone, Debug)]
@@ -69,23 +67,11 @@ pub struct Match {
 
 /// Finds the enrolled players closest to each player of some games, in the order of their first games.
 pub fn identify(request: &IdentifyRequest, options: &Options) -> Result<Vec<Identification>> {
-    options.run(|| {
-        if request.top == 0 {
-            misuse!("top must be at least 1");
-        }
-        let settings = options.settings()?;
-        let gallery = Gallery::open(&request.gallery, options.context(&settings.runtime)?)?;
-        let sources = Source::resolve(&request.sources, &settings.sources)?;
-        let queries = gallery.profiler(request.player.as_deref()).profiles(&sources, &settings.sources)?;
-        let found = gallery.identify(&queries, request.top, settings.identify.prior)?;
-
-        let identifications: Vec<_> = found.into_iter().map(Identification::new).collect();
-        warn_of_weak_answers(&identifications);
-        Ok(identifications)
-    })
+    let gallery = Gallery::open(&request.gallery, options)?;
+    gallery.identify(&Games::from_sources(&request.sources), request.player.as_deref(), request.top, options)
 }
 
-fn warn_of_weak_answers(identifications: &[Identification]) {
+pub fn warn_of_weak_answers(identifications: &[Identification]) {
     let inflated = identifications.iter().filter(|one| one.enrolled_games > 0).count();
     if inflated > 0 {
         let players = counted(inflated, "player");
@@ -101,7 +87,7 @@ pub fn warn_of_no_calibration() {
 }
 
 impl Identification {
-    fn new(found: style::Identification<'_>) -> Self {
+    pub(crate) fn new(found: style::Identification<'_>) -> Self {
         Self {
             player: found.player.into(),
             games: found.games,

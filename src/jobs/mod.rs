@@ -1,6 +1,7 @@
 //! The jobs. Each has a request, a function and a result, which `lib.rs` exports.
 
 pub mod connections;
+pub mod embed;
 pub mod enroll;
 pub mod evaluate;
 pub mod identify;
@@ -19,6 +20,6 @@ fn owned_sources(sources: &[impl AsRef<OsStr>]) -> Vec<OsString> {
 }
 
 /// A probability without the digits that widening an f32 makes up.
-fn rounded(probability: f32) -> f64 {
+pub fn rounded(probability: f32) -> f64 {
     (1e6 * f64::from(probability)).round() / 1e6
 }

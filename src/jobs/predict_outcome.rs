@@ -4,20 +4,10 @@ use std::{
 };
 
 use chessprint_analysis::outcome::{CurvePoint, ForecastCurve};
-use chessprint_dataset::{
-    Source,
-    pgn::{RawGame, ReplayedGame},
-};
-use chessprint_games::Side;
-use chessprint_models::outcome::OutcomeModel;
-use chessprint_nn::Backend;
-use chessprint_store::Run;
+use serde::Serialize;
 
-use super::{
-    listing::{each_game, ratings_only},
-    owned_sources, rounded,
-};
-use crate::{GameResult, Options, Result};
+use super::{owned_sources, rounded};
+use crate::{GameResult, Games, Options, OutcomeModel, Result};
 
 /// What [`predict_outcome`] is asked.
 #[derive(Clone, Debug)]
@@ -39,7 +29,7 @@ impl PredictOutcomeRequest {
 }
 
 /// The probability of each result at one point of a game.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct OutcomeForecast {
     /// How many plies had been played.
@@ -72,34 +62,9 @@ pub fn predict_outcome(
     request: &PredictOutcomeRequest,
     options: &Options,
 ) -> Result<Vec<GameResult<Vec<OutcomeForecast>>>> {
-    options.run(|| {
-        let mut all = Vec::new();
-        each_curve(request, options, |games| {
-            all.extend(games.into_iter().map(|game| game.map(|curve| OutcomeForecast::along(&curve))));
-            Ok(())
-        })?;
-        Ok(all)
-    })
-}
-
-/// Gives `consume` the games' forecasts as they are made.
-pub fn each_curve(
-    request: &PredictOutcomeRequest,
-    options: &Options,
-    consume: impl FnMut(Vec<GameResult<ForecastCurve>>) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    let settings = options.settings()?;
-    let file = Run::open(&request.model)?.finished_model()?;
-    let model = OutcomeModel::decode(&file.read()?, &file.to_string(), Backend::open(&settings.runtime)?)?;
-    if let Some(plies) = model.fixed_plies() {
-        tracing::warn!(
-            "the paper's network reads only the first {plies} plies, and takes a shorter game to be over"
-        );
-    }
-    let forecast = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
-        let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
-        ForecastCurve::of(&model, &replayed.game, ratings_only(record), [&white, &black], request.every_ply)
-    };
-    let sources = Source::resolve(&request.sources, &settings.sources)?;
-    each_game("predict", &sources, &settings.sources, forecast, consume)
+    OutcomeModel::open(&request.model, options)?.predict(
+        &Games::from_sources(&request.sources),
+        request.every_ply,
+        options,
+    )
 }

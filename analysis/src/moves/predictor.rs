@@ -22,7 +22,8 @@ pub struct MoveQuery<'a> {
 }
 
 impl<'a> MoveQuery<'a> {
-    pub(super) fn network_input(&self) -> MoveInput<'a> {
+    /// What the network is told.
+    pub fn network_input(&self) -> MoveInput<'a> {
         let vector = self.player.and_then(|player| player.vector.as_deref());
         MoveInput { plies: self.plies, ratings: self.ratings, vector }
     }

@@ -13,7 +13,7 @@ use super::profile::Profile;
 use crate::{game_marks::UNIQUE_PLIES, opening_lines::OpeningLines};
 
 /// Games that go through the network together.
-const BATCH_GAMES: usize = 32;
+pub const BATCH_GAMES: usize = 32;
 /// The baseline counts this many of a player's first moves.
 const BASELINE_MOVES: usize = 5;
 

@@ -26,15 +26,18 @@ pub fn write(gallery: &Gallery, path: &Path) -> Result<usize> {
     Ok(gallery.players())
 }
 
+/// Each player's name, games and vector, a file of the gallery at a time.
+pub fn record_batches(gallery: &Gallery) -> impl Iterator<Item = Result<RecordBatch>> {
+    gallery.profile_files().map(|file| record_batch(file?, gallery.store.width))
+}
+
 fn write_arrow(gallery: &Gallery, out: &mut AtomicFile) -> Result<()> {
-    let width = gallery.store.width;
-    let mut files = gallery.profile_files();
-    let Some(first) = files.next() else { return Ok(()) };
-    let first = record_batch(first?, width)?;
+    let mut batches = record_batches(gallery);
+    let Some(first) = batches.next().transpose()? else { return Ok(()) };
     let mut writer = FileWriter::try_new(out, &first.schema())?;
     writer.write(&first)?;
-    for file in files {
-        writer.write(&record_batch(file?, width)?)?;
+    for batch in batches {
+        writer.write(&batch?)?;
     }
     Ok(writer.finish()?)
 }

@@ -13,6 +13,7 @@ mod profile;
 mod profile_file;
 mod profiler;
 mod search;
+mod seats;
 mod verification;
 
 pub(crate) use self::{
@@ -27,5 +28,6 @@ pub use self::{
     profile::Profile,
     profiler::Profiler,
     search::{Identification, Match},
+    seats::SeatReader,
     verification::Verification,
 };

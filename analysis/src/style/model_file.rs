@@ -19,6 +19,11 @@ impl StyleModelFile {
         Ok(Self { model, checksum: file::checksum(&bytes), bytes })
     }
 
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// The finished model of a run.
     pub fn of(run: &Run, context: ModelContext) -> Result<Self> {
         Self::read(&run.finished_model()?, context)

@@ -3,7 +3,6 @@
 use chessprint_models::{Opening, StyleModel};
 use chessprint_nn::simd::dot;
 use foldhash::HashSet;
-use serde::Serialize;
 
 use super::{
     posterior::{Posterior, likelihood_ratio},
@@ -11,7 +10,6 @@ use super::{
 };
 
 /// The answer to "is this the same person?".
-#[derive(Serialize)]
 pub struct Verification {
     /// The cosine of the two vectors.
     pub score: f32,

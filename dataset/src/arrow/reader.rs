@@ -1,8 +1,8 @@
 //! Reading a dataset.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chessprint_games::{Header, Side, Timestamp};
 use chessprint_store::{
     Location, ScratchFolder, file,
@@ -24,6 +24,7 @@ use super::{
 /// Selected players and their games. The games stay on disk, and reading one fails if its bytes have changed.
 pub struct Dataset {
     folder: Location,
+    local_folder: PathBuf,
     fingerprint: String,
     sources: Vec<String>,
     games: Table<GameColumns>,
@@ -79,6 +80,7 @@ impl Dataset {
             seats: Table::open(local, &manifest.seats, &cache)?,
             fingerprint: manifest.fingerprint,
             sources: manifest.sources,
+            local_folder: local.into(),
             folder,
             players,
             counts,
@@ -90,6 +92,21 @@ impl Dataset {
     /// Where it is.
     pub fn folder(&self) -> &Location {
         &self.folder
+    }
+
+    /// Where it is on the disk. For a dataset on S3 that is a copy, which lasts as long as this value.
+    pub fn local_folder(&self) -> &Path {
+        &self.local_folder
+    }
+
+    /// The local files of the table `players`, `games` or `seats`, in order. Each is verified first.
+    pub fn table_files(&self, table: &str) -> Result<Vec<PathBuf>> {
+        match table {
+            PlayerColumns::TABLE_NAME => self.players.verified_paths(),
+            GameColumns::TABLE_NAME => self.games.verified_paths(),
+            SeatColumns::TABLE_NAME => self.seats.verified_paths(),
+            _ => bail!("a dataset has no table {table:?}"),
+        }
     }
 
     /// Equal for datasets that hold the same games and players.
@@ -191,6 +208,7 @@ fn find_manifest(path: &Path) -> Result<(Location, Manifest)> {
 /// Copies the files that `manifest` lists to a temporary folder.
 fn download_files(folder: &Location, manifest: &Manifest) -> Result<ScratchFolder> {
     let copy = ScratchFolder::new()?;
+    file::write_json(&copy.path().join(MANIFEST), manifest)?;
     let names = manifest.file_names();
     let progress = Progress::new("copy", Unit::Items("files"), 0, names.len() as u64);
     names.par_iter().try_for_each(|name| -> Result<()> {

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::RecordBatch;
 use chessprint_store::file::{AtomicFile, Checksummed};
+use chessprint_telemetry::{Progress, Unit};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -105,6 +106,18 @@ impl<C: Columns> Table<C> {
         ipc::read(path)
             .and_then(|content| ipc::decode(content, &entry.checksum))
             .with_context(|| damaged(path))
+    }
+
+    /// Verifies every file, for a caller who reads them by other means.
+    pub fn verified_paths(&self) -> Result<Vec<PathBuf>> {
+        let progress = Progress::new("verify", Unit::Items("files"), 0, self.files.len() as u64);
+        let mut paths = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            self.read_whole_file(index)?;
+            paths.push(file.path.clone());
+            progress.advance(1)?;
+        }
+        Ok(paths)
     }
 
     /// The columns of the file that holds `row`, and the row in that file.

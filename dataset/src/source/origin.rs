@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Seek, SeekFrom, Write},
+    io::{Cursor, Read, Seek, SeekFrom, Write},
     ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -45,6 +45,7 @@ enum Origin {
     },
     /// A copy of a stream, removed when the last source that needs it is dropped.
     Spool(Arc<Spool>),
+    Memory(Arc<[u8]>),
     Remote {
         file: RemoteFile,
         /// Where its local copy is kept, if there is a cache.
@@ -91,6 +92,18 @@ impl Source {
             origin: Origin::Spool(Arc::new(Spool { path: spool.into_temp_path(), _folder: folder })),
             first_pass: Arc::default(),
         })
+    }
+
+    /// The content of a file, which is in memory.
+    pub(crate) fn in_memory(name: &str, bytes: Arc<[u8]>) -> Self {
+        Self {
+            name: name.into(),
+            content_id: file::checksum(&bytes),
+            size: Some(bytes.len() as u64),
+            sidecar: SidecarEntry::default(),
+            origin: Origin::Memory(bytes),
+            first_pass: Arc::default(),
+        }
     }
 
     /// A file on a server. With a `cache_folder`, it is saved there as it is first read.
@@ -150,7 +163,7 @@ impl Source {
         match &self.origin {
             Origin::File { path, .. } => Some(path),
             Origin::Spool(spool) => Some(&spool.path),
-            Origin::Remote { .. } | Origin::Dataset(_) => None,
+            Origin::Memory(_) | Origin::Remote { .. } | Origin::Dataset(_) => None,
         }
     }
 
@@ -212,6 +225,11 @@ impl Source {
             file.seek(SeekFrom::Start(range.start))?;
             return Ok(Box::new(file.take(range.end - range.start)));
         }
+        if let Origin::Memory(bytes) = &self.origin {
+            let mut cursor = Cursor::new(bytes.clone());
+            cursor.set_position(range.start);
+            return Ok(Box::new(cursor.take(range.end - range.start)));
+        }
         let Origin::Remote { file, .. } = &self.origin else { bail!("a dataset is not one file") };
         Ok(Box::new(Download::new(file, ByteRange { start: range.start, end: Some(range.end) })))
     }
@@ -222,6 +240,7 @@ impl Source {
                 self.sidecar.verify(StampedReader { file: File::open(path)?, stamp: *stamp })
             }
             Origin::Spool(spool) => Box::new(File::open(&spool.path)?),
+            Origin::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
             Origin::Remote { file, cache_path: None } => {
                 self.sidecar.verify(Download::new(file, ByteRange::WHOLE))
             }

@@ -5,6 +5,7 @@ mod compare;
 mod completions;
 mod config;
 mod doctor;
+mod embed;
 mod encode;
 mod enroll;
 mod evaluate;
@@ -70,6 +71,8 @@ pub enum Command {
     Uci(uci::Arguments),
     /// Write a gallery's vectors as Arrow or CSV
     Export(export::Arguments),
+    /// Write a vector for each seat of each game, as Arrow
+    Embed(embed::Arguments),
     /// Write a player's games as a style network's inputs, for use in Python
     Encode(encode::Arguments),
     /// Time a training step of a network
@@ -130,6 +133,7 @@ impl Command {
             Self::Mimic(arguments) => arguments.execute(common),
             Self::Uci(arguments) => arguments.execute(common),
             Self::Export(arguments) => arguments.execute(common),
+            Self::Embed(arguments) => arguments.execute(common),
             Self::Encode(arguments) => arguments.execute(common),
             Self::Bench(arguments) => arguments.execute(common),
             Self::Doctor(arguments) => arguments.execute(common),

@@ -3,22 +3,24 @@ use std::{ffi::OsString, path::PathBuf};
 use anyhow::Result;
 
 use crate::{
-    MovePrediction, PredictMovesRequest,
+    Games, MovePrediction, PredictMovesRequest,
     cli::{
         flags::{Common, DeviceFlags, ReadingFlags},
         output::{GameLine, chance},
     },
-    jobs::predict_moves::each_prediction,
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A file, a folder, a dataset, - for standard input, an http(s) or s3 URL, lichess:2018-01..2022-12, hf:2022-03, lichess:@NAME or chesscom:@NAME
-    #[arg(value_name = "SOURCE", required_unless_present = "fen", conflicts_with = "fen")]
+    #[arg(value_name = "SOURCE", required_unless_present_any = ["fen", "moves"], conflicts_with_all = ["fen", "moves"])]
     sources: Vec<OsString>,
     /// One position, in place of games
     #[arg(long)]
     fen: Option<String>,
+    /// The position after this line, such as 'e4 e5 Nf3', from the start or from --fen
+    #[arg(long, value_name = "LINE")]
+    moves: Option<String>,
     /// How many moves to give for each ply
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
@@ -66,11 +68,16 @@ impl Arguments {
         let request = PredictMovesRequest {
             sources: self.sources,
             fen: self.fen,
+            moves: self.moves,
             top: self.top as usize,
             ..self.mover.request()
         };
-        if request.fen.is_none() {
-            return each_prediction(&request, &options, |games| output.games(&games));
+        if !request.sources.is_empty() {
+            let games = Games::from_sources(&request.sources);
+            let reading = options.settings()?.sources;
+            let model = request.open_model(&options)?;
+            return model
+                .each_prediction(&games, &request.question(), &reading, |games| output.games(&games));
         }
         for game in crate::predict_moves(&request, &options)? {
             for prediction in game.result.iter().flatten() {

@@ -7,12 +7,11 @@ use chessprint_store::file;
 use serde::Serialize;
 
 use crate::{
-    OutcomeForecast, PredictOutcomeRequest,
+    Games, OutcomeForecast, OutcomeModel,
     cli::{
         flags::{Common, DeviceFlags, SourceFlags},
         output::{GameLine, Output, chance},
     },
-    jobs::predict_outcome::each_curve,
 };
 
 /// The most games in a chart.
@@ -71,21 +70,26 @@ impl Arguments {
         let options = common.options(&[&self.input.reading, &self.device])?;
         let mut chart = self.chart.as_deref().map(Chart::new).transpose()?;
         let every_ply = self.every_ply || chart.is_some();
-        let request = PredictOutcomeRequest { sources: self.input.sources, model: self.model, every_ply };
+        let model = OutcomeModel::open(&self.model, &options)?;
 
-        each_curve(&request, &options, |games| {
-            let mut printed = Vec::new();
-            for game in games {
-                printed.push(game.map(|curve| {
-                    let lines = lines(&curve, self.every_ply);
-                    if let Some(chart) = &mut chart {
-                        chart.add(curve);
-                    }
-                    lines
-                }));
-            }
-            output.games(&printed)
-        })?;
+        model.each_curve(
+            &Games::Sources(self.input.sources),
+            every_ply,
+            &options.settings()?.sources,
+            |games| {
+                let mut printed = Vec::new();
+                for game in games {
+                    printed.push(game.map(|curve| {
+                        let lines = lines(&curve, self.every_ply);
+                        if let Some(chart) = &mut chart {
+                            chart.add(curve);
+                        }
+                        lines
+                    }));
+                }
+                output.games(&printed)
+            },
+        )?;
         match chart {
             Some(chart) => chart.write(output),
             None => Ok(()),

@@ -1,13 +1,12 @@
-use std::{ffi::OsString, path::PathBuf, slice};
+use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
-use chessprint_analysis::style::Gallery;
-use chessprint_dataset::Source;
-use chessprint_games::PlayerId;
 use chessprint_telemetry::counted;
-use serde::Serialize;
 
-use crate::cli::flags::{Common, DeviceFlags, ReadingFlags};
+use crate::{
+    Gallery, Games, Neighbour, Similar,
+    cli::flags::{Common, DeviceFlags, ReadingFlags},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,55 +28,21 @@ pub struct Arguments {
     device: DeviceFlags,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    player: &'a str,
-    games: u32,
-    matches: Vec<Neighbour<'a>>,
-}
-
-#[derive(Serialize)]
-struct Neighbour<'a> {
-    player: &'a str,
-    score: f32,
-    games: u32,
-}
-
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let options = common.options(&[&self.reading, &self.device])?;
-        let settings = options.settings()?;
-        let gallery = Gallery::open(&self.gallery, options.context(&settings.runtime)?)?;
-        let profile = match self.player.as_deref() {
-            Some(name) if self.sources.is_empty() => gallery.profile(name)?,
-            name => {
-                let sources = Source::resolve(&self.sources, &settings.sources)?;
-                gallery.profiler(name).main_player(&sources, &settings.sources, "--player")?
-            }
-        };
-
-        // One more than is wanted, since the nearest may be the player themself.
-        let top = self.top as usize;
-        let answers = gallery.identify(slice::from_ref(&profile), top + 1, settings.identify.prior)?;
-        let mut matches = Vec::new();
-        for found in answers.iter().flat_map(|answer| &answer.matches) {
-            if PlayerId::new(&found.player) != PlayerId::new(&profile.name) {
-                matches.push(Neighbour { player: &found.player, score: found.score, games: found.games });
-            }
-        }
-        matches.truncate(top);
-        let row = Row { player: &profile.name, games: profile.games(), matches };
-        common.output().result(&row, || row.words())
+        let gallery = Gallery::open(&self.gallery, &options)?;
+        let games = (!self.sources.is_empty()).then_some(Games::Sources(self.sources));
+        let similar = gallery.similar(games.as_ref(), self.player.as_deref(), self.top as usize, &options)?;
+        common.output().result(&similar, || words(&similar))
     }
 }
 
-impl Row<'_> {
-    fn words(&self) -> Vec<String> {
-        let mut lines =
-            vec![format!("{}, from {}, plays most like:", self.player, counted(self.games, "game"))];
-        for Neighbour { player, score, .. } in &self.matches {
-            lines.push(format!("  {score:>6.3}  {player}"));
-        }
-        lines
+fn words(similar: &Similar) -> Vec<String> {
+    let mut lines =
+        vec![format!("{}, from {}, plays most like:", similar.player, counted(similar.games, "game"))];
+    for Neighbour { player, score, .. } in &similar.matches {
+        lines.push(format!("  {score:>6.3}  {player}"));
     }
+    lines
 }

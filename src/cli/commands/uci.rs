@@ -9,10 +9,7 @@ use chessprint_store::Seed;
 use serde_json::json;
 
 use super::predict_moves::MoverFlags;
-use crate::{
-    cli::flags::Common,
-    jobs::predict_moves::{LoneMover, MoveJob},
-};
+use crate::{cli::flags::Common, loaded::LoneMover};
 
 /// Far more than the moves of the longest possible game.
 const MAX_LINE: u64 = 1 << 20;
@@ -32,11 +29,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let request = self.mover.request();
-        let job = MoveJob::open(&request, &common.options(&[&self.mover.device])?)?;
-        let LoneMover { player, rating } = job.lone_mover()?;
+        let model = request.open_model(&common.options(&[&self.mover.device])?)?;
+        let LoneMover { player, rating } = model.lone_mover(&request.question())?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let seed = Seed(self.seed.unwrap_or(now.as_nanos() as u64));
-        let mut engine = Engine::new(job.predictor, player, rating, self.sample, seed);
+        let mut engine = Engine::new(model.predictor, player, rating, self.sample, seed);
 
         while let Some(command) = read_line()? {
             let Some(answers) = engine.handle_command(command.trim_start_matches('\u{feff}'))? else { break };
