@@ -11,8 +11,10 @@
 //! | [`identify`] | A gallery and sources | Who each player is likely to be |
 //! | [`predict_moves`], [`predict_outcome`] | A run and sources | Probabilities for each game |
 //! | [`embed`] | A style run, and sources or a dataset | A file with each seat's vector |
+//! | [`evaluate_vectors`] | Such a file, from any model | Its scores and its report |
 //!
 //! To ask many questions, open a [`Gallery`], [`StyleModel`], [`MoveModel`] or [`OutcomeModel`] once.
+//! [`Batches`] gives a trainer of your own the batches that [`train`] takes.
 //!
 //! ```
 //! use chessprint::{EnrollRequest, IdentifyRequest, Options, Task, TrainRequest};
@@ -76,7 +78,7 @@ pub use crate::{
     jobs::{
         embed::{EmbedRequest, Embedded, embed},
         enroll::{EnrollRequest, Enrolled, enroll},
-        evaluate::{EvaluateRequest, Evaluated, Scores, evaluate},
+        evaluate::{EvaluateRequest, EvaluateVectorsRequest, Evaluated, Scores, evaluate, evaluate_vectors},
         identify::{Identification, IdentifyRequest, Match, identify},
         ingest::{Ingested, ingest},
         listing::{GameResult, Skipped},

@@ -100,10 +100,7 @@ impl Coordinator {
         let counts = spec.sampling_index.counts.clone();
         let mut planner = None;
         if spec.split.is_none() {
-            planner = Some(Planner::new(
-                sampler::for_task(spec.sampling_index, &held_out, &settings)?,
-                &settings.train,
-            ));
+            planner = Some(Planner::for_task(spec.sampling_index, &held_out, &settings)?);
         }
         let info = RunInfo {
             task: settings.task,
@@ -230,7 +227,7 @@ fn planning_after_split(folder: &RunFolder, settings: &Settings, make: SplitMake
     Box::new(move || {
         let GameSplit { training, validation } = split.load_or_make()?;
         let index = SamplingIndex { counts: Vec::new(), training, validation };
-        Ok(Planner::new(sampler::for_task(index, &[], &settings)?, &settings.train))
+        Planner::for_task(index, &[], &settings)
     })
 }
 

@@ -23,6 +23,7 @@ mod write_request;
 pub use assets::AssetMaker;
 pub use coordinator::{Coordinator, Ending, RunSpec};
 pub use dispatcher::RunObserver;
+pub use planner::Planner;
 pub use preparation::{GameSplit, SplitMaker};
-pub use sampler::{SamplingIndex, fitting_plans};
+pub use sampler::{SamplingIndex, fitting_plans, held_out};
 pub use status::StoredStatus;

@@ -6,16 +6,18 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use chessprint_config::Train;
+use anyhow::Result;
+use chessprint_config::{Settings, Train};
 use chessprint_proto::v1::Plan;
 use chessprint_store::Seed;
 use chessprint_telemetry::traces;
 
-use crate::sampler::Sampler;
+use crate::sampler::{self, Sampler, SamplingIndex};
 
 /// Recent plans are kept, since every worker asks for a slice of each, and they share its trace.
 const CACHED_PLANS: usize = 128;
 
+/// The batches of one run.
 pub struct Planner {
     sampler: Box<dyn Sampler>,
     training_seed: Seed,
@@ -31,7 +33,12 @@ struct CachedPlan {
 }
 
 impl Planner {
-    pub fn new(sampler: Box<dyn Sampler>, train: &Train) -> Self {
+    /// For the task of `settings`. `held_out` are the players who are kept out of training, sorted.
+    pub fn for_task(index: SamplingIndex, held_out: &[u32], settings: &Settings) -> Result<Self> {
+        Ok(Self::new(sampler::for_task(index, held_out, settings)?, &settings.train))
+    }
+
+    fn new(sampler: Box<dyn Sampler>, train: &Train) -> Self {
         Self {
             sampler,
             training_seed: Seed(train.seed).of("batch"),

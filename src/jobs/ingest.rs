@@ -4,11 +4,12 @@ use chessprint_config::Settings;
 use chessprint_dataset::{Source, pgn::SkipReason};
 use chessprint_ingest::{Ingest, IngestSummary};
 use chessprint_store::Run;
+use serde::Serialize;
 
 use crate::{Options, Result};
 
 /// What [`ingest`] did.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Ingested {
     /// Skipped ones included.

@@ -28,6 +28,8 @@ pub enum Kind {
     Table,
     /// What `chessprint fetch` has downloaded.
     Downloads,
+    /// The report on a file of vectors.
+    Report,
 }
 
 impl Kind {
@@ -40,6 +42,7 @@ impl Kind {
             Self::Project => "project",
             Self::Table => "table",
             Self::Downloads => "downloads",
+            Self::Report => "report",
         }
     }
 
@@ -57,6 +60,7 @@ impl Kind {
             Self::Project => "run",
             Self::Table => "reproduce",
             Self::Downloads => "fetch",
+            Self::Report => "evaluate --vectors",
         }
     }
 

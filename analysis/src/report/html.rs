@@ -41,11 +41,15 @@ pub fn document(markup: Markup) -> String {
 }
 
 /// A line that says which model, dataset and program a page comes from.
-pub(super) fn provenance(EvaluationInfo { step, sources, fingerprint }: &EvaluationInfo) -> Markup {
+pub(super) fn provenance(EvaluationInfo { step, sources, fingerprint, vectors }: &EvaluationInfo) -> Markup {
     let named = &sources[..sources.len().min(MAX_SOURCES)];
     html! {
         p.note {
-            "The model after " (counted(*step, "step")) ", on " (named.join(", "))
+            @match vectors {
+                Some(file) => { "The vectors in " (file) }
+                None => { "The model after " (counted(*step, "step")) }
+            }
+            ", on " (named.join(", "))
             @if sources.len() > MAX_SOURCES { " and " (sources.len() - MAX_SOURCES) " more" }
             " (dataset " (fingerprint) "). Written by " (Provenance::current()) "."
         }

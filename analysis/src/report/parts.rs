@@ -14,11 +14,19 @@ pub struct EvaluationInfo {
     pub sources: Vec<String>,
     /// The dataset's fingerprint.
     pub fingerprint: String,
+    /// The name of a file of game vectors that was measured in place of a model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vectors: Option<String>,
 }
 
 impl EvaluationInfo {
     pub(crate) fn new(step: u64, dataset: &Dataset) -> Self {
-        Self { step, sources: dataset.sources().into(), fingerprint: dataset.fingerprint().into() }
+        Self {
+            step,
+            sources: dataset.sources().into(),
+            fingerprint: dataset.fingerprint().into(),
+            vectors: None,
+        }
     }
 }
 

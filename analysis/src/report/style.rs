@@ -45,6 +45,10 @@ pub struct StyleReport {
 }
 
 impl StyleReport {
+    /// What must be said of the figures of given vectors.
+    pub const HELD_OUT_CAVEAT: &str = "Held out are the players whom `train` and Batches keep out, by train.holdout and \
+                                       train.split_seed. Nothing checks that these vectors' model was kept from them.";
+
     /// The row that the headline quotes. `None` if no player has enough games for a query.
     pub fn headline_row(&self) -> Option<&AccuracyRow> {
         self.everyone.first()

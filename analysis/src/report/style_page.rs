@@ -30,7 +30,11 @@ pub fn page(report: &StyleReport, steps: &[StepRecord]) -> String {
             (open_set_section(report))
             (vectors_section(report))
         }
-        (html::training_curves(steps, note))
+        @if report.info.vectors.is_some() {
+            p.note { (StyleReport::HELD_OUT_CAVEAT) }
+        } @else {
+            (html::training_curves(steps, note))
+        }
         p.note { "A match is a lead and not proof, and it says nothing about cheating." }
     };
     html::page("Identifying players", &body)
@@ -131,7 +135,9 @@ fn open_set_section(report: &StyleReport) -> Markup {
         }
         div.pair {
             (html::table(&Table::new("open_set", &report.open_set)))
-            @if report.reliability.is_empty() {
+            @if report.info.vectors.is_some() {
+                p.note { "Vectors alone give no probabilities." }
+            } @else if report.reliability.is_empty() {
                 p.note { "This model gives no probabilities: fewer than ten players were there to calibrate it on." }
             } @else {
                 (reliability_chart(&report.reliability))

@@ -139,13 +139,12 @@ impl<'a> EmbeddingQueue<'a> {
         let span = self.embedder.span;
         self.pending.push(game, side, span)?;
 
-        let shown_moves = game.moves.iter().skip(side as usize).step_by(2).skip(span.skip as usize);
         let mut embedded = EmbeddedGames::default();
-        if shown_moves.len() > 0 {
+        if game.moves_by(side) > span.skip as usize {
             embedded.game_hashes = vec![game_hash(game, side)];
         }
         if !span.hidden.intersects(Hidden::BOARD) {
-            embedded.opening_paths = shown_moves.take(BASELINE_MOVES).map(|played| played.path()).collect();
+            embedded.opening_paths = baseline_paths(game, side, span.skip);
         }
         if span.skip == 0 {
             embedded.lines = OpeningLines::of(game, side);
@@ -185,6 +184,12 @@ impl<'a> EmbeddingQueue<'a> {
         }
         Ok(())
     }
+}
+
+/// What the baseline counts: the paths of the player's first moves after those that are skipped.
+pub fn baseline_paths(game: &Game<'_>, side: Side, skip_moves: u32) -> Vec<u16> {
+    let shown_moves = game.moves.iter().skip(side as usize).step_by(2).skip(skip_moves as usize);
+    shown_moves.take(BASELINE_MOVES).map(|played| played.path()).collect()
 }
 
 fn input_hash(turns: &[Turn]) -> u128 {

@@ -7,6 +7,7 @@ mod enrolment;
 mod evaluation;
 pub mod export;
 mod gallery;
+mod game_vectors;
 mod model_file;
 mod posterior;
 mod profile;
@@ -22,8 +23,9 @@ pub(crate) use self::{
 };
 pub use self::{
     enrolment::{Enrolment, EnrolmentCounts, ExistingGallery},
-    evaluation::StyleEvaluator,
+    evaluation::{Measured, StyleEvaluator},
     gallery::Gallery,
+    game_vectors::GameVectors,
     model_file::StyleModelFile,
     profile::Profile,
     profiler::Profiler,

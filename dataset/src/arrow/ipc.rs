@@ -1,4 +1,4 @@
-//! Arrow IPC files of one record batch, decoded without copying.
+//! Arrow IPC files, decoded without copying.
 
 use std::{
     fs::File,
@@ -11,12 +11,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::{Array, RecordBatch};
 use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_ipc::{
-    Footer,
+    Block, Footer,
     convert::try_fb_to_schema,
     reader::{FileDecoder, read_footer_length},
     writer::FileWriter,
 };
 use chessprint_store::file;
+
+use crate::read::decoded;
+
+const MAGIC: &[u8] = b"ARROW1";
 
 /// `None` if the column is missing or of another type.
 pub fn column<A: Array + Clone + 'static>(batch: &RecordBatch, name: &str) -> Option<A> {
@@ -41,15 +45,39 @@ pub(super) fn read(path: &Path) -> Result<Buffer> {
 /// The batch in a file that must have this checksum.
 pub fn decode(buffer: Buffer, checksum: &str) -> Result<RecordBatch> {
     ensure!(file::checksum(&buffer) == checksum, "its checksum does not match");
-    let footer = read_footer(&buffer)?;
+    decode_all(&buffer)?.into_iter().next().context("it has no rows")
+}
+
+/// Every batch of a file that another program has written.
+pub fn read_foreign(path: &Path) -> Result<Vec<RecordBatch>> {
+    let buffer = read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        buffer.starts_with(MAGIC),
+        "{} is not an Arrow IPC file, such as pyarrow.feather.write_feather makes",
+        path.display()
+    );
+    decoded(|| decode_all(&buffer)).map_err(|cause| anyhow!("{} is damaged: {cause}", path.display()))
+}
+
+fn decode_all(buffer: &Buffer) -> Result<Vec<RecordBatch>> {
+    let footer = read_footer(buffer)?;
     let schema = Arc::new(try_fb_to_schema(footer.schema().context("it has no schema")?)?);
-    let block = footer.recordBatches().and_then(|blocks| blocks.iter().next()).context("it has no rows")?;
+    let mut decoder = FileDecoder::new(schema, footer.version());
+    for block in footer.dictionaries().iter().flatten() {
+        decoder.read_dictionary(block, &bytes_of(block, buffer)?)?;
+    }
+    let mut batches = Vec::new();
+    for block in footer.recordBatches().iter().flatten() {
+        batches.extend(decoder.read_record_batch(block, &bytes_of(block, buffer)?)?);
+    }
+    Ok(batches)
+}
+
+fn bytes_of(block: &Block, file: &Buffer) -> Result<Buffer> {
     let offset = block.offset() as usize;
     let length = (block.bodyLength() as usize).wrapping_add(block.metaDataLength() as usize);
-    ensure!(offset.checked_add(length).is_some_and(|end| end <= buffer.len()), "its rows lie outside it");
-    FileDecoder::new(schema, footer.version())
-        .read_record_batch(block, &buffer.slice_with_length(offset, length))?
-        .context("it has no rows")
+    ensure!(offset.checked_add(length).is_some_and(|end| end <= file.len()), "its rows lie outside it");
+    Ok(file.slice_with_length(offset, length))
 }
 
 /// A file ends with its footer, and then a trailer that gives the footer's length.

@@ -8,6 +8,7 @@ mod archive;
 mod chunk;
 mod container;
 mod csv;
+mod decoded;
 mod error;
 mod frames;
 mod json;
@@ -24,6 +25,7 @@ mod text;
 mod worker;
 
 pub(crate) use container::probe;
+pub(crate) use decoded::decoded;
 pub use error::DamagedSource;
 pub(crate) use error::NoGames;
 pub use frames::pack_frames;

@@ -19,8 +19,9 @@ use parquet::{
 
 use super::{
     chunk::{Chunk, Needs, Sink},
+    decoded,
     error::Damage,
-    row_group::{Projection, RowGroup, RowGroupSlice, decoded},
+    row_group::{Projection, RowGroup, RowGroupSlice},
 };
 use crate::{
     pgn::Tag,

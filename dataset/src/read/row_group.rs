@@ -1,12 +1,6 @@
 //! Decoding rows of Parquet whose bytes have been fetched.
 
-use std::{
-    cell::Cell,
-    io::Cursor,
-    ops::Range,
-    panic::{self, AssertUnwindSafe},
-    sync::{Arc, Once},
-};
+use std::{io::Cursor, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -19,6 +13,7 @@ use parquet::{
     file::reader::{ChunkReader, Length},
 };
 
+use super::decoded;
 use crate::table::{ArrowRows, Field};
 
 /// A file's index, and the columns that are read.
@@ -78,28 +73,6 @@ impl RowGroupSlice {
         let batch = batches.next().context("rows are missing")??;
         ensure!(batch.num_rows() == self.rows.len(), "rows are missing");
         ArrowRows::new(&batch, &projection.fields)
-    }
-}
-
-/// What `decode` gives, or the cause of its failure. The Parquet library panics on some damaged pages, which
-/// is reported as damage and not printed.
-pub(super) fn decoded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T, String> {
-    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
-    static QUIET_HOOK: Once = Once::new();
-    QUIET_HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_DECODING.get() {
-                report(panic);
-            }
-        }));
-    });
-    IS_DECODING.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_DECODING.set(false);
-    match outcome {
-        Ok(result) => result.map_err(|error| error.to_string()),
-        Err(_) => Err("it cannot be decoded".into()),
     }
 }
 

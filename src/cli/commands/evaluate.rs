@@ -1,24 +1,32 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use chessprint_analysis::report::style::StyleReport;
 use chessprint_store::{Partition, Run};
 use chessprint_telemetry::counted;
 use serde_json::json;
 
 use crate::{
-    EvaluateRequest, Options,
+    EvaluateRequest, EvaluateVectorsRequest, Options,
     cli::{
         flags::{Common, DeviceFlags, EvaluationFlags, PriorFlags},
         output::Output,
         report,
     },
-    jobs::evaluate::EvaluationJob,
+    jobs::evaluate::{EvaluationJob, measure_vectors},
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A folder that `train` wrote
-    run: PathBuf,
+    #[arg(required_unless_present = "vectors")]
+    run: Option<PathBuf>,
+    /// In place of a run, anyone's vector for each seat of --data, in the form that `embed` writes
+    #[arg(long, value_name = "FILE", requires_all = ["data", "out"], conflicts_with_all = ["run", "checkpoint", "part", "wait"])]
+    vectors: Option<PathBuf>,
+    /// With --vectors: the folder for the report
+    #[arg(long, value_name = "DIR", requires = "vectors", conflicts_with = "run")]
+    out: Option<PathBuf>,
     /// Another dataset to measure on, or the run's own if it has moved
     #[arg(long, value_name = "DATA")]
     data: Option<PathBuf>,
@@ -42,11 +50,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, common: &Common) -> Result<()> {
         let options = common.options(&[&self.extent, &self.prior, &self.device])?;
+        if let (Some(vectors), Some(data), Some(out)) = (&self.vectors, &self.data, &self.out) {
+            let (figures, evaluated) =
+                measure_vectors(&EvaluateVectorsRequest::new(vectors, data, out), &options)?;
+            report::print(&figures, common.output())?;
+            let report = format!("The report is {}", evaluated.report_html);
+            return common.output().say_all([StyleReport::HELD_OUT_CAVEAT.into(), report]);
+        }
+        let run = self.run.unwrap_or_default();
         let checkpoint = match &self.checkpoint {
-            Some(choice) => Some(checkpoint_step(&Run::open(&self.run)?, choice)?),
+            Some(choice) => Some(checkpoint_step(&Run::open(&run)?, choice)?),
             None => None,
         };
-        let request = EvaluateRequest { run: self.run, data: self.data, checkpoint };
+        let request = EvaluateRequest { run, data: self.data, checkpoint };
         if self.wait {
             EvaluationJob::open(&request, &options)?.wait_for_parts()?;
         }

@@ -4,7 +4,7 @@ use chessprint_analysis::{
     moves::MoveEvaluator,
     outcome::{OutcomeEvaluator, calibrate},
     report::{Report, moves::MovesReport, outcome::OutcomeReport},
-    style::{StyleEvaluator, StyleModelFile},
+    style::{Measured, StyleEvaluator, StyleModelFile},
 };
 use chessprint_config::{ModelInfo, Settings, Task, misuse};
 use chessprint_dataset::Dataset;
@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use crate::{EvaluateRequest, Options};
 
 /// The folder in a run that holds an unfinished evaluation's vectors.
-const WORK_FOLDER: &str = "evaluation";
+pub(super) const WORK_FOLDER: &str = "evaluation";
 
 /// A model, and the dataset that it is measured on.
 pub struct EvaluationJob {
@@ -140,7 +140,7 @@ impl EvaluationJob {
 
     fn style_evaluator<'a>(&'a self, file: &'a StyleModelFile) -> Result<StyleEvaluator<'a>> {
         StyleEvaluator::new(
-            file,
+            Measured::Model(file),
             &self.dataset,
             &self.settings.evaluate,
             &self.run.folder().join(WORK_FOLDER),

@@ -2,10 +2,17 @@
 
 mod job;
 mod scores;
+mod vectors;
 
 use std::path::PathBuf;
 
-pub use self::{job::EvaluationJob, scores::Scores};
+use serde::Serialize;
+
+pub use self::{
+    job::EvaluationJob,
+    scores::Scores,
+    vectors::{EvaluateVectorsRequest, evaluate_vectors, measure_vectors},
+};
 use crate::{Options, Result};
 
 /// What [`evaluate`] is asked.
@@ -28,10 +35,11 @@ impl EvaluateRequest {
 }
 
 /// What [`evaluate`] found.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Evaluated {
     /// The main figures.
+    #[serde(flatten)]
     pub scores: Scores,
     /// The path or S3 URL of the report's page.
     pub report_html: String,

@@ -5,9 +5,11 @@ use chessprint_analysis::report::{
     outcome::{OutcomeReport, Protocol},
     style::StyleReport,
 };
+use serde::Serialize;
 
 /// A model's main figures. Shares are from 0 to 1.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 #[non_exhaustive]
 pub enum Scores {
     /// Identification from the largest size of query, among all the dataset's players.

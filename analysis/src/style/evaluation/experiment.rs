@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use chessprint_config::Condition;
 use chessprint_dataset::Dataset;
 use chessprint_games::{ClockDetail, Hidden, Span};
-use chessprint_models::{Opening, StyleModel};
+use chessprint_models::Opening;
 use chessprint_store::Seed;
 use chessprint_telemetry::Progress;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
+use super::measured::{Measured, mean_profile};
 use crate::{
     opening_lines::OpeningLines,
     style::{
@@ -34,7 +35,7 @@ const QUERIES: &str = "queries";
 pub struct Experiment<'a> {
     /// Tells its files from those of other experiments.
     pub name: String,
-    pub model: &'a StyleModel,
+    pub measured: Measured<'a>,
     pub dataset: &'a Dataset,
     pub store: ProfileStore,
     pub condition: Condition,
@@ -169,22 +170,45 @@ impl Experiment<'_> {
     }
 
     fn embed(&self, players: &[usize], cache: Option<&mut EmbeddingCache>) -> Result<BlockProfiles> {
-        let embedder = Embedder { model: self.model, span: span_of(self.condition) };
         let chosen: Vec<_> =
             players.iter().map(|&player| PlayerGames { player, ordinals: self.games(player) }).collect();
         let mut profiles = BlockProfiles::default();
-        for (&player, games) in
-            players.iter().zip(embedder.embed_players_with(self.dataset, &chosen, cache)?)
-        {
-            let (reference_games, query_games) = games.split_at(games.len() - self.query_games(player));
-            profiles.references.push(ranking_profile(embedder, reference_games));
-            for &size in &self.query_sizes {
-                profiles
-                    .queries
-                    .extend(query_games.chunks_exact(size).map(|games| ranking_profile(embedder, games)));
+        match self.measured {
+            Measured::Model(file) => {
+                let embedder = Embedder { model: &file.model, span: span_of(self.condition) };
+                let embedded = embedder.embed_players_with(self.dataset, &chosen, cache)?;
+                for (&player, games) in players.iter().zip(embedded) {
+                    self.add_player(&mut profiles, player, &games, |games| {
+                        Ok(ranking_profile(embedder, games))
+                    })?;
+                }
+            }
+            Measured::Vectors(vectors, _) => {
+                for PlayerGames { player, ordinals } in chosen {
+                    let profile = |ordinals: &[u32]| mean_profile(vectors, self.dataset, player, ordinals);
+                    self.add_player(&mut profiles, player, &ordinals, profile)?;
+                }
             }
         }
         Ok(profiles)
+    }
+
+    /// Makes a reference and queries of the player's [`games`](Self::games).
+    fn add_player<Game>(
+        &self,
+        profiles: &mut BlockProfiles,
+        player: usize,
+        games: &[Game],
+        profile: impl Fn(&[Game]) -> Result<Profile>,
+    ) -> Result<()> {
+        let (reference_games, query_games) = games.split_at(games.len() - self.query_games(player));
+        profiles.references.push(profile(reference_games)?);
+        for &size in &self.query_sizes {
+            for games in query_games.chunks_exact(size) {
+                profiles.queries.push(profile(games)?);
+            }
+        }
+        Ok(())
     }
 
     /// How many of a player's games go into queries, which is at most half.

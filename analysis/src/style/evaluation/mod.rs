@@ -8,6 +8,7 @@
 mod accuracy;
 mod baseline;
 mod experiment;
+mod measured;
 mod open_set;
 mod panel;
 mod pools;
@@ -20,12 +21,12 @@ use std::{fs, iter, ops::Range};
 use anyhow::{Result, bail};
 use chessprint_config::{self as config, Condition};
 use chessprint_dataset::Dataset;
-use chessprint_models::StyleModel;
 use chessprint_store::{Location, Partition, Seed, file};
 use chessprint_telemetry::{Progress, Unit};
 use rand::seq::index;
 use rayon::prelude::*;
 
+pub use self::measured::Measured;
 use self::{
     accuracy::{accuracy_rows, queries_of},
     experiment::{Experiment, block_length, embed_and_save},
@@ -35,18 +36,18 @@ use self::{
     ranking::rank,
     ratings::RatedPlayers,
 };
-use super::{model_file::StyleModelFile, profile_file::ProfileStore};
+use super::profile_file::ProfileStore;
 use crate::report::{
-    EvaluationInfo, Group,
+    Group,
     style::{AccuracyRow, StyleReport},
 };
 
 /// Even a small dataset is cut into about this many blocks, so that parts can share it.
 const MIN_BLOCKS: usize = 6;
 
-/// Measures a style model. Vectors are saved as they are made, so the work can be shared and resumed.
+/// Measures a style model or given vectors. Players' vectors are saved as they are made, so the work can be shared and resumed.
 pub struct StyleEvaluator<'a> {
-    model: &'a StyleModel,
+    measured: Measured<'a>,
     dataset: &'a Dataset,
     settings: &'a config::Evaluate,
     store: ProfileStore,
@@ -67,26 +68,25 @@ struct Task<'a> {
 impl<'a> StyleEvaluator<'a> {
     /// It saves vectors in a folder of its own under `work_folder`.
     pub fn new(
-        file: &'a StyleModelFile,
+        measured: Measured<'a>,
         dataset: &'a Dataset,
         settings: &'a config::Evaluate,
         work_folder: &Location,
     ) -> Result<Self> {
-        let model = &file.model;
         let query_sizes = query_sizes(dataset, settings);
         let Some(&largest) = query_sizes.last() else {
             bail!("no player has enough games for a query and a reference: lower evaluate.query_games");
         };
-        let inputs = format!("{:?}", (&file.checksum, dataset.fingerprint(), settings));
+        let inputs = format!("{:?}", (measured.checksum(), dataset.fingerprint(), settings));
         let store = ProfileStore {
             folder: work_folder.join(&file::checksum(inputs.as_bytes())),
-            width: model.width(),
+            width: measured.width(),
         };
 
         let players = dataset.games_per_player().len();
         let pool = Experiment {
             name: format!("{:?}", Condition::Unchanged),
-            model,
+            measured,
             dataset,
             store: store.clone(),
             condition: Condition::Unchanged,
@@ -103,11 +103,11 @@ impl<'a> StyleEvaluator<'a> {
             ..pool.clone()
         };
         let mut conditions = Vec::new();
-        for condition in changed_conditions(model, settings) {
+        for condition in changed_conditions(measured, settings) {
             let name = format!("{condition:?}");
             conditions.push(Experiment { name, condition, query_sizes: vec![largest], ..pool.clone() });
         }
-        Ok(Self { model, dataset, settings, store, pool, rest, conditions })
+        Ok(Self { measured, dataset, settings, store, pool, rest, conditions })
     }
 
     fn tasks(&self) -> Vec<Task<'_>> {
@@ -159,7 +159,7 @@ impl<'a> StyleEvaluator<'a> {
         self.prepare(Partition::ALL)?;
         let everyone = Panel::of(&self.rest)?.with(&self.pool)?;
         let mut report = StyleReport {
-            info: EvaluationInfo::new(self.model.step, self.dataset),
+            info: self.measured.info(self.dataset),
             reference_games: self.settings.reference_games,
             prior,
             ..StyleReport::default()
@@ -180,7 +180,7 @@ impl<'a> StyleEvaluator<'a> {
     /// Fills in all the figures that are of the pool alone.
     fn measure_pool(&self, report: &mut StyleReport, groups: &[Group]) -> Result<()> {
         let pool = Panel::of(&self.pool)?;
-        let ranked = rank(&pool, |scores: &mut OpenSetScores, row| scores.observe(self.model, row))?;
+        let ranked = rank(&pool, |scores: &mut OpenSetScores, row| scores.observe(self.measured, row))?;
         report.quoted = Group::Unseen;
         let mut quoted_queries = queries_of(report.quoted, &pool, &ranked, groups);
         if quoted_queries.is_empty() {
@@ -244,11 +244,10 @@ fn sample_pool(players: usize, size: usize) -> Vec<usize> {
     pool
 }
 
-/// The conditions to measure that change anything for this model.
-fn changed_conditions(model: &StyleModel, settings: &config::Evaluate) -> Vec<Condition> {
+/// The conditions to measure that change anything.
+fn changed_conditions(measured: Measured<'_>, settings: &config::Evaluate) -> Vec<Condition> {
     let mut conditions = settings.conditions.clone();
-    conditions.retain(|&condition| condition != Condition::Unchanged);
-    conditions.retain(|condition| model.reads_clocks() || !condition.is_about_clocks());
+    conditions.retain(|&condition| measured.is_changed_by(condition));
     conditions.sort_unstable();
     conditions.dedup();
     conditions

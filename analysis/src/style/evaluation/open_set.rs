@@ -1,9 +1,8 @@
 //! Open-set identification, where the player may not be among the candidates. Each query is answered once with its
 //! player there, and once without.
 
-use chessprint_models::{Opening, StyleModel};
-
 use super::{
+    measured::Measured,
     ranking::{ByMethod, Method, RankedQuery, ScoreRow},
     statistics::equal_error_rate,
 };
@@ -37,8 +36,8 @@ struct Answers {
 }
 
 impl OpenSetScores {
-    pub fn observe(&mut self, model: &StyleModel, row: &ScoreRow<'_>) {
-        let calibration = model.likelihood_ratios(row.sample, Opening::Seen);
+    pub fn observe(&mut self, measured: Measured<'_>, row: &ScoreRow<'_>) {
+        let calibration = measured.likelihood_ratios(row.sample);
         let impostor_stride = row.candidates.div_ceil(IMPOSTORS);
         for (index, candidate) in row.references.rows().zip(row.first_subject..) {
             let is_own = candidate == row.subject;

@@ -28,7 +28,7 @@ impl<'a> Panel<'a> {
             query_sizes: experiment.query_sizes.clone(),
             blocks: experiment.saved_blocks()?,
             store: &experiment.store,
-            backend: experiment.model.parameters.backend(),
+            backend: experiment.measured.backend(),
         })
     }
 

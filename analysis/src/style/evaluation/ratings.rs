@@ -27,7 +27,7 @@ impl RatedPlayers {
                 players.push(RatedPlayer {
                     rating: mean_rating(experiment, player)?,
                     name: experiment.dataset.player(player)?.name.into(),
-                    vector: references.vector(row)[..experiment.model.game_vector_len()].into(),
+                    vector: references.vector(row)[..experiment.measured.network_width()].into(),
                 });
             }
         }
