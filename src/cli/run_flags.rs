@@ -17,8 +17,8 @@ pub struct RunFlags {
     /// The run's folder or S3 URL; a run that is already there is resumed
     #[arg(long, value_name = "RUN")]
     out: PathBuf,
-    /// Start from this run's network and weights
-    #[arg(long, value_name = "RUN", help_heading = "Training")]
+    /// Start from this run's network and weights, or from the weights in a safetensors file
+    #[arg(long, value_name = "RUN|FILE", help_heading = "Training")]
     init: Option<PathBuf>,
     /// For moves: the style model whose vectors tell the network who is to move
     #[arg(long, value_name = "RUN", help_heading = "Training")]

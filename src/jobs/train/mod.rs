@@ -6,6 +6,7 @@
 mod local;
 mod recipe;
 mod threads;
+mod weights_file;
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,7 @@ pub struct TrainRequest {
     pub data: PathBuf,
     /// The run's folder or S3 URL. A run that is already there is resumed.
     pub out: PathBuf,
-    /// Start from this run's network and weights.
+    /// Start from this run's network and weights, or from the weights in a safetensors file.
     pub init: Option<PathBuf>,
     /// For moves: the style run whose vectors tell the network who is to move.
     pub style: Option<PathBuf>,

@@ -1,6 +1,6 @@
 //! From a request to the settings and files that a run is made from, and on to the coordinator's [`RunSpec`].
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use chessprint_analysis::outcome::vocabulary;
@@ -13,6 +13,7 @@ use chessprint_models::moves::{Lc0, MoveModel};
 use chessprint_nn::Backend;
 use chessprint_store::{Asset, Location, Run, SavedModel, file};
 
+use super::weights_file::ImportedWeights;
 use crate::{Options, Task, TrainRequest};
 
 /// The settings that decide what is kept out of training.
@@ -28,6 +29,8 @@ pub struct Recipe {
     pub out: PathBuf,
     /// A model file whose weights to start from.
     init: Option<Location>,
+    /// Keeps that file, if it was made from another program's.
+    imported: Option<ImportedWeights>,
     /// For moves, the bytes of the style model and of the lc0 network.
     style: Option<Vec<u8>>,
     base: Option<Vec<u8>>,
@@ -39,7 +42,9 @@ impl Recipe {
         if request.task != Task::Moves && (request.style.is_some() || request.base.is_some()) {
             misuse!("--style and --base are for `train moves`");
         }
-        let earlier = request.init.as_deref().map(Run::open).transpose()?;
+        let weights_file = request.init.as_deref().filter(|path| names_a_weights_file(path));
+        let earlier =
+            request.init.as_deref().filter(|_| weights_file.is_none()).map(Run::open).transpose()?;
         // What the earlier run was given, this one is given too.
         let inherited =
             |asset| Some(earlier.as_ref()?.asset(asset)).filter(|file| file.exists().unwrap_or(true));
@@ -64,6 +69,7 @@ impl Recipe {
             data: request.data.clone(),
             out: request.out.clone(),
             init: None,
+            imported: None,
             style: None,
             base: None,
         };
@@ -79,6 +85,11 @@ impl Recipe {
         }
         if let Some(earlier) = &earlier {
             recipe.start_from(earlier)?;
+        }
+        if let Some(file) = weights_file {
+            let imported = ImportedWeights::new(&Location::parse(file)?, &recipe.settings, options)?;
+            recipe.init = Some(imported.location());
+            recipe.imported = Some(imported);
         }
         Ok(recipe)
     }
@@ -224,6 +235,10 @@ impl Recipe {
         }
         assets
     }
+}
+
+fn names_a_weights_file(init: &Path) -> bool {
+    init.is_file() || (!init.is_dir() && init.extension().is_some_and(|extension| extension == "safetensors"))
 }
 
 /// The settings of a new run of `task`. For style they name this program's custom network and loss, if it has any.
