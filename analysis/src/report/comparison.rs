@@ -66,6 +66,13 @@ impl ComparedFigures {
         }
     }
 
+    /// Each figure from 0 to 1, by the label of its cell.
+    pub fn shares(&self) -> BTreeMap<String, f64> {
+        let mut shares = self.key_figures.clone();
+        shares.extend(self.figures.iter().map(|row| (label_of(row), row.p_at_1)));
+        shares
+    }
+
     /// The figures as text.
     pub fn cells(&self) -> Vec<LabelledCell> {
         let mut cells = Vec::new();
@@ -73,15 +80,20 @@ impl ComparedFigures {
             cells.push(LabelledCell::new("candidates", row.candidates.to_string()));
         }
         for row in &self.figures {
-            let mut label = format!("P@1 ({}), {}", row.group.describe(), counted(row.query_games, "game"));
-            if row.condition != Condition::Unchanged {
-                label = format!("{label}, {}", row.condition.describe());
-            }
-            cells.push(LabelledCell::new(label, P_AT_1.text(row)));
+            cells.push(LabelledCell::new(label_of(row), P_AT_1.text(row)));
         }
         for (name, &share) in &self.key_figures {
             cells.push(LabelledCell::new(name, percent(share)));
         }
         cells
+    }
+}
+
+fn label_of(row: &AccuracyRow) -> String {
+    let label = format!("P@1 ({}), {}", row.group.describe(), counted(row.query_games, "game"));
+    if row.condition == Condition::Unchanged {
+        label
+    } else {
+        format!("{label}, {}", row.condition.describe())
     }
 }
