@@ -12,6 +12,7 @@ mod merge;
 mod name_policy;
 mod selection;
 pub mod service;
+mod split_cache;
 mod stage_file;
 mod stage_store;
 mod stages;

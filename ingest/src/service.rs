@@ -8,7 +8,7 @@ use chessprint_dataset::Dataset;
 use chessprint_games::{Header, Span, Turn};
 use chessprint_proto::{
     CoordinatorAddress, CoordinatorConnector, HttpRoutes, MAX_MESSAGE, MAX_PICKS, RpcResult, RpcStream,
-    Transport, traced,
+    Transport, chunks, traced,
     v1::{self, Phase, ingest_server::IngestServer},
     within,
 };
@@ -20,7 +20,7 @@ use tokio::{
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::windows::windows;
+use crate::{split_cache::SplitCache, windows::windows};
 
 /// One stream may have this many shards in flight for each thread.
 const SHARDS_PER_THREAD: usize = 2;
@@ -43,13 +43,19 @@ pub async fn serve(
     transport: Transport,
 ) -> Result<()> {
     let request = v1::OfferRequest { address, fingerprint: dataset.fingerprint().into() };
-    let service = IngestServer::new(WindowService { dataset }).max_encoding_message_size(MAX_MESSAGE);
     let connector = CoordinatorConnector::new(transport.clone(), coordinator);
     let deadline = transport.deadlines().call;
     tokio::select! {
         ended = offer_until_run_ends(connector, request, deadline) => ended,
-        served = transport.serve(service, HttpRoutes::new(), listener, pending()) => served,
+        served = serve_alone(dataset, listener, transport) => served,
     }
+}
+
+/// Serves `dataset` on `listener` for ever, to callers who plan their own batches.
+pub async fn serve_alone(dataset: Arc<Dataset>, listener: TcpListener, transport: Transport) -> Result<()> {
+    let service = WindowService { splits: Arc::new(SplitCache::new(dataset.clone())), dataset };
+    let service = IngestServer::new(service).max_encoding_message_size(MAX_MESSAGE);
+    transport.serve(service, HttpRoutes::new(), listener, pending()).await
 }
 
 /// Registers with the run's coordinator, and again with each one that takes its place.
@@ -90,11 +96,27 @@ async fn wait_for_run_end(
 
 struct WindowService {
     dataset: Arc<Dataset>,
+    splits: Arc<SplitCache>,
 }
 
 #[tonic::async_trait]
 impl v1::ingest_server::Ingest for WindowService {
     type StreamWindowsStream = RpcStream<v1::Windows>;
+    type SplitGamesStream = RpcStream<v1::Chunk>;
+
+    async fn describe(&self, _: Request<v1::Nothing>) -> RpcResult<v1::DatasetSummary> {
+        Ok(Response::new(v1::DatasetSummary {
+            fingerprint: self.dataset.fingerprint().into(),
+            games_per_player: self.dataset.games_per_player().into(),
+        }))
+    }
+
+    async fn split_games(&self, request: Request<v1::SplitRequest>) -> RpcResult<Self::SplitGamesStream> {
+        let splits = self.splits.clone();
+        let made = tokio::task::spawn_blocking(move || splits.encoded(request.into_inner())).await;
+        let bytes = made.map_err(|_| Status::internal("splitting the games stopped"))??;
+        Ok(Response::new(Box::pin(chunks(bytes, v1::Label::default()).map(Ok))))
+    }
 
     /// Encodes shards in parallel, and answers in the order of the requests.
     async fn stream_windows(

@@ -31,6 +31,7 @@ mod generation;
 mod stager;
 mod tasks;
 mod trainer;
+mod windows;
 mod worker;
 
 pub use batch::{Batch, StagedBatch};
@@ -40,4 +41,5 @@ pub use footprint::{Role, check_fits};
 pub use stager::Stager;
 pub use tasks::{AssetLoader, blank_assets};
 pub use trainer::Trainer;
+pub use windows::{REFUSALS, fetch_windows};
 pub use worker::{Worker, WorkerExit, worker_name};

@@ -74,6 +74,9 @@ pub struct IngestArguments {
     /// A folder or S3 URL that `ingest` wrote
     #[arg(long, value_name = "DATA")]
     data: PathBuf,
+    /// Join no run, and serve until stopped: for Python's Batches, which plans its own
+    #[arg(long, conflicts_with_all = ["coordinator", "rendezvous", "advertise"], help_heading = "Services")]
+    standalone: bool,
     #[command(flatten)]
     member: MemberFlags,
 }
@@ -149,6 +152,14 @@ impl IngestArguments {
         let stop = platform::stop_request()?;
         tracing::info!("the ingest service listens on {}", listener.local_addr()?);
 
+        if self.standalone {
+            return runtime.block_on(async {
+                tokio::select! {
+                    served = chessprint_ingest::service::serve_alone(dataset, listener, transport) => served,
+                    () = stop => Ok(()),
+                }
+            });
+        }
         let service =
             chessprint_ingest::service::serve(dataset, listener, address, coordinator.address(), transport);
         runtime.block_on(async {

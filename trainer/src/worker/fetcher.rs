@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use chessprint_games::{Header, Turn, Windows};
+use chessprint_games::Windows;
 use chessprint_models::moves::PlayerVectors;
 use chessprint_proto::{FITTING_STEP, assemble, v1, within};
 use chessprint_store::VECTOR_FOLDS;
@@ -19,15 +19,13 @@ use super::replicas::IngestReplicas;
 use crate::{
     batch::{Batch, BatchInfo},
     generation::{Generation, RpcFailed, coordinator_failed},
+    windows::{REFUSALS, fetch_windows},
 };
 
 /// Between attempts, while no replica is sound.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// A batch's deadline doubles whenever it is missed, so that a service which is only slow is waited for in the end.
 const MAX_DOUBLINGS: u32 = 6;
-/// Asking the same service for the same games again would get the same answer.
-const REFUSALS: [Code; 4] =
-    [Code::DataLoss, Code::FailedPrecondition, Code::InvalidArgument, Code::OutOfRange];
 
 #[derive(Clone)]
 pub struct BatchFetcher {
@@ -165,48 +163,12 @@ impl BatchFetcher {
         shards: &[v1::Shard],
         deadline: Duration,
     ) -> Result<Vec<Windows>, Status> {
-        let outcome = self.stream_windows(address, shards, deadline).await;
+        let fingerprint = &self.generation.coordinator.welcome.fingerprint;
+        let outcome = match self.replicas.client(address) {
+            Ok(mut client) => fetch_windows(&mut client, shards, fingerprint, deadline).await,
+            Err(status) => Err(status),
+        };
         self.replicas.record(address, &outcome);
         outcome
     }
-
-    async fn stream_windows(
-        &self,
-        address: &str,
-        shards: &[v1::Shard],
-        deadline: Duration,
-    ) -> Result<Vec<Windows>, Status> {
-        let mut client = self.replicas.client(address)?;
-        let call = client.stream_windows(tokio_stream::iter(shards.to_vec()));
-        let mut answers = within(deadline, call).await?.into_inner();
-        let mut fetched = Vec::new();
-        for shard in shards {
-            let answer = within(deadline, answers.message()).await?;
-            let answer = answer.ok_or_else(|| Status::unavailable("it stopped short"))?;
-            if answer.fingerprint != self.generation.coordinator.welcome.fingerprint {
-                return Err(Status::failed_precondition("it serves another dataset"));
-            }
-            let Some(windows) = decode_windows(answer, shard) else {
-                return Err(Status::data_loss("it did not send the windows that were asked for"));
-            };
-            fetched.push(windows);
-        }
-        // Reading to the end closes the stream cleanly, where dropping it would reset it.
-        within(deadline, answers.message()).await?;
-        Ok(fetched)
-    }
-}
-
-/// `None` if the answer is malformed, or does not match the shard that was asked for.
-fn decode_windows(answer: v1::Windows, shard: &v1::Shard) -> Option<Windows> {
-    let v1::Windows { turns, lengths, headers, .. } = answer;
-    let header_count = if shard.cut() == v1::Cut::OwnMoves && !shard.wants_rows { 0 } else { lengths.len() };
-    let sizes_match = turns.len().is_multiple_of(size_of::<Turn>())
-        && lengths.len() == shard.picks.len()
-        && headers.len() == header_count * size_of::<Header>();
-    if !sizes_match {
-        return None;
-    }
-    let windows = Windows::from_parts(bytemuck::pod_collect_to_vec(&turns), lengths)?;
-    windows.with_headers(bytemuck::pod_collect_to_vec(&headers))
 }
