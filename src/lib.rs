@@ -56,6 +56,7 @@
 //! request with its constructor. The `chessprint-*` crates under it are internal. The exported candle and Arrow crates
 //! follow their own versions.
 
+mod batches;
 mod cli;
 mod error;
 mod jobs;
@@ -68,12 +69,13 @@ pub use candle_nn;
 pub use chessprint_config::Task;
 pub use chessprint_models::{
     GameBatch, StyleLoss, StyleNetwork,
-    arrays::{HostArray, Values},
+    arrays::{HostArray, MOVE_FEATURE_VALUES, POSITION_FEATURE_VALUES, STYLE_FEATURE_VALUES, Values},
 };
 pub use chessprint_telemetry::{CancelToken, ProgressReport};
 
 pub use crate::{
-    cli::run_command_line,
+    batches::{Batch, BatchSource, BatchSplit, BatchStream, Batches, BatchesRequest},
+    cli::{run_command_line, run_command_line_in},
     error::{Error, Result},
     jobs::{
         embed::{EmbedRequest, Embedded, embed},

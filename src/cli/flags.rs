@@ -6,7 +6,7 @@ use anyhow::Result;
 use chessprint_config::{Layers, Settings, misuse};
 use clap::Args;
 
-use super::output::Output;
+use super::{invocation, output::Output};
 use crate::{Options, Task};
 
 /// Flags that are short ways to write settings.
@@ -229,8 +229,10 @@ impl Common {
 /// The value of each `--set`. Of those before a command's name and those after it, clap keeps only the latter. It has
 /// checked the line, and lets no other flag's value begin with a dash.
 fn every_set_flag() -> Vec<String> {
-    let mut words =
-        env::args_os().map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--");
+    let mut words = invocation::words()
+        .into_iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .take_while(|word| word != "--");
     let mut assignments = Vec::new();
     while let Some(word) = words.next() {
         if word == "--set" {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod invocation;
 mod output;
 mod platform;
 mod report;
@@ -10,7 +11,7 @@ mod services;
 mod supervisor;
 mod table;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use clap::Parser;
 
@@ -42,7 +43,19 @@ struct Arguments {
 /// `serve coordinator`, `serve ingest` and `serve worker`. Call it once, from `main`. Unlike the jobs it reads the
 /// process's arguments and variables, prints, handles signals, and may start the program again as its workers.
 pub fn run_command_line(options: Options) -> ExitCode {
-    let Arguments { command, common } = Arguments::parse();
+    ExitCode::from(execute(options))
+}
+
+/// The same inside an interpreter, whose own program and arguments are not the command's. Returns the exit status.
+///
+/// `launcher` is the words that start the command again, such as `python -m chessprint`.
+pub fn run_command_line_in(launcher: Vec<OsString>, arguments: Vec<OsString>, options: Options) -> u8 {
+    invocation::set(launcher, arguments);
+    execute(options)
+}
+
+fn execute(options: Options) -> u8 {
+    let Arguments { command, common } = Arguments::parse_from(invocation::words());
     // The exporter of traces builds a client at once.
     chessprint_store::s3::prepare_tls();
     let telemetry = chessprint_telemetry::init(command.service_name());
@@ -54,12 +67,12 @@ pub fn run_command_line(options: Options) -> ExitCode {
         outcome => outcome,
     });
 
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else { return 0 };
     let (label, status) = match error {
         Error::Cancelled(_) => ("stopped", platform::RUN_AGAIN),
         Error::Usage(_) => ("error", 2),
         Error::Failed(_) => ("error", 1),
     };
     telemetry.log_exit(label, &error.to_string());
-    ExitCode::from(status)
+    status
 }

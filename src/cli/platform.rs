@@ -10,6 +10,8 @@ use anyhow::{Result, anyhow};
 use futures_util::future::select_all;
 use tokio::{process::Command, runtime::Runtime, sync::oneshot, task::JoinHandle};
 
+use super::invocation;
+
 /// `EX_TEMPFAIL`, the exit status which means that the same command should be given again.
 pub const RUN_AGAIN: u8 = 75;
 /// What shells report for a process that Ctrl-C has ended.
@@ -67,11 +69,11 @@ pub fn exit_at_once() -> ! {
 /// be done, exits at once.
 pub fn start_again() -> ! {
     #[cfg(unix)]
-    if let Ok(program) = std::env::current_exe() {
+    if let Ok(mut command) = invocation::command() {
         use std::os::unix::process::CommandExt;
 
         // It returns only if it fails.
-        let _ = std::process::Command::new(program).args(std::env::args_os().skip(1)).exec();
+        let _ = command.args(invocation::words().into_iter().skip(1)).exec();
     }
     exit_at_once()
 }
@@ -86,7 +88,8 @@ pub fn shield_from_interrupts(command: &mut Command) {
 
 /// Writes a script that starts this program as an engine, for chess programs that cannot give one arguments.
 pub fn write_engine_script(run: &Path) -> Result<PathBuf> {
-    let program = quoted(&std::env::current_exe()?);
+    let words: Vec<_> = invocation::launcher()?.iter().map(|word| quoted(word.as_ref())).collect();
+    let program = words.join(" ");
     let (name, text) = if cfg!(windows) {
         ("engine.bat", format!("@{} uci --sample --model \"%~dp0.\" %*\r\n", program.replace('%', "%%")))
     } else {

@@ -12,7 +12,7 @@ use chessprint_coordinator::RunObserver;
 use chessprint_trainer::worker_name;
 use tokio::process::{Child, Command};
 
-use super::{platform, services::TOKEN_VARIABLE};
+use super::{invocation, platform, services::TOKEN_VARIABLE};
 use crate::jobs::train::LocalRun;
 
 /// A worker is replaced this many times in a row while the run takes no step.
@@ -34,7 +34,7 @@ impl WorkerSupervisor {
         if own.runtime.threads == 0 {
             own.runtime.threads = rayon::current_num_threads().div_ceil(own.runtime.workers);
         }
-        let mut command = Command::new(env::current_exe()?);
+        let mut command = Command::from(invocation::command()?);
         command.args(["serve", "worker", "--supervised", "--coordinator", &run.address]);
         // The coordinator sends the rest of the settings. Defaults are passed too, since a program may have others.
         for assignment in own.assignments()? {

@@ -71,6 +71,13 @@ pub struct MovePrediction {
     pub as_player: Option<String>,
 }
 
+/// A position that is in no game counts as the one ply of game 0.
+impl From<MovePrediction> for GameResult<Vec<MovePrediction>> {
+    fn from(prediction: MovePrediction) -> Self {
+        Self { game: 0, result: Ok(vec![prediction]) }
+    }
+}
+
 /// A legal move.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -102,7 +109,6 @@ pub fn predict_moves(
         }
         let position =
             Position { fen: request.fen.clone(), moves: request.moves.clone().unwrap_or_default() };
-        let prediction = model.predict_position(&position, &request.question())?;
-        Ok(vec![GameResult { game: 0, result: Ok(vec![prediction]) }])
+        Ok(vec![model.predict_position(&position, &request.question())?.into()])
     })
 }

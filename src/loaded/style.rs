@@ -129,8 +129,13 @@ impl StyleModel {
             let sources = games.resolve(&settings)?;
             let windows =
                 SeatReader { sources: &sources, settings: &settings, only_named: false }.windows()?;
-            let examples =
-                Examples { windows: &windows, players: &[], targets: &[], reads_clocks: config.clocks };
+            let examples = Examples {
+                windows: &windows,
+                players: &[],
+                seats: &[],
+                targets: &[],
+                reads_clocks: config.clocks,
+            };
             let fields = [
                 input,
                 ("move_numbers", Field::MoveNumbers),

@@ -11,6 +11,13 @@ use chessprint_nn::SQUARES;
 use rayon::prelude::*;
 use shakmaty::Position;
 
+/// The `features` of style are below this.
+pub const STYLE_FEATURE_VALUES: usize = crate::style::compact::features::TABLE_ROWS;
+/// The `features` of moves are below this.
+pub const POSITION_FEATURE_VALUES: usize = crate::moves::features::CONTEXT_TABLE_ROWS;
+/// The `move_features` of moves are below this.
+pub const MOVE_FEATURE_VALUES: usize = crate::moves::features::MOVE_TABLE_ROWS;
+
 /// In place of a class that is not known. PyTorch's `cross_entropy` ignores it.
 const NO_CLASS: i64 = -100;
 /// The fewest positions that are worth a thread.

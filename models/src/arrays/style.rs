@@ -22,6 +22,7 @@ pub enum Field {
     Lengths,
     Clocks,
     Games,
+    Seats,
     Players,
     Targets,
 }
@@ -32,6 +33,8 @@ pub struct Examples<'a> {
     pub windows: &'a Windows,
     /// For each game, its player's row in the dataset.
     pub players: &'a [u32],
+    /// For each game, its row in the dataset's seats.
+    pub seats: &'a [u64],
     /// For each game, which of the batch's players that is.
     pub targets: &'a [u32],
     /// Whether the network is told of clocks.
@@ -57,6 +60,7 @@ impl Examples<'_> {
                 HostArray::integers(windows.iter().map(|turns| detail(turns) as u8), &[])
             }
             Field::Games => game_rows(windows.headers()),
+            Field::Seats => HostArray::integers(self.seats.iter().map(|&seat| seat as i64), &[]),
             Field::Players => HostArray::integers(self.players.iter().copied(), &[]),
             Field::Targets => HostArray::integers(self.targets.iter().copied(), &[]),
         }
