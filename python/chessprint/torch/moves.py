@@ -1,0 +1,161 @@
+"""The three move networks in PyTorch. Each is a tower, and one or two policy heads whose logits add up."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .. import policy
+from .style import ConvolutionBlock, ResidualBlock, Settings, fill
+
+TYPICAL_RATING = 2000
+RATING_SCALE = 500
+MAX_RATING = 3500
+RATING_INPUTS = 4
+VECTOR_SCALE = 4
+VALUE_HIDDEN = 32
+RESULTS = 3
+# The logit of an illegal move. It is finite, so that a position with no legal move gives no NaN.
+ILLEGAL = -1e9
+ACTIVATIONS = {"relu": functional.relu, "swish": functional.silu, "tanh": torch.tanh}
+
+
+class ConditionedBlock(ResidualBlock):
+    def __init__(self, filters: int, ratio: int, context: int | None) -> None:
+        super().__init__(filters, ratio)
+        self.condition = nn.Linear(context, 2 * filters) if context else None
+
+
+class ConditionedTower(nn.Module):
+    def __init__(self, planes: int, sizes: Settings, context: int | None) -> None:
+        super().__init__()
+        filters = sizes["filters"]
+        self.stem = ConvolutionBlock(planes, filters)
+        blocks = [ConditionedBlock(filters, sizes["squeeze_ratio"], context) for _ in range(sizes["blocks"])]
+        self.blocks = nn.ModuleList(blocks)
+        self.head = ConvolutionBlock(filters, sizes["head_filters"])
+
+    def forward(self, planes: Tensor, context: Tensor | None) -> Tensor:
+        """From (positions, planes, 8, 8) to (positions, head_filters, 8, 8)."""
+        x = self.stem(planes).relu()
+        for block in self.blocks:
+            x = block(x, None if context is None else block.condition(context))
+        return self.head(x).relu()
+
+
+class MoveNetwork(nn.Module):
+    """From the fields of a batch of moves to (positions, 1858) logits, in the order of `chessprint.policy.MOVES`.
+
+    `inputs` names the fields that it reads. The value head `judge` is only carried along, for training in chessprint.
+    """
+
+    def __init__(self, model: Settings, arrays: Mapping[str, Any]) -> None:
+        super().__init__()
+        tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
+        sizes = model["moves"]
+        channels = sizes["head_filters"]
+        self.vector_width = model["embedding"]
+        player_width = RATING_INPUTS + self.vector_width
+        # A plain lc0 file has neither a context nor a from-to head.
+        has_context = "context.player.weight" in tensors
+        planes = tensors["tower.stem.conv.weight"].shape[1]
+
+        self.tower = ConditionedTower(planes, sizes, sizes["context"] if has_context else None)
+        self.judge = nn.ModuleDict(
+            {"hidden": nn.Linear(channels, VALUE_HIDDEN), "logits": nn.Linear(VALUE_HIDDEN, RESULTS)}
+        )
+        self.policy = ConvolutionBlock(channels, policy.PLANES) if sizes["network"] == "lc0" else None
+        self.dense = DenseHead(sizes, player_width) if sizes["network"] == "thesis" else None
+        self.context = None
+        self.pairs = None
+        if has_context:
+            occasion = nn.Embedding(*tensors["context.occasion.weight"].shape)
+            self.context = nn.ModuleDict({"player": nn.Linear(player_width, sizes["context"]), "occasion": occasion})
+            self.pairs = FromToHead(channels, *tensors["pairs.glances.weight"].shape)
+        outputs = torch.tensor([64 * move.plane + move.origin for move in policy.MOVES])
+        self.register_buffer("convolution_outputs", outputs, persistent=False)
+        fill(self, tensors)
+
+        self.inputs = ["planes", "legal"]
+        if has_context:
+            self.inputs += ["features", "move_features"]
+        if has_context or self.dense:
+            self.inputs += ["ratings", "vectors"] if self.vector_width else ["ratings"]
+
+    def forward(
+        self,
+        *,
+        planes: Tensor,
+        legal: Tensor,
+        features: Tensor | None = None,
+        move_features: Tensor | None = None,
+        ratings: Tensor | None = None,
+        vectors: Tensor | None = None,
+    ) -> Tensor:
+        """Without `vectors`, the mover is nobody in particular."""
+        context = None
+        if self.context is not None:
+            player = self.context["player"](self.describe_player(ratings, vectors))
+            context = (player + self.context["occasion"](features).sum(1)).relu()
+        squares = self.tower(planes, context)
+
+        logits = torch.zeros_like(legal, dtype=squares.dtype)
+        if self.policy is not None:
+            logits = logits + self.policy(squares).flatten(1)[:, self.convolution_outputs]
+        if self.dense is not None:
+            logits = logits + self.dense(squares, self.describe_player(ratings, vectors))
+        if self.pairs is not None:
+            logits = logits + self.pairs(squares, legal, move_features)
+        return logits.masked_fill(~legal, ILLEGAL)
+
+    def describe_player(self, ratings: Tensor | None, vectors: Tensor | None) -> Tensor:
+        """For the mover and the opponent, whether the rating is known and what it is. Then the mover's vector."""
+        if ratings is None:
+            raise ValueError("this network reads ratings")
+        is_known = (ratings > 0).float()
+        scaled = is_known * (ratings.clamp(max=MAX_RATING) - TYPICAL_RATING) / RATING_SCALE
+        described = torch.stack([is_known, scaled], dim=2).flatten(1)
+        if vectors is None:
+            return functional.pad(described, (0, self.vector_width))
+        return torch.cat([described, VECTOR_SCALE * vectors], dim=1)
+
+
+class DenseHead(nn.Module):
+    """Fully connected layers from the whole board and the player to every move."""
+
+    def __init__(self, sizes: Settings, player_width: int) -> None:
+        super().__init__()
+        self.activation = ACTIVATIONS[sizes["activation"]]
+        self.player = nn.Linear(player_width, sizes["width"])
+        widths = [64 * sizes["head_filters"], *[sizes["width"]] * sizes["layers"], len(policy.MOVES)]
+        self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(widths))
+
+    def forward(self, squares: Tensor, player: Tensor) -> Tensor:
+        x = self.layers[0](squares.permute(0, 2, 3, 1).flatten(1)) + self.player(player)
+        for layer in self.layers[1:]:
+            x = layer(self.activation(x))
+        return x
+
+
+class FromToHead(nn.Module):
+    """Scores each legal move from its two squares and its features."""
+
+    def __init__(self, channels: int, table_rows: int, width: int) -> None:
+        super().__init__()
+        self.ends = nn.Linear(channels, 2 * width)
+        self.glances = nn.Embedding(table_rows, width)
+        self.logit = nn.Linear(width, 1)
+        self.register_buffer("origins", torch.tensor([move.origin for move in policy.MOVES]), persistent=False)
+        self.register_buffer("targets", torch.tensor([move.target for move in policy.MOVES]), persistent=False)
+
+    def forward(self, squares: Tensor, legal: Tensor, move_features: Tensor) -> Tensor:
+        """`move_features` has a row for each true value of `legal`, in order."""
+        as_origin, as_target = self.ends(squares.flatten(2).transpose(1, 2)).chunk(2, dim=2)  # (positions, 64, width)
+        position, move = legal.nonzero(as_tuple=True)
+        rows = move_features[torch.ones_like(move).cumsum(0) - 1]
+        moves = as_origin[position, self.origins[move]] + as_target[position, self.targets[move]]
+        scores = self.logit((moves + self.glances(rows).sum(1)).relu())[:, 0]
+        return torch.zeros_like(legal, dtype=scores.dtype).index_put((position, move), scores)
