@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{FAILURE, Sandbox, TINY, assert_close, assert_contains, game, number, text};
+use crate::support::{
+    FAILURE, Sandbox, TINY, USAGE_ERROR, assert_close, assert_contains, game, number, text,
+};
 
 /// The rows of one of the report's tables.
 fn table<'a>(rows: &'a [Value], name: &str) -> Vec<&'a Value> {
@@ -176,4 +178,55 @@ fn runs_are_compared_by_what_differs() {
     assert_contains(&output, "train.seed");
     assert_contains(&output, "P@1 (held out), 20 games");
     assert_contains(&warnings, "other has no figures");
+}
+
+#[test]
+fn runs_that_differ_only_in_their_seed_get_a_mean_and_a_spread() {
+    let sandbox = Sandbox::with_model();
+    sandbox.json(&format!("train style --data data --out second --steps 20 --seed 2 --workers 2 {TINY}"));
+    sandbox.json(&format!("train style --data data --out shorter --steps 10 --seed 3 {TINY}"));
+    for run in ["run", "second"] {
+        sandbox.json(&format!("evaluate {run} --set evaluate.conditions=[]"));
+    }
+    let runs = sandbox.json("compare run shorter second run");
+    assert!(runs[1]["over_seeds"].is_null());
+    let over_seeds = &runs[0]["over_seeds"];
+    assert_eq!(over_seeds["runs"], json!(["run", "second"]));
+
+    let [first, second] = [0, 2].map(|run| number(&runs[run]["figures"][0]["p_at_1"]));
+    assert_ne!(first, second);
+    let figure = &over_seeds["figures"]["P@1 (held out), 1 game"];
+    assert_close(number(&figure["mean"]), first.midpoint(second), 1e-12);
+    assert_close(number(&figure["deviation"]), (first - second).abs() / 2_f64.sqrt(), 1e-12);
+    assert_eq!(sandbox.stdout("compare run shorter second").matches("2 seeds").count(), 1);
+}
+
+#[test]
+fn a_file_of_vectors_gets_the_protocol_and_the_baseline_of_a_model() {
+    let sandbox = Sandbox::with_model();
+    sandbox.json("embed --data data --model run --out seats.arrow");
+    let of_vectors = sandbox.first_row("evaluate --vectors seats.arrow --data data --out scored");
+    let of_model = sandbox.first_row("evaluate run --quick");
+    for key in ["table", "group", "queries", "candidates", "baseline_p_at_1"] {
+        assert_eq!(of_vectors[key], of_model[key], "{key}");
+    }
+    assert_eq!(sandbox.list("scored"), [".chessprint-report", "report.html", "report.json"]);
+
+    sandbox.write("seats.csv", "game,black,vector\n");
+    sandbox.fails(
+        "evaluate --vectors seats.csv --data data --out scored",
+        FAILURE,
+        &["seats.csv is not an Arrow IPC file"],
+    );
+    sandbox.fails(
+        "evaluate --vectors seats.arrow --data data --out run",
+        USAGE_ERROR,
+        &["choose another --out"],
+    );
+    sandbox.fails(
+        "embed --data dumps --model run --out seats.arrow",
+        FAILURE,
+        &["dumps has no manifest.json"],
+    );
+    sandbox.fails("embed dumps --model run --out seats.csv", USAGE_ERROR, &["must end in .arrow"]);
 }

@@ -95,7 +95,6 @@ impl Guide {
             .envs(self.settings.iter().copied())
             .env("CHESSPRINT_SOURCES_LICHESS_DUMPS", format!("{}/dumps", self.lichess.url))
             .env("PATH", path)
-            .env("PYTHONPATH", "examples/pytorch")
             .env("LEDGER", self.sandbox.path("ledger"));
         stdout_of(&mut command)
     }
@@ -149,16 +148,19 @@ fn a_coach_gets_an_engine_and_similar_players() {
 }
 
 #[test]
-#[ignore = "needs PyTorch and pyarrow, which .ci/run installs"]
-fn a_researcher_runs_both_papers_and_gets_the_same_vectors_in_python() {
+#[ignore = "needs the Python package and PyTorch, which .ci/run installs"]
+fn a_researcher_scores_an_encoder_and_runs_both_papers_in_python() {
     let mut guide = Guide::open("for-researchers");
-    guide.run_next_block(&["thesis/run/report.html", "thesis-moves/report.html"]);
-    guide.run_next_block(&["algebraic", "68.9%"]);
-    guide.run_next_block(&["model.compact.hidden", "384"]);
-    guide.run_next_block(&["Wrote"]);
-    guide.run_next_block(&["numbers in the vector"]);
-    assert_eq!(guide.run_next_block(&[]).matches("apart").count(), 5);
+    // It installs the package.
+    guide.blocks.pop_front();
+    guide.run_next_block(&["thesis/run/report.html"]);
+    guide.run_next_block(&["42, 8, 8)"]);
+    guide.run_next_block(&["step 100", "P@1", "cosface/report/report.html"]);
+    guide.run_next_block(&["seats", "Trained"]);
+    guide.run_next_block(&["model.compact.hidden", "384", "2 seeds"]);
+    guide.run_next_block(&["thesis-moves/report.html", "algebraic", "68.9%"]);
     assert!(guide.blocks.is_empty());
+    assert_eq!(guide.shell("python3 examples/pytorch/vectors.py thesis").matches("apart").count(), 5);
     guide.shell("chessprint run student.pgn --out compact; python3 examples/pytorch/vectors.py compact");
 }
 

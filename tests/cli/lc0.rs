@@ -95,3 +95,13 @@ fn mimic_makes_an_engine_that_opens_like_its_player() {
     let with_holdout = "mimic a.pgn --player alder --base net.pb --out other --holdout 0.3";
     sandbox.fails(with_holdout, USAGE_ERROR, &["train.reserve"]);
 }
+
+/// The Python package's tests read it.
+#[test]
+fn the_recorded_network_is_the_one_that_is_made_here() {
+    let path = crate::support::fixture("recorded/lc0.pb");
+    if std::env::var_os("UPDATE_EXPECT").is_some() {
+        std::fs::write(&path, Lc0Network::SUPPORTED.encode()).unwrap();
+    }
+    assert!(std::fs::read(path).unwrap() == Lc0Network::SUPPORTED.encode());
+}

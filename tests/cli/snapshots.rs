@@ -126,6 +126,8 @@ fn json_commands(mirror_url: &str, player: &str) -> String {
          mimic dumps --base net.pb --out mimic --set train.steps=2 --player {player}
          export gallery --out a.csv
          encode data --model all --out a.safetensors --set preset=compact --player {player}
+         embed --data data --model all --out a.arrow
+         evaluate --vectors a.arrow --data data --out scored --quick
          bench --repeats 1 {TINY}
          bench --profile --device emulated {TINY}
          doctor --device cpu
