@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
 
 from . import _native
@@ -12,13 +12,15 @@ Path: TypeAlias = str | os.PathLike[str]
 # Files, folders, datasets, URLs, "lichess:2013-01" and the rest, as on the command line.
 Sources: TypeAlias = Path | Iterable[Path]
 # Sources, or the content of one file of games, as bytes or as an open file.
-Games: TypeAlias = Sources | bytes | IO[str] | IO[bytes]
-# By their dotted keys, such as {"train.steps": 100}. Or the path of a TOML file, as for --config.
+Games: TypeAlias = Sources | bytes | bytearray | memoryview | IO[str] | IO[bytes]
+# By their dotted keys, such as {"train.steps": 100}, or by section. Or the path of a TOML file, as for --config.
 Settings: TypeAlias = Mapping[str, object] | Path | None
 # Is given a stage's name, how much of it is done, and how much there is if that is known.
 OnProgress: TypeAlias = Callable[[str, int, int | None], object] | None
 # What a command prints as one line with --json.
 Line: TypeAlias = dict[str, Any]
+
+MAX_COUNT = 2**32 - 1
 
 
 def options(
@@ -29,17 +31,39 @@ def options(
     if isinstance(settings, str | os.PathLike):
         config = settings
         settings = None
-    given = [*(settings or {}).items(), *(shorthands or {}).items()]
-    return _native.Options(config, [(key, as_text(value)) for key, value in given if value is not None], on_progress)
+    return _native.Options(config, [*dotted(settings or {}), *dotted(shorthands or {})], on_progress)
+
+
+def snapshot(settings: Settings) -> Settings:
+    """A copy that does not follow later changes to the caller's dict, or to the working directory."""
+    if isinstance(settings, str | os.PathLike):
+        return os.path.abspath(settings)
+    return dict(dotted(settings or {}))
+
+
+def dotted(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each setting as --set takes it. A dict inside a dict is a section."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, as_text(value)
 
 
 def as_text(value: object) -> str:
-    """A setting as --set takes it."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
+    # NumPy's and PyTorch's numbers and arrays.
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, bool | list | tuple):
-        return json.dumps(value, ensure_ascii=False, default=lambda number: number.item())
+        return json.dumps(value, ensure_ascii=False, default=lambda number: number.tolist())
     return str(value)
+
+
+def absolute(path: Path) -> str:
+    path = os.fspath(path)
+    return path if path.startswith("s3://") else os.path.abspath(path)
 
 
 def sources(given: Sources) -> list[str]:
@@ -55,7 +79,7 @@ def games(given: Games) -> bytes | list[str]:
     if hasattr(given, "read"):
         content = given.read()
         return content.encode() if isinstance(content, str) else content
-    return given if isinstance(given, bytes) else sources(given)
+    return bytes(given) if isinstance(given, bytes | bytearray | memoryview) else sources(given)
 
 
 def line(text: str) -> Line:
@@ -69,6 +93,6 @@ def lines(text: str) -> list[Line]:
 
 
 def at_least(name: str, value: int, least: int) -> int:
-    if value < least:
-        raise UsageError(f"{name} is {value}, and must be at least {least}")
+    if not least <= value <= MAX_COUNT:
+        raise UsageError(f"{name} is {value}, and must be from {least} to {MAX_COUNT}")
     return value

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from . import _native
-from ._arguments import Path, Settings, at_least, options
+from ._arguments import Path, Settings, at_least, options, snapshot
 from ._dataset import Dataset
+from ._errors import UsageError
 
 try:
     from torch import distributed
@@ -18,7 +19,7 @@ except ImportError:
     distributed = get_worker_info = None
     IterableDataset = object
 
-ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+")
+ADDRESS = re.compile(r"(https?://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+")
 
 
 class Batches(IterableDataset):  # type: ignore[misc]
@@ -38,10 +39,10 @@ class Batches(IterableDataset):  # type: ignore[misc]
         steps: `train.steps`, which is the last step. In validation, `validate.batches`.
         start: The first step, from 1. To resume, give the one after the last that was taken.
         rank: Which share of each batch. The ranks' batches, joined in order, are the batch of one rank alone.
-        world_size: How many shares there are. Both default to those of `torch.distributed` or `torchrun`.
+        world_size: How many shares there are. Each defaults to that of `torch.distributed` or `torchrun`.
         split: "validation" gives the batches that `train` validates on. For style, "all" gives every seat once.
         preset: The preset whose batches these are.
-        token: That of the ingest services. It defaults to the variable CHESSPRINT_TOKEN.
+        token: That of the ingest services. It defaults to the variable CHESSPRINT_TOKEN, which stays out of pickles.
         settings: Any others, as {"batch.window": 32}, or the path of a TOML file.
     """
 
@@ -64,10 +65,18 @@ class Batches(IterableDataset):  # type: ignore[misc]
         token: str | None = None,
         settings: Settings = None,
     ) -> None:
-        if rank is None and world_size is None:
-            rank, world_size = rank_of_this_process()
+        unused = {"examples": examples} if task == "style" else {"players": players, "games": games}
+        for name, value in unused.items():
+            if value is not None:
+                raise UsageError(f"`{name}` does nothing for the task {task!r}")
+        if split == "all" and steps is not None:
+            raise UsageError('`steps` does nothing with split="all", which ends after the last seat')
+        if world_size is None:
+            world_size = ranks_of_this_process().world_size
+        if rank is None:
+            rank = ranks_of_this_process().rank if world_size > 1 else 0
         self._start = at_least("start", start, 1)
-        self._settings = settings
+        self._settings = snapshot(settings)
         self._shorthands = {
             "preset": preset,
             "batch.players": players,
@@ -77,28 +86,32 @@ class Batches(IterableDataset):  # type: ignore[misc]
             "validate.batches" if split == "validation" else "train.steps": steps,
         }
         addresses = addresses_in(source)
-        # It keeps the copy of a dataset on S3 alive.
         self._dataset = None
         if not addresses and isinstance(source, str | os.PathLike):
             self._dataset = source if isinstance(source, Dataset) else Dataset(source)
+        self._token = token
+        self._fingerprint: str | None = None
         self._arguments = {
             "task": task,
-            "folder": self._dataset.local_folder if self._dataset else None,
             "addresses": addresses,
-            "token": token or os.environ.get("CHESSPRINT_TOKEN") or None,
             "fields": [fields] if isinstance(fields, str) else fields and list(fields),
-            "rank": at_least("rank", rank or 0, 0),
-            "world_size": at_least("world_size", 1 if world_size is None else world_size, 1),
+            "rank": at_least("rank", rank, 0),
+            "world_size": at_least("world_size", world_size, 1),
             "split": split,
         }
         self._opened: dict[int, _native.Batches] = {}
-        self._open()
+        self._fingerprint = self._open().fingerprint()
 
     def _open(self) -> _native.Batches:
         """Each process opens its own, since a fork may copy a lock that one of the parent's threads holds."""
         process = os.getpid()
         if process not in self._opened:
-            self._opened[process] = _native.Batches(self._arguments, options(self._settings, self._shorthands))
+            arguments = self._arguments | {
+                "folder": self._dataset.local_folder if self._dataset else None,
+                "token": self._token or os.environ.get("CHESSPRINT_TOKEN") or None,
+                "fingerprint": self._fingerprint,
+            }
+            self._opened[process] = _native.Batches(arguments, options(self._settings, self._shorthands))
         return self._opened[process]
 
     @property
@@ -122,7 +135,7 @@ class Batches(IterableDataset):  # type: ignore[misc]
         return self._open().stream(self._start + worker.id, worker.num_workers)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_opened": {}, "_dataset": None}
+        return self.__dict__ | {"_opened": {}}
 
 
 def addresses_in(source: Path | Sequence[str]) -> list[str]:
@@ -132,8 +145,12 @@ def addresses_in(source: Path | Sequence[str]) -> list[str]:
     return [] if isinstance(source, os.PathLike) else list(source)
 
 
-def rank_of_this_process() -> tuple[int, int]:
-    """And how many ranks there are."""
+class Ranks(NamedTuple):
+    rank: int
+    world_size: int
+
+
+def ranks_of_this_process() -> Ranks:
     if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        return Ranks(distributed.get_rank(), distributed.get_world_size())
+    return Ranks(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))

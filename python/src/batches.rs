@@ -26,6 +26,7 @@ pub struct BatchesArguments {
     rank: usize,
     world_size: usize,
     split: String,
+    fingerprint: Option<String>,
 }
 
 #[pyclass(frozen)]
@@ -41,6 +42,7 @@ impl Batches {
         };
         let mut request = BatchesRequest::new(convert::task(&arguments.task)?, source);
         request.fields = arguments.fields;
+        request.fingerprint = arguments.fingerprint;
         request.rank = arguments.rank;
         request.world_size = arguments.world_size;
         request.split = match arguments.split.as_str() {
@@ -54,6 +56,10 @@ impl Batches {
             }
         };
         options.run_without_pool(py, move |options| chessprint::Batches::open(&request, options)).map(Self)
+    }
+
+    fn fingerprint(&self) -> &str {
+        self.0.fingerprint()
     }
 
     fn last_step(&self) -> u64 {

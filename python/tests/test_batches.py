@@ -60,7 +60,7 @@ def service(data, tmp_path):
 
 
 @pytest.mark.parametrize("task", ALL_FIELDS)
-@pytest.mark.parametrize("world_size", [2, 3, 4])
+@pytest.mark.parametrize("world_size", [2, 3, 12])
 def test_the_ranks_share_each_batch(data, task, world_size):
     ranks = [list(batches(data, task, rank=rank, world_size=world_size, start=2)) for rank in range(world_size)]
     joined = [
@@ -76,6 +76,24 @@ def test_the_rank_is_that_of_torchrun(data, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert_same(list(batches(data)), expected)
+    assert_same(list(batches(data, world_size=2)), expected)
+    assert_same(list(batches(data, rank=1)), expected)
+    assert len(next(iter(batches(data, world_size=1)))["games"]) == 32
+
+
+def test_settings_are_those_of_the_opening(data):
+    settings = {"batch": {"players": numpy.int64(8), "games": torch.tensor(4)}}
+    opened = batches(data, settings=settings)
+    settings["batch"]["players"] = 2
+    assert_same(list(pickle.loads(pickle.dumps(opened))), list(batches(data)))
+
+
+def test_a_dataset_that_has_changed_is_refused(months, tmp_path):
+    chessprint.ingest(months, tmp_path / "data")
+    pickled = pickle.dumps(batches(tmp_path / "data"))
+    chessprint.ingest(months[:2], tmp_path / "data")
+    with pytest.raises(chessprint.Error, match="the dataset has changed"):
+        list(pickle.loads(pickled))
 
 
 def first_losses(run):
@@ -173,7 +191,7 @@ def test_held_out_players_are_only_in_validation(data):
 
 def test_a_pass_over_every_seat_gives_each_once(data):
     fields = ["seats", "games", "players"]
-    ranks = [batches(data, split="all", fields=fields, rank=rank, world_size=3) for rank in range(3)]
+    ranks = [batches(data, split="all", steps=None, fields=fields, rank=rank, world_size=3) for rank in range(3)]
     parts = [part for step in zip(*ranks, strict=True) for part in step]
     seats, games, players = (numpy.concatenate([part[name] for part in parts]) for name in fields)
     assert seats.tolist() == list(range(len(data.seats)))
@@ -203,6 +221,8 @@ def test_a_service_gives_the_batches_of_its_dataset(data, tmp_path):
         assert_same(list(loader), list(batches(data)))
         with pytest.raises(UsageError, match="token is missing or wrong"):
             batches(address)
+        with pytest.raises(UsageError, match="address is host:port"):
+            batches(f"http://{address}")
         process.terminate()
         assert process.wait() == 0
 
@@ -235,7 +255,10 @@ def test_services_with_different_datasets_are_refused(data, months, tmp_path):
         ({"task": "opening"}, "unknown task"),
         ({"fields": ["plains"]}, "unknown field `plains`, expected one of `planes`"),
         ({"rank": 2, "world_size": 2}, "must be below world_size"),
-        ({"world_size": 9}, "raise batch.shards"),
+        ({"world_size": 33, "players": 8, "games": 4}, "32 examples, which is too few for 33 ranks"),
+        ({"examples": 8}, "`examples` does nothing"),
+        ({"task": "moves", "games": 8}, "`games` does nothing"),
+        ({"split": "all", "steps": 2}, "`steps` does nothing"),
         ({"start": 0}, "start is 0"),
         ({"players": 0}, "batch.players"),
         ({"split": "test"}, "unknown split"),

@@ -16,7 +16,7 @@ use super::schedule::Schedule;
 use crate::{HostArray, Task};
 
 const USUAL_OF_STYLE: &[&str] =
-    &["planes", "features", "move_numbers", "lengths", "games", "seats", "players", "targets"];
+    &["planes", "features", "move_numbers", "lengths", "clocks", "games", "seats", "players", "targets"];
 const USUAL_OF_MOVES: &[&str] = &["planes", "features", "legal", "ratings", "games", "players", "targets"];
 const USUAL_OF_OUTCOME: &[&str] = &["planes", "lengths", "ratings", "games", "players", "targets"];
 

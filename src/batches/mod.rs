@@ -10,7 +10,7 @@ mod stream;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use chessprint_config::{Settings, misuse};
 use chessprint_coordinator::SamplingIndex;
 use chessprint_dataset::{Dataset, Split};
@@ -57,6 +57,9 @@ pub struct BatchesRequest {
     pub world_size: usize,
     /// Which games.
     pub split: BatchSplit,
+    /// To go on from an earlier opening, its [`Batches::fingerprint`]. Another dataset is then refused, and services that
+    /// do not answer are taken to be restarting.
+    pub fingerprint: Option<String>,
 }
 
 /// Which games of a dataset make up the batches.
@@ -74,7 +77,15 @@ pub enum BatchSplit {
 impl BatchesRequest {
     /// For whole training batches.
     pub fn new(task: Task, source: BatchSource) -> Self {
-        Self { task, source, fields: None, rank: 0, world_size: 1, split: BatchSplit::Train }
+        Self {
+            task,
+            source,
+            fields: None,
+            rank: 0,
+            world_size: 1,
+            split: BatchSplit::Train,
+            fingerprint: None,
+        }
     }
 }
 
@@ -106,6 +117,15 @@ enum Origin {
     Services(Box<Services>),
 }
 
+impl Origin {
+    fn fingerprint(&self) -> &str {
+        match self {
+            Self::Dataset(dataset) => dataset.fingerprint(),
+            Self::Services(services) => &services.fingerprint,
+        }
+    }
+}
+
 impl Batches {
     /// Checks the request, and for outcomes splits the games.
     pub fn open(request: &BatchesRequest, options: &Options) -> Result<Self> {
@@ -116,6 +136,11 @@ impl Batches {
                 thread_pool(&settings)?.install(|| monitor.scope(|| Recipe::new(request, settings)))?;
             Ok(Self(recipe.into()))
         })
+    }
+
+    /// That of the dataset.
+    pub fn fingerprint(&self) -> &str {
+        self.0.origin.fingerprint()
     }
 
     /// Steps count from 1.
@@ -150,11 +175,13 @@ fn thread_pool(settings: &Settings) -> anyhow::Result<ThreadPool> {
 }
 
 impl Recipe {
-    fn new(request: &BatchesRequest, settings: Settings) -> anyhow::Result<Self> {
+    fn new(request: &BatchesRequest, mut settings: Settings) -> anyhow::Result<Self> {
         let BatchesRequest { rank, world_size, .. } = *request;
         if rank >= world_size {
             misuse!("rank is {rank}, and must be below world_size, which is {world_size}");
         }
+        // How a batch is cut changes none of its games.
+        settings.batch.shards = settings.batch.shards.max(world_size);
         let fields = Fields::parse(request.fields.as_deref(), &settings)?;
         let (origin, index) = match &request.source {
             BatchSource::Dataset(path) => {
@@ -163,10 +190,14 @@ impl Recipe {
                 (Origin::Dataset(dataset.into()), index)
             }
             BatchSource::Services { addresses, token } => {
-                let (services, index) = Services::find(addresses, token.as_deref(), &settings)?;
+                let (services, index) =
+                    Services::find(addresses, token.as_deref(), request.fingerprint.is_some(), &settings)?;
                 (Origin::Services(services.into()), index)
             }
         };
+        if request.fingerprint.as_ref().is_some_and(|earlier| earlier != origin.fingerprint()) {
+            bail!("the dataset has changed since these batches were opened");
+        }
         Ok(Self { schedule: Schedule::new(request, index, &settings)?, settings, origin, fields })
     }
 

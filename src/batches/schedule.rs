@@ -54,9 +54,7 @@ impl Schedule {
             Kind::All { seats_per_step, .. } => (settings.batch.shards, seats.div_ceil(seats_per_step)),
         };
         if world_size > all_shards {
-            misuse!(
-                "a batch has {all_shards} shards, which is too few for {world_size} ranks: raise batch.shards"
-            );
+            misuse!("a batch has {all_shards} examples, which is too few for {world_size} ranks");
         }
         let shards = rank * all_shards / world_size..(rank + 1) * all_shards / world_size;
         let schedule = Self { kind, shards, last_step, held_out, first_seats };

@@ -32,7 +32,7 @@ type Client = IngestClient<Connection>;
 pub struct Services {
     addresses: Vec<String>,
     transport: Transport,
-    fingerprint: String,
+    pub fingerprint: String,
 }
 
 /// Connections to them, for one thread.
@@ -55,21 +55,25 @@ impl Services {
     pub fn find(
         addresses: &[String],
         token: Option<&str>,
+        have_answered_before: bool,
         settings: &Settings,
     ) -> Result<(Self, SamplingIndex)> {
         if addresses.is_empty() {
             misuse!("give the address of at least one ingest service");
         }
         let token = token.map(|text| parse_token(text, "the request")).transpose()?;
+        if let Some(url) = addresses.iter().find(|address| address.contains("://")) {
+            misuse!("{url} is a URL: an ingest service's address is host:port");
+        }
         let transport = Transport::new(&settings.services, token)?;
         let services = Self { addresses: addresses.into(), transport, fingerprint: String::new() };
         let deadlines = services.transport.deadlines();
 
+        let mut client = services.connect()?;
         // A mistyped address should not be waited for as long as a service that restarts is.
-        let client = ServiceClient {
-            patience: deadlines.ping.min(services.transport.patience),
-            ..services.connect()?
-        };
+        if !have_answered_before {
+            client.patience = client.patience.min(deadlines.ping);
+        }
         let (summary, split) = client.ask(0, async |client| {
             let summary = within(deadlines.call, client.describe(v1::Nothing {})).await?.into_inner();
             let split = match settings.task {
