@@ -30,7 +30,10 @@ class Dataset(os.PathLike[str]):
 
     @cached_property
     def players(self) -> pyarrow.Table:
-        """`name` and `games`, by name. A player's row is their number in the other tables and in batches."""
+        """`name` and `games`, by name. A player's row is their number in the other tables and in batches.
+
+        Someone who was forgotten leaves a row with no name and no games.
+        """
         return self._table("players")
 
     @cached_property
@@ -58,6 +61,11 @@ class Dataset(os.PathLike[str]):
         import numpy
         import pyarrow
 
+        # PyTorch's tensors may be on a GPU, in bfloat16 or part of a graph.
+        if hasattr(seats, "cpu"):
+            seats = seats.cpu()
+        if hasattr(vectors, "detach"):
+            vectors = vectors.detach().float().cpu()
         chosen = self.seats.take(numpy.asarray(seats))
         values = numpy.asarray(vectors, dtype=numpy.float32)
         if values.ndim != 2 or len(values) != len(chosen):

@@ -7,10 +7,12 @@ Answers are the lines that the command prints with --json.
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _arguments, _native
-from ._arguments import Games, Line, Path, Settings, at_least, line, lines, options
+from ._arguments import Games, Line, Path, Settings, absolute, at_least, line, lines, options, snapshot
 from ._dataset import Dataset
 from ._errors import UsageError
 
@@ -33,11 +35,27 @@ def table(batches: list[pyarrow.RecordBatch]) -> pyarrow.Table:
     return pyarrow.Table.from_batches(batches)
 
 
-class StyleModel:
+class Opened:
+    """A pickle holds only how it was opened, so another process opens the same files."""
+
+    def __init__(self, path: Path, device: str | None, settings: Settings, **others: object) -> None:
+        self._path = absolute(path)
+        self._settings = snapshot(settings)
+        self._keywords = {"device": device, "settings": self._settings, **others}
+
+    def __reduce__(self) -> tuple[Callable[[str], Self], tuple[str]]:
+        opener: Callable[..., Self] = type(self)
+        return partial(opener, **self._keywords), (self._path,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._path!r})"
+
+
+class StyleModel(Opened):
     """The model of a run of `train style`, which turns one player's moves in one game into a vector."""
 
     def __init__(self, run: Path, *, device: str | None = None, settings: Settings = None) -> None:
-        self._settings = settings
+        super().__init__(run, device, settings)
         self._native = _native.StyleModel(run, options(settings, {"runtime.device": device}))
 
     def embed(self, games: Games) -> pyarrow.Table:
@@ -82,11 +100,11 @@ class StyleModel:
         export_onnx(self.to_torch(), self.encode(SAMPLE_GAMES), "vectors", path)
 
 
-class Gallery:
+class Gallery(Opened):
     """A folder that `enroll` wrote. A match is a lead, and not proof."""
 
     def __init__(self, path: Path, *, device: str | None = None, settings: Settings = None) -> None:
-        self._settings = settings
+        super().__init__(path, device, settings)
         self._native = _native.Gallery(path, options(settings, {"runtime.device": device}))
 
     def __len__(self) -> int:
@@ -122,7 +140,7 @@ class Gallery:
         return line(self._native.similar(given, player, at_least("top", top, 1), options(self._settings)))
 
 
-class MoveModel:
+class MoveModel(Opened):
     """A run of `train moves` or `mimic`, or the file of an lc0 network such as Maia.
 
     The players of a `gallery` get predictions of their own.
@@ -131,14 +149,14 @@ class MoveModel:
     def __init__(
         self, model: Path, *, gallery: Path | None = None, device: str | None = None, settings: Settings = None
     ) -> None:
-        self._settings = settings
+        super().__init__(model, device, settings, gallery=gallery and absolute(gallery))
         self._native = _native.MoveModel(model, gallery, options(settings, {"runtime.device": device}))
 
     def predict(
         self,
         games: Games | None = None,
         *,
-        moves: str | None = None,
+        moves: str | Sequence[object] | None = None,
         fen: str | None = None,
         top: int = 5,
         as_player: str | None = None,
@@ -146,7 +164,8 @@ class MoveModel:
     ) -> list[Line]:
         """The `top` likeliest moves at each ply of `games`, or after the line `moves` from `fen` or from the start.
 
-        `as_player` takes every move to be that player's. `rating` is both players', where none is known.
+        A line is text or a list of moves, in SAN or UCI. `as_player` takes every move to be that player's.
+        `rating` is both players', where none is known.
         """
         arguments = move_arguments(games, moves, fen, as_player, rating) | {"top": at_least("top", top, 1)}
         return lines(self._native.predict(arguments, options(self._settings)))
@@ -155,7 +174,7 @@ class MoveModel:
         self,
         games: Games | None = None,
         *,
-        moves: str | None = None,
+        moves: str | Sequence[object] | None = None,
         fen: str | None = None,
         as_player: str | None = None,
         rating: int | None = None,
@@ -181,21 +200,27 @@ class MoveModel:
 
 
 def move_arguments(
-    games: Games | None, moves: str | None, fen: str | None, as_player: str | None, rating: int | None
+    games: Games | None,
+    moves: str | Sequence[object] | None,
+    fen: str | None,
+    as_player: str | None,
+    rating: int | None,
 ) -> dict[str, object]:
     if (games is None) == (moves is None and fen is None):
         raise UsageError("give either games, or a line of moves or a FEN")
     if rating is not None and not 1 <= rating <= MAX_RATING:
         raise UsageError(f"rating is {rating}, and must be from 1 to {MAX_RATING}")
     given = None if games is None else _arguments.games(games)
-    return {"games": given, "moves": moves or "", "fen": fen, "as_player": as_player, "rating": rating}
+    if not isinstance(moves, str):
+        moves = " ".join(map(str, moves or ()))
+    return {"games": given, "moves": moves, "fen": fen, "as_player": as_player, "rating": rating}
 
 
-class OutcomeModel:
+class OutcomeModel(Opened):
     """The model of a run of `train outcome`."""
 
     def __init__(self, run: Path, *, device: str | None = None, settings: Settings = None) -> None:
-        self._settings = settings
+        super().__init__(run, device, settings)
         self._native = _native.OutcomeModel(run, options(settings, {"runtime.device": device}))
 
     def predict(self, games: Games, *, every_ply: bool = False) -> list[Line]:

@@ -1,4 +1,5 @@
 import io
+import pickle
 import shutil
 
 import chess
@@ -6,6 +7,7 @@ import chessprint
 import numpy
 import onnxruntime
 import pytest
+import torch
 from chessprint import Error, Gallery, MoveModel, OutcomeModel, StyleModel, UsageError, policy
 from conftest import ROOT, SMALL_BATCH, command, vectors_of
 
@@ -47,6 +49,7 @@ def test_games_may_be_given_in_memory(gallery, some_games):
     expected = opened.identify(some_games)
     assert opened.identify(some_games.read_bytes()) == expected
     assert opened.identify(io.StringIO(some_games.read_text())) == expected
+    assert opened.identify(bytearray(some_games.read_bytes())) == expected
     assert opened.identify([some_games]) == expected
     with pytest.raises(UsageError, match="give games themselves as bytes"):
         opened.identify(some_games.read_text())
@@ -121,3 +124,28 @@ def test_onnxruntime_gives_the_moves_of_lc0(data, some_games, tmp_path):
     assert_onnx_predicts_alike(MoveModel(LC0_NETWORK), some_games, tmp_path / "base.onnx")
     chessprint.train("moves", data, tmp_path / "run", base=LC0_NETWORK, steps=10, settings=SMALL_BATCH)
     assert_onnx_predicts_alike(MoveModel(tmp_path / "run"), some_games, tmp_path / "tuned.onnx")
+
+
+def test_a_pickled_model_opens_the_same_files(moves_run, gallery):
+    model = MoveModel(moves_run, gallery=gallery)
+    player = Gallery(gallery).vectors()["player"][0].as_py()
+    copy = pickle.loads(pickle.dumps(model))
+    line = [chess.Move.from_uci("e2e4"), "e5"]
+    assert copy.predict(moves=line, as_player=player) == model.predict(moves="e4 e5", as_player=player)
+
+
+def test_a_network_names_the_fields_that_it_lacks(moves_run):
+    model = MoveModel(moves_run)
+    arrays = {name: torch.as_tensor(array) for name, array in model.encode(moves="e4").items()}
+    del arrays["move_features"]
+    with pytest.raises(ValueError, match="also reads move_features"):
+        model.to_torch()(**arrays)
+
+
+def test_games_without_moves_have_zero_vectors(style_run):
+    embedder = StyleModel(style_run).to_torch()
+    none = torch.zeros(0, dtype=torch.int64)
+    two = torch.zeros(2, dtype=torch.int64)
+    vectors = embedder(features=none.reshape(0, 21), move_numbers=none, lengths=two, clocks=two)
+    assert len(vectors) == 2
+    assert not vectors.any()

@@ -13,7 +13,7 @@ CLOCK_DETAILS = 3
 
 
 class StyleEmbedder(nn.Module):
-    """A style `network`, and the whitening that was fitted to it after training."""
+    """A style `network`, and the whitening that was fitted to it after training. It reads the fields in `inputs`."""
 
     def __init__(self, model: Settings, arrays: Mapping[str, Any]) -> None:
         super().__init__()
@@ -44,20 +44,21 @@ class StyleEmbedder(nn.Module):
         features: Tensor | None = None,
     ) -> Tensor:
         """(games, embedding), whitened and at unit length. A game without moves gets zeros."""
+        inputs = planes if isinstance(self.network, Thesis) else features
+        if inputs is None:
+            raise ValueError(f"this network reads {', '.join(self.inputs)}")
+        if not torch.compiler.is_exporting() and len(inputs) == 0:
+            return self.mean.new_zeros(len(lengths), self.mean.shape[1])
         longest = lengths.max().clamp(min=2).item()
         torch._check(longest >= 2)
         if isinstance(self.network, Thesis):
-            if planes is None:
-                raise ValueError("this network reads planes")
-            moves = self.network.encode_moves([Shard(planes.permute(0, 2, 3, 1), move_numbers, lengths)])
+            moves = self.network.encode_moves([Shard(inputs.permute(0, 2, 3, 1), move_numbers, lengths)])
             padded, is_real = pad_with_mask(moves, lengths, longest)
             # A game without moves must attend to something.
             is_real = is_real | (lengths == 0)[:, None]
             games = self.network.embed_games(padded, is_real, lengths)
         else:
-            if features is None:
-                raise ValueError("this network reads features")
-            games = embed_features(self.network, features, move_numbers, lengths, longest)
+            games = embed_features(self.network, inputs, move_numbers, lengths, longest)
         return self.whiten(functional.normalize(games), clocks) * (lengths > 0)[:, None]
 
     def whiten(self, games: Tensor, clocks: Tensor) -> Tensor:

@@ -96,6 +96,10 @@ class MoveNetwork(nn.Module):
         vectors: Tensor | None = None,
     ) -> Tensor:
         """Without `vectors`, the mover is nobody in particular."""
+        given = {"features": features, "move_features": move_features, "ratings": ratings}
+        missing = [name for name, tensor in given.items() if tensor is None and name in self.inputs]
+        if missing:
+            raise ValueError(f"this network also reads {', '.join(missing)}: ask `Batches` for the fields in `inputs`")
         context = None
         if self.context is not None:
             player = self.context["player"](self.describe_player(ratings, vectors))
@@ -111,10 +115,8 @@ class MoveNetwork(nn.Module):
             logits = logits + self.pairs(squares, legal, move_features)
         return logits.masked_fill(~legal, ILLEGAL)
 
-    def describe_player(self, ratings: Tensor | None, vectors: Tensor | None) -> Tensor:
+    def describe_player(self, ratings: Tensor, vectors: Tensor | None) -> Tensor:
         """For the mover and the opponent, whether the rating is known and what it is. Then the mover's vector."""
-        if ratings is None:
-            raise ValueError("this network reads ratings")
         is_known = (ratings > 0).float()
         scaled = is_known * (ratings.clamp(max=MAX_RATING) - TYPICAL_RATING) / RATING_SCALE
         described = torch.stack([is_known, scaled], dim=2).flatten(1)

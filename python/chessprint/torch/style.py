@@ -201,7 +201,8 @@ def load(model: Settings, tensors: dict[str, Tensor]) -> Thesis | Compact:
 class Run:
     """The finished model in a folder that `chessprint train style` wrote."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | str) -> None:
+        folder = Path(folder)
         with safe_open(folder / "model.safetensors", "pt") as file:
             info = json.loads(file.metadata()["chessprint"])["info"]
         if info["task"] != "style":
