@@ -56,6 +56,8 @@ pub struct RunSpec<'a> {
     pub data: Location,
     /// The dataset's fingerprint.
     pub fingerprint: String,
+    /// Those that it had before people were removed from it. A run that began then goes on without them.
+    pub former_fingerprints: Vec<String>,
     /// All that planning needs to know of the dataset.
     pub sampling_index: SamplingIndex,
     /// For outcome, makes the games of `sampling_index` in the background, unless the run has saved them.
@@ -110,7 +112,7 @@ impl Coordinator {
             held_out,
             assets: Default::default(),
         };
-        let folder = RunFolder::open(&spec.out, info, &settings, spec.assets)?;
+        let folder = RunFolder::open(&spec.out, info, &spec.former_fingerprints, &settings, spec.assets)?;
 
         let is_finished = folder.metrics.is_none();
         let mut vectors = None;

@@ -26,8 +26,15 @@ pub fn identity(info: &RunInfo, settings: &Settings) -> Result<String> {
     Ok(file::checksum(format!("{inputs:?}").as_bytes()))
 }
 
-/// Refuses to continue `run` from `step` unless it would produce the model of a run started with `settings`.
-pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Result<()> {
+/// Refuses to continue `run` from `step` unless it would produce the model of a run started with `settings`. Its
+/// dataset may have lost people since, and then has the run's among its `former_fingerprints`.
+pub fn check(
+    run: &Run,
+    step: u64,
+    info: &RunInfo,
+    former_fingerprints: &[String],
+    settings: &Settings,
+) -> Result<()> {
     let old_info = run.info()?;
     let old_settings = run.settings()?;
     let folder = run.folder();
@@ -35,7 +42,7 @@ pub fn check(run: &Run, step: u64, info: &RunInfo, settings: &Settings) -> Resul
         misuse!("{folder} holds a run of `train {}`: choose another --out", old_info.task.name());
     }
     let mut conflicts = Vec::new();
-    if info.fingerprint != old_info.fingerprint {
+    if info.fingerprint != old_info.fingerprint && !former_fingerprints.contains(&old_info.fingerprint) {
         conflicts.push(format!("the dataset is not the one that was at {}", old_info.data.display()));
     }
     if info.init != old_info.init {

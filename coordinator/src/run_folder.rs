@@ -43,6 +43,7 @@ impl RunFolder {
     pub fn open(
         path: &Path,
         mut info: RunInfo,
+        former_fingerprints: &[String],
         settings: &Settings,
         asset_makers: Vec<(Asset, AssetMaker<'_>)>,
     ) -> Result<Self> {
@@ -53,7 +54,7 @@ impl RunFolder {
         let steps = settings.train.steps;
         let StoredWork { saved_step, steps_taken, is_finished } = StoredWork::of(&run, steps)?;
         if run.has_progress()? {
-            resume::check(&run, steps_taken, &info, settings)?;
+            resume::check(&run, steps_taken, &info, former_fingerprints, settings)?;
         }
         if saved_step == 0 && steps_taken > 0 {
             let folder = run.folder();
@@ -63,7 +64,7 @@ impl RunFolder {
             );
         }
         // Whether every step of the earlier run, even one past the checkpoint, is also a step of this run.
-        let is_same_run = resume::check(&run, steps, &info, settings).is_ok();
+        let is_same_run = resume::check(&run, steps, &info, former_fingerprints, settings).is_ok();
 
         let earlier_info = if is_same_run || saved_step > 0 { run.info().ok() } else { None };
         let assets = assets::prepare(&run, asset_makers, earlier_info.as_ref())?;

@@ -5,6 +5,7 @@
 
 mod arrow;
 mod encoding;
+mod forgotten;
 pub mod pgn;
 mod read;
 mod resolve;
@@ -16,9 +17,10 @@ mod table;
 
 pub use arrow::{
     Dataset, DatasetSource, DatasetWriter, GameFile, GameMetadata, GameRow, GameRows, MANIFEST, Manifest,
-    Player, Seat, StoredGame, ipc,
+    Player, Removal, Seat, StoredGame, ipc,
 };
 pub use encoding::decode_text;
+pub use forgotten::Forgotten;
 pub use read::{DamagedSource, ScanEvent, pack_frames, scan, scan_tags};
 pub use source::{Fetch, FetchedFile, RequestTurns, Source};
 pub use split::Split;

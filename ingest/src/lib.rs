@@ -5,6 +5,7 @@
 
 mod census;
 mod dataset_sources;
+mod draft;
 mod exclusion_list;
 mod extraction;
 mod funnel;
@@ -21,5 +22,7 @@ mod windows;
 
 pub use funnel::Funnel;
 pub use merge::IngestSummary;
+pub use name_policy::NamePolicy;
+pub use stage_store::remove_stages;
 pub use stages::Ingest;
 pub use windows::windows;

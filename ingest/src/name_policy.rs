@@ -68,6 +68,7 @@ pub struct NamePolicy {
 }
 
 impl NamePolicy {
+    /// Reads the files that `select` names.
     pub fn new(select: &Select) -> Result<Self> {
         let mut policy = Self {
             secret: None,
@@ -90,7 +91,7 @@ impl NamePolicy {
 
     /// A game's players. `scratch` is a buffer that saves an allocation for each name.
     #[inline]
-    pub fn players<'a>(&self, tags: &Tags<'a>, scratch: &mut String) -> GamePlayers<'a> {
+    pub(crate) fn players<'a>(&self, tags: &Tags<'a>, scratch: &mut String) -> GamePlayers<'a> {
         let by_side =
             [self.player_of(tags, Side::White, scratch), self.player_of(tags, Side::Black, scratch)];
         let is_self_play = matches!(&by_side, [Some(white), Some(black)] if white.key == black.key);
@@ -98,7 +99,7 @@ impl NamePolicy {
     }
 
     /// Under pseudonyms, replaces a game's identity, which must not lead back to the game's page.
-    pub fn hide_identity(&self, facts: &mut GameMetadata, tags: &Tags<'_>) {
+    pub(crate) fn hide_identity(&self, facts: &mut GameMetadata, tags: &Tags<'_>) {
         if !tags.has_pseudonyms()
             && let Some(hash) = self.keyed_hash(bytemuck::bytes_of(&facts.identity))
         {
@@ -107,13 +108,23 @@ impl NamePolicy {
         }
     }
 
+    /// The name under which someone would be stored: their own, or its pseudonym.
+    pub fn stored_name(&self, name: &str) -> String {
+        self.player(name.trim().into(), &mut String::new()).name.into()
+    }
+
+    /// Whether the exclusion list names the player who is stored under this name.
+    pub fn excludes_stored(&self, name: &str) -> bool {
+        self.excludes(NamedPlayer::new(name.into(), &mut String::new()).key)
+    }
+
     /// Whether the exclusion list names this player.
-    pub fn excludes(&self, player: PlayerKey) -> bool {
+    pub(crate) fn excludes(&self, player: PlayerKey) -> bool {
         self.excluded.contains(&player)
     }
 
     /// Warns of the lines of the exclusion list that name nobody for whom `is_seen` holds.
-    pub fn warn_of_unmatched_lines(&self, is_seen: impl Fn(PlayerKey) -> bool) {
+    pub(crate) fn warn_of_unmatched_lines(&self, is_seen: impl Fn(PlayerKey) -> bool) {
         let mut unmatched = Vec::new();
         for person in self.exclusion_list.iter().filter(|person| !person.is_heading) {
             if !self.keys(&person.names).into_iter().any(&is_seen) {
@@ -134,21 +145,21 @@ impl NamePolicy {
     }
 
     /// Whether the user's lists allow this player.
-    pub fn allows(&self, player: PlayerKey) -> bool {
+    pub(crate) fn allows(&self, player: PlayerKey) -> bool {
         (self.allowed.is_empty() || self.allowed.contains(&player)) && !self.excluded.contains(&player)
     }
 
-    pub fn uses_pseudonyms(&self) -> bool {
+    pub(crate) fn uses_pseudonyms(&self) -> bool {
         self.secret.is_some()
     }
 
     /// A hash that differs between secrets, and reveals none of them.
-    pub fn secret_version(&self) -> Option<u128> {
+    pub(crate) fn secret_version(&self) -> Option<u128> {
         self.keyed_hash(b"")
     }
 
     /// Hashes of the allowed and of the excluded players. Their `Debug` form goes into the names of stage files.
-    pub fn lists_version(&self) -> [u64; 2] {
+    pub(crate) fn lists_version(&self) -> [u64; 2] {
         [unordered_hash(&self.allowed), unordered_hash(&self.excluded)]
     }
 

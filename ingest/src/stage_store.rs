@@ -153,3 +153,12 @@ impl StageStore {
 fn table_files(folder: &Location) -> Result<Vec<String>> {
     Ok(folder.list()?.into_iter().filter(|name| name.ends_with(".arrow")).collect())
 }
+
+/// Removes all that ingests have left beside the dataset in `folder`, which the caller has locked.
+pub fn remove_stages(folder: &Location) -> Result<()> {
+    if let Some(path) = folder.path() {
+        DatasetWriter::remove_leftovers(path);
+    }
+    let stages = folder.join(STAGES_FOLDER);
+    stages.list()?.iter().try_for_each(|name| stages.join(name).remove())
+}

@@ -9,15 +9,16 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use chessprint_config::{Select, Sources, misuse};
-use chessprint_dataset::{DamagedSource, DatasetWriter, RequestTurns, Source};
+use chessprint_config::{Select, Sources, Usage, misuse};
+use chessprint_dataset::{DamagedSource, DatasetWriter, Forgotten, RequestTurns, Source};
 use chessprint_store::{Partition, WriteScope, WriterLock, file, folder::Kind};
-use chessprint_telemetry::Monitor;
+use chessprint_telemetry::{Monitor, counted};
 use rayon::prelude::*;
 
 use crate::{
     census::{self, Census},
     dataset_sources,
+    draft::Draft,
     extraction::Extractor,
     funnel::Funnel,
     merge::{self, IngestSummary},
@@ -247,12 +248,22 @@ impl<'a> Ingest<'a> {
         let extractions = self.extraction_paths(selection.as_ref());
         self.fetch_results("extract", &extractions)?;
         lock.check()?;
-        let writer = DatasetWriter::create(&self.store.local_folder)?;
+        let forgotten = Forgotten::read(&self.store.destination)?;
+        let draft = Draft::new(&self.store.local_folder);
+        let writer = DatasetWriter::create(if forgotten.is_empty() {
+            &self.store.local_folder
+        } else {
+            draft.path()
+        })?;
         let summary = merge::run(&extractions, self.select, &self.names, selection.as_ref(), &writer)?;
         if summary.games_kept == 0 {
             bail!(summary.funnel.explain_empty(self.select));
         }
         lock.check()?;
+        if !forgotten.is_empty() {
+            writer.publish(self.source_names(), self.criteria()?, serde_json::to_value(&summary)?)?;
+            return self.publish_without(&forgotten, &draft, summary);
+        }
         if let Some(required) = &self.required_fingerprint
             && *required != writer.fingerprint()
         {
@@ -260,6 +271,28 @@ impl<'a> Ingest<'a> {
         }
         self.publish(writer, &summary)?;
         self.remove_outdated_stages(extractions)?;
+        Ok(summary)
+    }
+
+    /// Publishes the dataset that has been written, less the people who were forgotten in this folder.
+    fn publish_without(
+        &self,
+        forgotten: &Forgotten,
+        draft: &Draft,
+        mut summary: IngestSummary,
+    ) -> Result<IngestSummary> {
+        let Some(removal) =
+            draft.publish(forgotten, &self.store.destination, self.required_fingerprint.as_deref())?
+        else {
+            return Err(self.needed_by_run());
+        };
+        // They hold the names.
+        self.store.retain(|_| false)?;
+        summary.players_selected -= removal.players.len() as u64;
+        summary.games_kept -= removal.games as u64;
+        if !removal.players.is_empty() {
+            tracing::warn!("{} left out, having been forgotten", counted(removal.players.len(), "player"));
+        }
         Ok(summary)
     }
 
@@ -277,9 +310,15 @@ impl<'a> Ingest<'a> {
             );
             return Ok(old.counts);
         }
-        misuse!(
+        Err(self.needed_by_run())
+    }
+
+    fn needed_by_run(&self) -> anyhow::Error {
+        let folder = &self.store.destination;
+        Usage(format!(
             "the run beside {folder} was trained on other games, and needs them still: choose another --out"
-        )
+        ))
+        .into()
     }
 
     /// Replaces the destination's dataset with the one that has been written.

@@ -93,6 +93,21 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// Fills `output` from `offset` on. Any number of threads may share the file.
+#[cfg(unix)]
+pub fn read_exact_at(file: &File, output: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, output, offset)
+}
+
+/// Fills `output` from `offset` on. Any number of threads may share the file.
+#[cfg(windows)]
+pub fn read_exact_at(file: &File, output: &mut [u8], offset: u64) -> io::Result<()> {
+    if std::os::windows::fs::FileExt::seek_read(file, output, offset)? < output.len() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(())
+}
+
 /// Removes a file if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {

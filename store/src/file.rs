@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{Location, versioned::from_json};
 pub use crate::{
     checksum::{Checksummed, checksum},
-    disk::{AtomicFile, UNFINISHED, read, remove, sync_folder, write},
+    disk::{AtomicFile, UNFINISHED, read, read_exact_at, remove, sync_folder, write},
     versioned::{FORMAT_VERSION, to_json},
 };
 

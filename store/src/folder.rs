@@ -149,13 +149,15 @@ impl Drop for Claim {
     }
 }
 
+/// Where a folder of this kind would be: `location` itself, or inside it if it is a project.
+pub fn of_kind(location: &Location, kind: Kind) -> Result<Location> {
+    let is_project = location.join(&Kind::Project.marker()).exists()?;
+    Ok(if is_project { location.join(kind.name()) } else { location.clone() })
+}
+
 /// The folder that holds the file `entry` of a `kind`: `location` itself, or the one inside a project.
 pub fn find(location: &Location, kind: Kind, entry: &str) -> Result<Location> {
-    let folder = if location.join(&Kind::Project.marker()).exists()? {
-        location.join(kind.name())
-    } else {
-        location.clone()
-    };
+    let folder = of_kind(location, kind)?;
     if folder.join(entry).exists()? {
         return Ok(folder);
     }

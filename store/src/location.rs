@@ -162,6 +162,16 @@ impl Location {
         }
     }
 
+    /// Removes the folder and all that is in it, and returns whether it was there.
+    pub fn remove_all(&self) -> Result<bool> {
+        let removed = match &self.0 {
+            Storage::Disk(path) if !path.exists() => Ok(false),
+            Storage::Disk(path) => fs::remove_dir_all(path).map(|()| true).map_err(Into::into),
+            Storage::S3(bucket, key) => bucket.remove_all(key),
+        };
+        removed.with_context(|| self.cannot("remove"))
+    }
+
     /// Copies the file to `path`, in bounded memory.
     pub fn download(&self, path: &Path) -> Result<()> {
         make_parent(path)?;

@@ -5,7 +5,6 @@
 
 use std::{
     fs::File,
-    io,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, PoisonError,
@@ -140,7 +139,7 @@ impl CheckedFile {
         let block = &mut buffer[..BLOCK_BYTES.min(self.length - start)];
         let handle =
             self.cache.handles.get_or_insert_with(&self.id, || File::open(&self.path).map(Arc::new))?;
-        read_exact_at(&handle, block, start as u64)?;
+        chessprint_store::file::read_exact_at(&handle, block, start as u64)?;
         ensure!(xxh3_64(block) == self.block_checksums[index], "its checksum does not match");
         Ok(Arc::from(&*block))
     }
@@ -148,19 +147,6 @@ impl CheckedFile {
     fn change_message(&self) -> String {
         format!("{} was changed or damaged while it was being read", self.path.display())
     }
-}
-
-#[cfg(unix)]
-fn read_exact_at(file: &File, output: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, output, offset)
-}
-
-#[cfg(windows)]
-fn read_exact_at(file: &File, output: &mut [u8], offset: u64) -> io::Result<()> {
-    if std::os::windows::fs::FileExt::seek_read(file, output, offset)? < output.len() {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -17,6 +17,9 @@ pub const MANIFEST: &str = "manifest.json";
 pub struct Manifest {
     /// Equal for datasets that hold the same games and players.
     pub fingerprint: String,
+    /// Those that it had before people were removed from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_fingerprints: Vec<String>,
     /// The sources' names.
     pub sources: Vec<String>,
     /// The settings that chose the games, as TOML.
@@ -31,6 +34,14 @@ pub struct Manifest {
 impl Manifest {
     pub(super) fn game_count(&self) -> u32 {
         self.games.iter().map(|entry| entry.rows as u32).fold(0, u32::saturating_add)
+    }
+
+    /// Whether any dataset could have a file of this name.
+    pub(super) fn is_table_file(name: &str) -> bool {
+        GameColumns::file_index(name)
+            .or(PlayerColumns::file_index(name))
+            .or(SeatColumns::file_index(name))
+            .is_some()
     }
 
     /// The names of the files of all three tables.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use chessprint_games::{Header, Side, Timestamp};
+use chessprint_games::{Header, PlayerId, Side, Timestamp};
 use chessprint_store::{
     Location, ScratchFolder, file,
     folder::{self, Kind},
@@ -17,6 +17,7 @@ use super::{
     games::{GameColumns, StoredGame},
     manifest::{MANIFEST, Manifest},
     players::{Player, PlayerColumns},
+    removal::Removal,
     seats::{Seat, SeatColumns},
     table::{Columns, Table},
 };
@@ -26,6 +27,7 @@ pub struct Dataset {
     folder: Location,
     local_folder: PathBuf,
     fingerprint: String,
+    former_fingerprints: Vec<String>,
     sources: Vec<String>,
     games: Table<GameColumns>,
     game_count: u32,
@@ -79,6 +81,7 @@ impl Dataset {
             game_count: manifest.game_count(),
             seats: Table::open(local, &manifest.seats, &cache)?,
             fingerprint: manifest.fingerprint,
+            former_fingerprints: manifest.former_fingerprints,
             sources: manifest.sources,
             local_folder: local.into(),
             folder,
@@ -114,6 +117,21 @@ impl Dataset {
         &self.fingerprint
     }
 
+    /// Those that it had before people were removed from it. Its players still have the rows that they had then.
+    pub fn former_fingerprints(&self) -> &[String] {
+        &self.former_fingerprints
+    }
+
+    /// Whether it is the dataset that had this fingerprint, perhaps less some people.
+    pub fn has_had(&self, fingerprint: &str) -> bool {
+        self.fingerprint == fingerprint || self.former_fingerprints.iter().any(|former| former == fingerprint)
+    }
+
+    /// The players' rows. That of someone who was removed has no name and no games, and is left out.
+    pub fn present_players(&self) -> impl Iterator<Item = usize> {
+        (0..self.counts.len()).filter(|&player| self.counts[player] > 0)
+    }
+
     /// The names of the sources that it was made from.
     pub fn sources(&self) -> &[String] {
         &self.sources
@@ -122,6 +140,16 @@ impl Dataset {
     /// How many games each player has. Players are in the order of their names, ignoring case.
     pub fn games_per_player(&self) -> &[u32] {
         &self.counts
+    }
+
+    /// Whether it has players, and they all have pseudonyms.
+    pub fn has_pseudonyms(&self) -> Result<bool> {
+        for player in self.present_players() {
+            if !PlayerId::is_pseudonym(self.player(player)?.name) {
+                return Ok(false);
+            }
+        }
+        Ok(self.present_players().next().is_some())
     }
 
     /// A player by index.
@@ -149,6 +177,10 @@ impl Dataset {
         ensure!(exists, "the dataset has no game {ordinal} of player {player}");
         let (columns, row) = self.seats.locate(self.first_seats[player] + ordinal as usize)?;
         columns.seat(row, player as u32)
+    }
+
+    pub(super) fn seat_table(&self) -> &Table<SeatColumns> {
+        &self.seats
     }
 
     pub(super) fn game_table(&self) -> &Table<GameColumns> {
@@ -200,7 +232,12 @@ impl Dataset {
 
 /// The folder of the dataset at or inside `path`, and its manifest.
 fn find_manifest(path: &Path) -> Result<(Location, Manifest)> {
-    let folder = folder::find(&Location::parse(path)?, Kind::Data, MANIFEST)?;
+    let location = Location::parse(path)?;
+    let folder = folder::find(&location, Kind::Data, MANIFEST);
+    if folder.is_err() && Removal::is_interrupted(&folder::of_kind(&location, Kind::Data)?).unwrap_or(false) {
+        bail!("people are being removed from {location}: if that `forget` has stopped, run it again");
+    }
+    let folder = folder?;
     let manifest = file::read_json(&folder.join(MANIFEST))?;
     Ok((folder, manifest))
 }

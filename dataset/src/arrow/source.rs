@@ -34,7 +34,7 @@ impl DatasetSource {
         for player in 0..dataset.games_per_player().len() {
             names.push(dataset.player(player)?.name.into());
         }
-        let has_pseudonyms = !names.is_empty() && names.iter().all(|name| PlayerId::is_pseudonym(name));
+        let has_pseudonyms = dataset.has_pseudonyms()?;
         Ok(Self { dataset, names, has_pseudonyms })
     }
 

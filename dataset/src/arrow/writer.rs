@@ -80,8 +80,20 @@ impl DatasetWriter {
     ///
     /// Each step reaches the disk before the next begins, so after a power cut a manifest still means whole tables.
     pub fn publish(self, sources: Vec<String>, criteria: String, counts: serde_json::Value) -> Result<()> {
+        self.publish_after(Vec::new(), sources, criteria, counts)
+    }
+
+    /// The same for a dataset that is another, less some people.
+    pub(super) fn publish_after(
+        self,
+        former_fingerprints: Vec<String>,
+        sources: Vec<String>,
+        criteria: String,
+        counts: serde_json::Value,
+    ) -> Result<()> {
         let manifest = Manifest {
             fingerprint: self.fingerprint(),
+            former_fingerprints,
             sources,
             criteria,
             counts,
@@ -108,7 +120,7 @@ impl DatasetWriter {
         written.iter().filter(|(id, _)| id.table == C::TABLE_NAME).map(|(_, entry)| entry.clone()).collect()
     }
 
-    fn write_file<C: Columns>(&self, index: usize, batch: &RecordBatch) -> Result<()> {
+    pub(super) fn write_file<C: Columns>(&self, index: usize, batch: &RecordBatch) -> Result<()> {
         let entry = table::write_file::<C>(&self.staging, index, batch)?;
         self.written().insert(FileId { table: C::TABLE_NAME, index }, entry);
         Ok(())

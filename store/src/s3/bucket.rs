@@ -161,6 +161,18 @@ impl Bucket {
         let paths = found.objects.into_iter().map(|object| object.location).chain(found.common_prefixes);
         Ok(paths.filter_map(|path| path.filename().map(String::from)).collect())
     }
+
+    /// Returns whether there was anything under `prefix`.
+    pub fn remove_all(&self, prefix: &Path) -> Result<bool> {
+        let found = self.call(async || Ok(self.store.list_with_delimiter(Some(prefix)).await?))?;
+        for object in &found.objects {
+            self.remove(&object.location)?;
+        }
+        for inner in &found.common_prefixes {
+            self.remove_all(inner)?;
+        }
+        Ok(!found.objects.is_empty() || !found.common_prefixes.is_empty())
+    }
 }
 
 fn client(builder: AmazonS3Builder, read_timeout: Duration, max_retries: usize) -> Result<AmazonS3> {

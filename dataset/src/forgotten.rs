@@ -1,0 +1,105 @@
+//! The people who must stay out of a folder, kept without their names.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use chessprint_games::PlayerId;
+use chessprint_store::{Location, file};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const FILE: &str = "forgotten.json";
+/// What takes the place of a text that names one of them.
+const HIDDEN: &str = "(hidden)";
+
+/// `forgotten.json`. It gives no name away, but whoever has the file can test a guess.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Forgotten {
+    /// Random, so that two folders' lists cannot be matched, nor looked up in a table of hashes.
+    salt: String,
+    /// The first half of the SHA-256 of the salt and a player's id.
+    hashes: BTreeSet<String>,
+}
+
+impl Forgotten {
+    /// Empty if nobody has been forgotten in `folder`.
+    pub fn read(folder: &Location) -> Result<Self> {
+        let location = folder.join(FILE);
+        if !location.exists()? {
+            return Ok(Self::default());
+        }
+        file::read_json(&location).context(
+            "forgotten people might come back: restore that file, or remove it and forget them again",
+        )
+    }
+
+    /// Adds some people to the list in `folder`, and returns the whole list.
+    pub fn add(folder: &Location, people: &[PlayerId]) -> Result<Self> {
+        let mut list = Self::read(folder)?;
+        if list.salt.is_empty() {
+            list.salt = format!("{:032x}", rand::random::<u128>());
+        }
+        for person in people {
+            list.hashes.insert(list.hash(person));
+        }
+        folder.join(FILE).write(file::to_json(&list)?.as_bytes())?;
+        Ok(list)
+    }
+
+    /// Whether it has nobody.
+    pub fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
+    /// Whether it has the player of this name, however that is spelled.
+    pub fn contains(&self, name: &str) -> bool {
+        !self.is_empty() && PlayerId::new(name).is_some_and(|id| self.hashes.contains(&self.hash(&id)))
+    }
+
+    /// Replaces each text that is, or has a part that is, the name of one of them. Returns whether any was.
+    ///
+    /// A source may be called after its player, as are `lichess:@alder` and `games/lichess_alder_2022.pgn`.
+    pub fn hide_in(&self, texts: &mut [String]) -> bool {
+        let mut has_hidden = false;
+        for text in texts.iter_mut().filter(|text| self.is_named_in(text)) {
+            *text = HIDDEN.into();
+            has_hidden = true;
+        }
+        has_hidden
+    }
+
+    fn is_named_in(&self, text: &str) -> bool {
+        let mut starts = vec![0];
+        let mut ends = vec![text.len()];
+        for (index, separator) in text.match_indices(|letter: char| !letter.is_alphanumeric()) {
+            ends.push(index);
+            starts.push(index + separator.len());
+        }
+        starts.iter().any(|&start| ends.iter().any(|&end| start < end && self.contains(&text[start..end])))
+    }
+
+    fn hash(&self, id: &PlayerId) -> String {
+        let digest = Sha256::new().chain_update(&self.salt).chain_update(id.as_str()).finalize();
+        digest.iter().take(digest.len() / 2).map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_found_in_any_spelling_and_inside_a_path() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = Location::on_disk(folder.path());
+        let people = ["Alder_7", "Birch, Bo"].map(|name| PlayerId::new(name).unwrap());
+        Forgotten::add(&folder, &people).unwrap();
+        let list = Forgotten::read(&folder).unwrap();
+        assert!(list.contains("birch,bo"));
+        assert!(!list.contains("Alder"));
+
+        let mut sources = ["lichess:@ALDER_7", "in/site_alder_7_2022.pgn", "alder_77.pgn"].map(String::from);
+        assert!(list.hide_in(&mut sources));
+        assert_eq!(sources, [HIDDEN, HIDDEN, "alder_77.pgn"]);
+    }
+}
