@@ -20,7 +20,7 @@ pub fn training_dataset(info: &RunInfo) -> Result<Dataset> {
     let dataset = Dataset::open(&info.data)
         .with_context(|| format!("the run's own dataset is no longer at {place}"))?;
     ensure!(
-        dataset.fingerprint() == info.fingerprint,
+        dataset.has_had(&info.fingerprint),
         "the run's own dataset is no longer at {place}: another is there"
     );
     Ok(dataset)
@@ -43,7 +43,7 @@ enum Training {
 impl<'a> Exposure<'a> {
     /// Warns if `tested` is not the run's own dataset, and that is gone.
     pub fn new(info: &'a RunInfo, tested: &'a Dataset) -> Self {
-        if tested.fingerprint() == info.fingerprint {
+        if tested.has_had(&info.fingerprint) {
             return Self { info, tested, training: Training::IsTested };
         }
         let training = match training_dataset(info) {
@@ -108,7 +108,7 @@ impl<'a> Exposure<'a> {
 
     fn groups_by_name(&self, training: &Dataset) -> Result<Vec<Group>> {
         let mut trained = HashSet::new();
-        for player in 0..training.games_per_player().len() {
+        for player in training.present_players() {
             if self.is_trained(player as u32) {
                 trained.insert(PlayerId::new(training.player(player)?.name));
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// The plies of each game that are kept.
 pub const LINE_PLIES: usize = 30;
 /// Older games are too old to matter.
-const MAX_GAMES: usize = 200;
+pub const MAX_GAMES: usize = 200;
 /// Set in the word that starts a line, whose lowest bit is then the player's side. No move has this bit.
 const LINE_START: u16 = 1 << 15;
 

@@ -51,6 +51,8 @@ pub struct RepertoireConfig {
 pub struct Identify {
     #[garde(custom(within(1e-9, 1.0 - 1e-9)))]
     pub prior: f64,
+    #[garde(skip)]
+    pub exact: bool,
 }
 
 /// A change to the games of an evaluation, on both sides. The last five have the names of the thesis's table 4.3.

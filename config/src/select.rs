@@ -33,6 +33,13 @@ pub struct Sources {
     pub contact: String,
 }
 
+impl Sources {
+    /// Whether any of the settings that have flags is not at its default.
+    pub fn changes_reading(&self) -> bool {
+        self.max_games > 0 || self.allow_partial || !self.encoding.is_empty() || !self.cache.is_empty()
+    }
+}
+
 /// `[select]`: the criteria that a game and a player must meet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
 #[serde(deny_unknown_fields)]

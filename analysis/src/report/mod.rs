@@ -16,6 +16,7 @@ mod table;
 mod tabular;
 
 use anyhow::Result;
+use chessprint_dataset::Forgotten;
 use chessprint_store::{StepRecord, file};
 
 pub(crate) use self::plot::{Plot, PlotSeries, Point};
@@ -52,6 +53,19 @@ impl Report {
             Self::Style(report) => report.summary(),
             Self::Moves(report) => report.tabular().summary(),
             Self::Outcome(report) => report.tabular().summary(),
+        }
+    }
+
+    /// Takes the forgotten off the map, and out of the names of the sources. Returns whether it named any of them.
+    pub fn forget(&mut self, forgotten: &Forgotten) -> bool {
+        match self {
+            Self::Style(report) => {
+                let points = report.map.len();
+                report.map.retain(|point| !forgotten.contains(&point.player));
+                forgotten.hide_in(&mut report.info.sources) || report.map.len() < points
+            }
+            Self::Moves(report) => forgotten.hide_in(&mut report.info.sources),
+            Self::Outcome(report) => forgotten.hide_in(&mut report.info.sources),
         }
     }
 

@@ -20,10 +20,10 @@ const BASELINE_MOVES: usize = 5;
 /// What is kept of one game, or of several added up, until their player's profile is made.
 #[derive(Default)]
 pub struct EmbeddedGames {
-    embedding_sum: EmbeddingSum,
-    game_hashes: Vec<u64>,
-    opening_paths: Vec<u16>,
-    lines: OpeningLines,
+    pub embedding_sum: EmbeddingSum,
+    pub game_hashes: Vec<u64>,
+    pub opening_paths: Vec<u16>,
+    pub lines: OpeningLines,
 }
 
 impl EmbeddedGames {

@@ -1,9 +1,7 @@
 //! Using a style model: a profile of each player, galleries of profiles, identification, and how well that works.
 
-mod added_players;
 mod embedder;
 pub mod encoding;
-mod enrolment;
 mod evaluation;
 pub mod export;
 mod gallery;
@@ -13,7 +11,6 @@ mod posterior;
 mod profile;
 mod profile_file;
 mod profiler;
-mod search;
 mod seats;
 mod verification;
 
@@ -22,14 +19,16 @@ pub(crate) use self::{
     profile_file::{ProfileFile, ProfileStore},
 };
 pub use self::{
-    enrolment::{Enrolment, EnrolmentCounts, ExistingGallery},
     evaluation::{Measured, StyleEvaluator},
-    gallery::Gallery,
+    gallery::{
+        EnrolledPlayer, Enrolment, EnrolmentCounts, ExistingGallery, Gallery, Identification, Match,
+        MergeCounts, Rules,
+    },
     game_vectors::GameVectors,
     model_file::StyleModelFile,
     profile::Profile,
+    profile_file::UnreadableFile,
     profiler::Profiler,
-    search::{Identification, Match},
     seats::SeatReader,
     verification::Verification,
 };

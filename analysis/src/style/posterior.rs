@@ -23,6 +23,11 @@ impl Posterior {
         Self { candidates: 1, ratio_sum: ratio, best_ratio: ratio }
     }
 
+    /// Over so many candidates, none of whom is the likeliest, and whose ratios have this sum.
+    pub fn unlisted(candidates: usize, ratio_sum: f64) -> Self {
+        Self { candidates, ratio_sum, best_ratio: 0.0 }
+    }
+
     /// Over the candidates of both.
     pub fn merge(self, other: Self) -> Self {
         Self {

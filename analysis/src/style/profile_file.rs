@@ -1,6 +1,6 @@
 //! Profiles on disk, a few thousand to an Arrow file. docs/formats.md lists the columns.
 
-use std::{ops::Range, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result};
 use arrow_array::{
@@ -9,7 +9,7 @@ use arrow_array::{
     cast::AsArray,
     types::{Float16Type, UInt16Type, UInt64Type},
 };
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_schema::Field;
 use chessprint_dataset::ipc::{self, column};
 use chessprint_games::{ClockDetail, PlayerId};
@@ -32,9 +32,13 @@ pub struct ProfileStore {
 impl ProfileStore {
     /// Returns the file's name.
     pub fn write(&self, stem: &str, profiles: &[Profile]) -> Result<String> {
-        let bytes = ipc::encode(&record_batch(profiles, self.width)?, Vec::new())?;
-        let name = format!("{stem}.{}.arrow", file::checksum(&bytes));
-        self.folder.join(&name).write(&bytes)?;
+        self.write_bytes(stem, &ipc::encode(&record_batch(profiles, self.width)?, Vec::new())?)
+    }
+
+    /// The same for any Arrow file.
+    pub fn write_bytes(&self, stem: &str, bytes: &[u8]) -> Result<String> {
+        let name = format!("{stem}.{}.arrow", file::checksum(bytes));
+        self.folder.join(&name).write(bytes)?;
         Ok(name)
     }
 
@@ -44,7 +48,9 @@ impl ProfileStore {
     }
 
     pub fn names_with_stem<'a>(stem: &str, names: &'a [String]) -> impl Iterator<Item = &'a String> {
-        names.iter().filter(move |name| FileName::parse(name).is_some_and(|name| name.stem == stem))
+        names.iter().filter(move |name| {
+            name.starts_with(stem) && FileName::parse(name).is_some_and(|name| name.stem == stem)
+        })
     }
 
     pub fn open(&self, name: &str) -> Result<ProfileFile> {
@@ -56,15 +62,47 @@ impl ProfileStore {
         self.read(name, |batch| column(batch, "player"))
     }
 
+    /// The same, with how many games each has.
+    pub fn names_and_games(&self, name: &str) -> Result<(StringArray, UInt32Array)> {
+        self.read(name, |batch| Some((column(batch, "player")?, column(batch, "games")?)))
+    }
+
     /// `extract` gives `None` if the columns are not those that it needs.
-    fn read<T>(&self, name: &str, extract: impl FnOnce(&RecordBatch) -> Option<T>) -> Result<T> {
-        let location = self.folder.join(name);
-        let damaged = || format!("{location} is damaged");
-        let name =
-            FileName::parse(name).context("that is no name for a file of vectors").with_context(damaged)?;
-        let bytes = location.read().with_context(damaged)?;
-        let batch = ipc::decode(bytes.into(), name.checksum).with_context(damaged)?;
-        extract(&batch).context("its columns do not fit the model").with_context(damaged)
+    pub fn read<T>(&self, name: &str, extract: impl FnOnce(&RecordBatch) -> Option<T>) -> Result<T> {
+        self.read_with_bytes(name, |batch, _| extract(batch))
+    }
+
+    /// The same. `extract` is also given the whole file, of which the batch's buffers are slices.
+    pub fn read_with_bytes<T>(
+        &self,
+        name: &str,
+        extract: impl FnOnce(&RecordBatch, &Buffer) -> Option<T>,
+    ) -> Result<T> {
+        let read = || {
+            let checksum = FileName::parse(name).context("that is no name for a file of vectors")?.checksum;
+            let mut bytes = Buffer::from(self.folder.join(name).read()?);
+            // The decoder would copy each column that is not aligned.
+            if !bytes.as_ptr().cast::<u64>().is_aligned() {
+                bytes = Buffer::from_slice_ref(bytes);
+            }
+            extract(&ipc::decode(bytes.clone(), checksum)?, &bytes)
+                .context("its columns do not fit the model")
+        };
+        read().with_context(|| self.unreadable(name))
+    }
+
+    pub fn unreadable(&self, name: &str) -> UnreadableFile {
+        UnreadableFile(self.folder.join(name).to_string())
+    }
+}
+
+/// A file of a gallery is damaged, or has gone since the gallery was opened.
+#[derive(Debug)]
+pub struct UnreadableFile(String);
+
+impl fmt::Display for UnreadableFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is damaged", self.0)
     }
 }
 
@@ -122,7 +160,7 @@ fn lists<'a, T: ArrowPrimitiveType>(rows: impl Iterator<Item = &'a [T::Native]> 
 pub struct ProfileFile {
     pub names: StringArray,
     pub games: UInt32Array,
-    clocks: UInt8Array,
+    pub clocks: UInt8Array,
     /// `[rows, width]`.
     vectors: Float16Array,
     width: usize,
@@ -133,7 +171,7 @@ pub struct ProfileFile {
 
 impl ProfileFile {
     /// `None` if a column is missing, or has another type or width.
-    fn new(batch: &RecordBatch, width: usize) -> Option<Self> {
+    pub fn new(batch: &RecordBatch, width: usize) -> Option<Self> {
         let vectors: FixedSizeListArray = column(batch, "vector")?;
         if vectors.value_length() as usize != width {
             return None;
@@ -160,16 +198,20 @@ impl ProfileFile {
 
     /// What a row's vector was made from.
     pub fn sample_info(&self, row: usize) -> SampleInfo {
-        let clocks = ClockDetail::ALL.get(usize::from(self.clocks.value(row))).copied().unwrap_or_default();
-        SampleInfo { games: self.games.value(row), clocks }
+        sample_info(self.games.value(row), self.clocks.value(row))
     }
 
     /// `[rows, width]`.
     pub fn vectors(&self, rows: Range<usize>) -> Vec<f32> {
-        let stored = &self.vectors.values()[rows.start * self.width..rows.end * self.width];
+        let stored = self.stored_vectors(rows);
         let mut vectors = vec![0.0; stored.len()];
         stored.convert_to_f32_slice(&mut vectors);
         vectors
+    }
+
+    /// The same as they are stored.
+    pub fn stored_vectors(&self, rows: Range<usize>) -> &[f16] {
+        &self.vectors.values()[rows.start * self.width..rows.end * self.width]
     }
 
     pub fn vector(&self, row: usize) -> Vec<f32> {
@@ -193,6 +235,11 @@ impl ProfileFile {
             lines: OpeningLines { words: list_at::<UInt16Type>(&self.lines, row).into() },
         }
     }
+}
+
+/// From the columns `games` and `clocks`.
+pub fn sample_info(games: u32, clocks: u8) -> SampleInfo {
+    SampleInfo { games, clocks: ClockDetail::ALL.get(usize::from(clocks)).copied().unwrap_or_default() }
 }
 
 fn list_column<T: ArrowPrimitiveType>(batch: &RecordBatch, name: &str) -> Option<ListArray> {

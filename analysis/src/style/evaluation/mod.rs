@@ -83,21 +83,25 @@ impl<'a> StyleEvaluator<'a> {
             width: measured.width(),
         };
 
-        let players = dataset.games_per_player().len();
+        let present: Vec<_> = dataset.present_players().collect();
+        let players = present.len();
         let pool = Experiment {
             name: format!("{:?}", Condition::Unchanged),
             measured,
             dataset,
             store: store.clone(),
             condition: Condition::Unchanged,
-            players: sample_pool(players, if settings.quick { 0 } else { settings.pool }),
+            players: sample_pool(&present, if settings.quick { 0 } else { settings.pool }),
             block_length: block_length(&query_sizes).min(players.div_ceil(MIN_BLOCKS)),
             query_sizes,
             reference_games: settings.reference_games,
         };
         let rest = Experiment {
             name: "Rest".into(),
-            players: (0..players).filter(|player| pool.players.binary_search(player).is_err()).collect(),
+            players: present
+                .into_iter()
+                .filter(|player| pool.players.binary_search(player).is_err())
+                .collect(),
             query_sizes: vec![largest],
             block_length: block_length(&[largest]).min(players.div_ceil(MIN_BLOCKS)),
             ..pool.clone()
@@ -238,8 +242,9 @@ fn query_sizes(dataset: &Dataset, settings: &config::Evaluate) -> Vec<usize> {
 }
 
 /// At most `size` of the players, rising.
-fn sample_pool(players: usize, size: usize) -> Vec<usize> {
-    let mut pool = index::sample(&mut Seed(0).of("pool").rng(), players, players.min(size)).into_vec();
+fn sample_pool(players: &[usize], size: usize) -> Vec<usize> {
+    let chosen = index::sample(&mut Seed(0).of("pool").rng(), players.len(), players.len().min(size));
+    let mut pool: Vec<_> = chosen.into_iter().map(|index| players[index]).collect();
     pool.sort_unstable();
     pool
 }

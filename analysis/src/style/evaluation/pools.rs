@@ -37,7 +37,7 @@ struct PoolTally {
 }
 
 impl PoolDraws {
-    /// `subjects` has each subject's row among the dataset's players, all of whom it lists.
+    /// `subjects` has each subject's row among the dataset's players.
     pub fn new(subjects: &[usize]) -> Self {
         let players = subjects.len();
         let mut positions = vec![[0; DRAWS]; players];
@@ -48,7 +48,15 @@ impl PoolDraws {
                 own[draw] = position;
             }
         }
-        Self { positions: subjects.iter().map(|&player| positions[player]).collect() }
+        // By the order of the rows, so that the draws do not depend on the order of the subjects.
+        let mut rows = subjects.to_vec();
+        rows.sort_unstable();
+        Self {
+            positions: subjects
+                .iter()
+                .map(|player| positions[rows.partition_point(|row| row < player)])
+                .collect(),
+        }
     }
 
     /// Takes the rivals in `row` into account.

@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use chessprint_config as config;
 use chessprint_games::{Hidden, Turn};
 use chessprint_store::{Array, Seed};
+use serde::{Deserialize, Serialize};
 
 pub const BOOKS: usize = 2;
 
@@ -34,7 +35,7 @@ const COLOUR_MOVES: u16 = 5;
 const COLOUR_WIDTH_DIVISOR: usize = 8;
 
 /// A move and where it was made. They sort by position first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct OpeningMove {
     /// The position's key: the high bits of its hash, or in the book by colour 0 or 1.
     position: u64,

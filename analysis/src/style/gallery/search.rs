@@ -3,14 +3,19 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use chessprint_models::{LikelihoodRatios, Opening};
+use arrow_array::StringArray;
+use chessprint_config as config;
+use chessprint_models::{LikelihoodRatios, Opening, SampleInfo};
 use chessprint_nn::Matrix;
+use chessprint_telemetry::{Progress, Unit};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
-use serde::Serialize;
 
 use super::{
-    gallery::Gallery,
+    Gallery,
+    index::{self, Index, Scored, Shortlist, WhenMissing},
+};
+use crate::style::{
     posterior::{Posterior, likelihood_ratio},
     profile::Profile,
     profile_file::ProfileFile,
@@ -20,7 +25,6 @@ use super::{
 const TILE_PLAYERS: usize = 128;
 
 /// Who one query may be.
-#[derive(Serialize)]
 pub struct Identification<'a> {
     /// As the query's games name them.
     pub player: &'a str,
@@ -39,7 +43,6 @@ pub struct Identification<'a> {
 }
 
 /// An enrolled player who resembles a query.
-#[derive(Serialize)]
 pub struct Match {
     /// Their name.
     pub player: String,
@@ -51,32 +54,68 @@ pub struct Match {
     pub games: u32,
 }
 
+/// What a gallery keeps in memory between searches.
+pub(super) enum Searchable {
+    /// Every file of a small gallery.
+    Files(Vec<ProfileFile>),
+    Index(Box<Index>),
+    /// A large gallery with no index is read for each search.
+    Nothing,
+}
+
+impl Searchable {
+    /// The players of one of the gallery's files, if they are in memory.
+    pub fn names(&self, file: usize) -> Option<&StringArray> {
+        match self {
+            Self::Files(files) => Some(&files[file].names),
+            Self::Index(index) => Some(index.names(file)),
+            Self::Nothing => None,
+        }
+    }
+}
+
 impl Gallery {
-    /// The `count` nearest players to each query, and at least one. `prior` is the prior probability that a player is
-    /// enrolled.
+    /// Reads what searching needs now, and makes in memory any index that is missing. For a gallery that is asked often.
+    pub fn preload(&self) -> Result<()> {
+        self.load(WhenMissing::Build).map(drop)
+    }
+
+    pub(super) fn searchable(&self) -> Result<&Searchable> {
+        self.load(WhenMissing::GiveUp)
+    }
+
+    fn load(&self, when_missing: WhenMissing) -> Result<&Searchable> {
+        if let Some(searchable) = self.searchable.get() {
+            return Ok(searchable);
+        }
+        let searchable = if self.players() <= index::MAX_PLAYERS_WITHOUT {
+            Searchable::Files(self.profile_files().collect::<Result<_>>()?)
+        } else {
+            match Index::open(&self.store, &self.manifest.files, when_missing)? {
+                Some(index) => Searchable::Index(index.into()),
+                None => Searchable::Nothing,
+            }
+        };
+        Ok(self.searchable.get_or_init(|| searchable))
+    }
+
+    /// The `count` nearest players to each query, and at least one.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn identify<'a>(
         &self,
         queries: &'a [Profile],
         count: usize,
-        prior: f64,
+        settings: &config::Identify,
     ) -> Result<Vec<Identification<'a>>> {
         let search = Search::new(self, queries, count.max(1));
-        let mut totals = search.empty_results();
-        // A few files at a time bound the memory. They are merged in order, so the threads cannot change a result.
-        for names in self.manifest.files.chunks(2 * rayon::current_num_threads()) {
-            let by_file = names.par_iter().map(|name| Ok(search.search_file(&self.store.open(name)?)));
-            for results in by_file.collect::<Result<Vec<_>>>()? {
-                for (total, result) in totals.iter_mut().zip(results) {
-                    total.merge(result, search.count);
-                }
-            }
-        }
-        Ok(queries
-            .iter()
-            .zip(totals)
-            .map(|(query, total)| search.identification(query, total, prior))
-            .collect())
+        let results = match if settings.exact { &Searchable::Nothing } else { self.searchable()? } {
+            Searchable::Files(files) => search.in_files(files, |file| Ok(search.search_file(file)))?,
+            Searchable::Index(index) => search.in_index(index)?,
+            Searchable::Nothing => search
+                .in_files(&self.manifest.files, |name| Ok(search.search_file(&self.store.open(name)?)))?,
+        };
+        let identify = |(query, result)| search.identification(query, result, settings.prior);
+        Ok(queries.iter().zip(results).map(identify).collect())
     }
 }
 
@@ -109,6 +148,27 @@ impl PartialResult {
         let index = self.nearest.partition_point(|other| other.score >= neighbour.score);
         self.nearest.insert(index, neighbour);
         self.nearest.truncate(count);
+    }
+
+    fn add_player(
+        &mut self,
+        name: &str,
+        sample: SampleInfo,
+        score: f32,
+        calibration: Option<&LikelihoodRatios<'_>>,
+        count: usize,
+    ) {
+        let ratio = match calibration {
+            Some(calibration) => likelihood_ratio(calibration.log_ratio(score, sample)),
+            None => 0.0,
+        };
+        if self.is_among_nearest(score, count) {
+            self.insert(
+                Neighbour { player: name.into(), score, games: sample.games, likelihood_ratio: ratio },
+                count,
+            );
+        }
+        self.add_candidates(Posterior::single(ratio), name);
     }
 
     /// `likeliest` is the player with the best ratio of `posterior`.
@@ -167,7 +227,47 @@ impl<'a> Search<'a> {
         self.gallery.file.model.likelihood_ratios(query.player_embedding.sample, opening)
     }
 
-    /// A result for each query.
+    /// A result for each query, from all the files.
+    fn in_files<File: Sync>(
+        &self,
+        files: &[File],
+        search_file: impl Fn(&File) -> Result<Vec<PartialResult>> + Sync,
+    ) -> Result<Vec<PartialResult>> {
+        let progress = Progress::new("search", Unit::Items("files"), 0, files.len() as u64);
+        let mut totals = self.empty_results();
+        // A few files at a time bound the memory. They are merged in order, so the threads cannot change a result.
+        for files in files.chunks(2 * rayon::current_num_threads()) {
+            for results in files.par_iter().map(&search_file).collect::<Result<Vec<_>>>()? {
+                for (total, result) in totals.iter_mut().zip(results) {
+                    total.merge(result, self.count);
+                }
+            }
+            progress.advance(files.len() as u64)?;
+        }
+        Ok(totals)
+    }
+
+    /// The same from an index. Only the games of the players who are scored exactly are looked for among the query's.
+    fn in_index(&self, index: &Index) -> Result<Vec<PartialResult>> {
+        let progress = Progress::new("search", Unit::Items("players"), 0, self.queries.len() as u64);
+        let mut results = Vec::new();
+        for query in self.queries {
+            let calibration = self.calibration(query);
+            let Shortlist { scored, rest } =
+                index.shortlist(&query.player_embedding.vector, self.count, calibration.as_ref())?;
+            let own_games: HashSet<_> = query.game_hashes.iter().collect();
+            let mut result = PartialResult { posterior: rest, ..PartialResult::default() };
+            for Scored { name, sample, score, marks } in scored {
+                result.add_player(name, sample, score, calibration.as_ref(), self.count);
+                result.shared_games.extend(marks.iter().filter(|mark| own_games.contains(mark)));
+            }
+            results.push(result);
+            progress.advance(1)?;
+        }
+        Ok(results)
+    }
+
+    /// A result for each query, from one file.
     fn search_file(&self, file: &ProfileFile) -> Vec<PartialResult> {
         let width = self.gallery.store.width;
         let mut results = self.empty_results();
@@ -201,18 +301,13 @@ impl<'a> Search<'a> {
     ) {
         let calibration = self.calibration(query);
         for (row, &score) in rows.zip(scores) {
-            let name = file.names.value(row);
-            let sample = file.sample_info(row);
-            let ratio = match &calibration {
-                Some(calibration) => likelihood_ratio(calibration.log_ratio(score, sample)),
-                None => 0.0,
-            };
-            if result.is_among_nearest(score, self.count) {
-                let neighbour =
-                    Neighbour { player: name.into(), score, games: sample.games, likelihood_ratio: ratio };
-                result.insert(neighbour, self.count);
-            }
-            result.add_candidates(Posterior::single(ratio), name);
+            result.add_player(
+                file.names.value(row),
+                file.sample_info(row),
+                score,
+                calibration.as_ref(),
+                self.count,
+            );
         }
     }
 

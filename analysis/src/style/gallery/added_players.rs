@@ -7,10 +7,10 @@ use chessprint_store::NewerFormat;
 use chessprint_telemetry::counted;
 
 use super::{
-    enrolment::PlayerIds,
-    gallery::{MANIFEST_FILE, Manifest, is_model_file, is_profile_file},
-    profile_file::ProfileStore,
+    blocks::PlayerIds,
+    manifest::{MANIFEST_FILE, Manifest, is_model_file, is_profile_file},
 };
+use crate::style::profile_file::ProfileStore;
 
 /// The files of added players that the new gallery, `rebuilt`, takes over from the one in the folder, if there is one.
 ///
@@ -38,6 +38,16 @@ pub fn files_to_keep(
         Some(key) => Some(key) == rebuilt.enrolment_key() || old.made_by == rebuilt.made_by,
         None => is_compatible,
     };
+    if old.has_merged && is_repeat {
+        misuse!(
+            "games have been merged into {folder}, and would be lost: add to it with --merge, or drop them with --replace"
+        );
+    }
+    if old.has_merged {
+        tracing::warn!(
+            "{folder} is replaced by another gallery, which has only the games that are given now"
+        );
+    }
     if !is_repeat {
         // Files that cannot be read are no reason to keep a gallery that is to be replaced.
         let players = match missing {
