@@ -8,6 +8,7 @@
 //! | [`train`] | A dataset | A run, with its checkpoints and its model |
 //! | [`evaluate`] | A run | Its scores and its report |
 //! | [`enroll`] | A style run, and sources or a dataset | A gallery of players' vectors |
+//! | [`forget`] | Names | A gallery, a dataset and a run's reports without them |
 //! | [`identify`] | A gallery and sources | Who each player is likely to be |
 //! | [`predict_moves`], [`predict_outcome`] | A run and sources | Probabilities for each game |
 //! | [`embed`] | A style run, and sources or a dataset | A file with each seat's vector |
@@ -81,6 +82,7 @@ pub use crate::{
         embed::{EmbedRequest, Embedded, embed},
         enroll::{EnrollRequest, Enrolled, enroll},
         evaluate::{EvaluateRequest, EvaluateVectorsRequest, Evaluated, Scores, evaluate, evaluate_vectors},
+        forget::{ForgetRequest, Forgetting, forget},
         identify::{Identification, IdentifyRequest, Match, identify},
         ingest::{Ingested, ingest},
         listing::{GameResult, Skipped},

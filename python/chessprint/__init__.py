@@ -6,12 +6,13 @@
 Every call lets go of the GIL and answers Ctrl-C. A failure raises `Error`, and warnings go to the logger "chessprint".
 """
 
+import importlib
 import os
 from typing import TYPE_CHECKING
 
 from ._dataset import Dataset
 from ._errors import Error, UsageError
-from ._jobs import enroll, evaluate, evaluate_vectors, ingest, simulate, train
+from ._jobs import enroll, evaluate, evaluate_vectors, forget, ingest, simulate, train
 from ._models import Gallery, MoveModel, OutcomeModel, StyleModel
 from ._native import MOVE_FEATURE_VALUES, POSITION_FEATURE_VALUES, STYLE_FEATURE_VALUES, VERSION
 
@@ -34,6 +35,7 @@ __all__ = [
     "enroll",
     "evaluate",
     "evaluate_vectors",
+    "forget",
     "ingest",
     "simulate",
     "train",
@@ -50,6 +52,8 @@ if not TYPE_CHECKING:
             from ._batches import Batches
 
             return Batches
+        if name in ("policy", "torch"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from . import _arguments, _native
-from ._arguments import Line, OnProgress, Path, Settings, Sources, line, options
+from ._arguments import Line, OnProgress, Path, Settings, Sources, at_least, line, lines, options
 
 if TYPE_CHECKING:
     import pyarrow
@@ -75,6 +75,8 @@ def evaluate(
 ) -> Line:
     """Measures a run's model, on its own dataset or on `data`. Returns the main figures, and where the report is."""
     shorthands = {"evaluate.quick": quick, "runtime.device": device}
+    if checkpoint is not None:
+        at_least("checkpoint", checkpoint, 0)
     return line(_native.evaluate(run, data, checkpoint, options(settings, shorthands, on_progress)))
 
 
@@ -111,6 +113,7 @@ def enroll(
     data: Path | None = None,
     model: Path | None = None,
     add: bool = False,
+    merge: bool = False,
     replace: bool = False,
     players: Iterable[str] = (),
     min_games: int = 1,
@@ -130,10 +133,27 @@ def enroll(
         "model": model,
         "out": out,
         "add": add,
+        "merge": merge,
         "replace": replace,
         "players": [players] if isinstance(players, str) else list(players),
-        "min_games": min_games,
-        "latest": latest,
-        "skip_moves": skip_moves,
+        "min_games": at_least("min_games", min_games, 1),
+        "latest": None if latest is None else at_least("latest", latest, 1),
+        "skip_moves": None if skip_moves is None else at_least("skip_moves", skip_moves, 0),
     }
     return line(_native.enroll(arguments, options(settings, {"runtime.device": device}, on_progress)))
+
+
+def forget(
+    names: str | Iterable[str],
+    *,
+    gallery: Path | None = None,
+    data: Path | None = None,
+    model: Path | None = None,
+    settings: Settings = None,
+) -> list[Line]:
+    """Removes people from a gallery, a dataset and a run's reports, and keeps them out.
+
+    Returns for each place what was removed, and what cannot be.
+    """
+    people = [names] if isinstance(names, str) else list(names)
+    return lines(_native.forget({"names": people, "gallery": gallery, "data": data, "model": model}, options(settings)))

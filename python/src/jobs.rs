@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use chessprint::{EnrollRequest, EvaluateRequest, EvaluateVectorsRequest, TrainRequest};
+use chessprint::{EnrollRequest, EvaluateRequest, EvaluateVectorsRequest, ForgetRequest, TrainRequest};
 use pyo3::prelude::*;
 
 use crate::{
@@ -74,6 +74,7 @@ pub struct EnrollArguments {
     model: Option<PathBuf>,
     out: PathBuf,
     add: bool,
+    merge: bool,
     replace: bool,
     players: Vec<String>,
     min_games: u32,
@@ -89,10 +90,30 @@ pub fn enroll(py: Python<'_>, arguments: EnrollArguments, options: &Options) -> 
     request.model = arguments.model;
     request.out = arguments.out;
     request.add = arguments.add;
+    request.merge = arguments.merge;
     request.replace = arguments.replace;
     request.players = arguments.players;
     request.min_games = arguments.min_games;
     request.latest = arguments.latest;
     request.skip_moves = arguments.skip_moves;
     json(options.run(py, move |options| chessprint::enroll(&request, options))?)
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct ForgetArguments {
+    names: Vec<String>,
+    gallery: Option<PathBuf>,
+    data: Option<PathBuf>,
+    model: Option<PathBuf>,
+}
+
+#[pyfunction]
+pub fn forget(py: Python<'_>, arguments: ForgetArguments, options: &Options) -> PyResult<String> {
+    let mut request = ForgetRequest::default();
+    request.names = arguments.names;
+    request.gallery = arguments.gallery;
+    request.data = arguments.data;
+    request.model = arguments.model;
+    json(options.run(py, move |options| chessprint::forget(&request, options))?)
 }

@@ -39,7 +39,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::{BatchStream, Batches},
-        jobs::{enroll, evaluate, evaluate_vectors, ingest, simulate, train},
+        jobs::{enroll, evaluate, evaluate_vectors, forget, ingest, simulate, train},
         loaded::{Dataset, Gallery, MoveModel, OutcomeModel, StyleModel},
         run_command,
         running::Options,

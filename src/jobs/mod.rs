@@ -4,6 +4,7 @@ pub mod connections;
 pub mod embed;
 pub mod enroll;
 pub mod evaluate;
+pub mod forget;
 pub mod identify;
 pub mod ingest;
 pub mod listing;

@@ -72,7 +72,7 @@ impl Gallery {
             let settings = options.settings()?;
             let sources = games.resolve(&settings.sources)?;
             let queries = self.stored.profiler(player).profiles(&sources, &settings.sources)?;
-            let found = self.stored.identify(&queries, top, settings.identify.prior)?;
+            let found = self.stored.identify(&queries, top, &settings.identify)?;
             let identifications: Vec<_> = found.into_iter().map(Identification::new).collect();
             warn_of_weak_answers(&identifications);
             Ok(identifications)
@@ -110,7 +110,7 @@ impl Gallery {
             };
             // One more than is wanted, since the nearest may be the player themself.
             let answers =
-                self.stored.identify(slice::from_ref(&profile), top.saturating_add(1), identify.prior)?;
+                self.stored.identify(slice::from_ref(&profile), top.saturating_add(1), &identify)?;
             let mut matches = Vec::new();
             for style::Match { player, score, games, .. } in
                 answers.into_iter().flat_map(|answer| answer.matches)

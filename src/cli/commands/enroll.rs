@@ -19,14 +19,17 @@ pub struct Arguments {
     #[arg(long, value_name = "DATA")]
     data: Option<PathBuf>,
     /// A folder that `train` wrote
-    #[arg(long, value_name = "RUN", required_unless_present = "add")]
+    #[arg(long, value_name = "RUN", required_unless_present_any = ["add", "merge"])]
     model: Option<PathBuf>,
-    /// The gallery's folder; without --add, a gallery that is already there is replaced
+    /// The gallery's folder; without --add or --merge, a gallery that is already there is replaced
     #[arg(long, value_name = "GALLERY")]
     out: PathBuf,
     /// Keep the gallery's model and players, and add those whom it lacks
     #[arg(long)]
     add: bool,
+    /// Keep the gallery's model and players, add those whom it lacks, and add the new games of those whom it has
+    #[arg(long, conflicts_with_all = ["add", "replace", "part"])]
+    merge: bool,
     /// With --add: anyone who is already enrolled gets a vector of the new games alone; without it: a repeated command drops added players
     #[arg(long)]
     replace: bool,
@@ -62,6 +65,7 @@ impl Arguments {
             model,
             out,
             add,
+            merge,
             replace,
             player: players,
             min_games,
@@ -69,8 +73,19 @@ impl Arguments {
             skip_moves,
             ..
         } = self;
-        let request =
-            EnrollRequest { sources, data, model, out, add, replace, players, min_games, latest, skip_moves };
+        let request = EnrollRequest {
+            sources,
+            data,
+            model,
+            out,
+            add,
+            merge,
+            replace,
+            players,
+            min_games,
+            latest,
+            skip_moves,
+        };
         if let Some(part) = self.part {
             let done = enroll_part(&request, part, &options)?;
             let files = counted(done.files, "file");
@@ -84,6 +99,14 @@ impl Arguments {
 
 fn words(request: &EnrollRequest, enrolled: &Enrolled) -> String {
     let Enrolled { players_enrolled, players_known, players_in_gallery, gallery, .. } = enrolled;
+    if request.merge {
+        let new = counted(players_enrolled - enrolled.players_updated, "new player");
+        let updated = counted(enrolled.players_updated, "known player");
+        return format!(
+            "Merged {new} and the new games of {updated} into {}, which now has {players_in_gallery}.",
+            gallery.display()
+        );
+    }
     let words = format!("Enrolled {} in {}", counted(*players_enrolled, "player"), gallery.display());
     if !request.add {
         let added = players_in_gallery - players_enrolled;

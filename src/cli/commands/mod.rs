@@ -11,6 +11,7 @@ mod enroll;
 mod evaluate;
 mod export;
 mod fetch;
+mod forget;
 mod games;
 mod identify;
 mod ingest;
@@ -44,7 +45,7 @@ pub enum Command {
     Games(games::Arguments),
     /// Select players and build a dataset of their games
     Ingest(ingest::Arguments),
-    /// List a dataset's players
+    /// List a dataset's or a gallery's players
     Players(players::Arguments),
     /// Train a model, or resume training it
     Train(train::Arguments),
@@ -56,6 +57,8 @@ pub enum Command {
     Compare(compare::Arguments),
     /// Build a gallery: a vector for each named player
     Enroll(enroll::Arguments),
+    /// Remove people from a gallery, a dataset and a run's reports, and keep them out
+    Forget(forget::Arguments),
     /// Find the enrolled players closest to each player in some games
     Identify(identify::Arguments),
     /// Say whether two sets of games are one player's
@@ -124,6 +127,7 @@ impl Command {
             Self::Evaluate(arguments) => arguments.execute(common),
             Self::Compare(arguments) => arguments.execute(common),
             Self::Enroll(arguments) => arguments.execute(common),
+            Self::Forget(arguments) => arguments.execute(common),
             Self::Identify(arguments) => arguments.execute(common),
             Self::Verify(arguments) => arguments.execute(common),
             Self::Similar(arguments) => arguments.execute(common),

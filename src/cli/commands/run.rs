@@ -4,7 +4,7 @@ use std::{
 };
 
 use anyhow::Result;
-use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, Rules, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
 use chessprint_dataset::{Dataset, Source};
 use chessprint_nn::{Backend, device};
@@ -97,7 +97,7 @@ fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &
     let found = Gallery::open(folder, options.context_on(Backend::Cpu));
     let existing = match &found {
         Ok(gallery) if gallery.is_compatible(&file, 0) => ExistingGallery::Kept(gallery),
-        Ok(gallery) if gallery.players() > dataset.games_per_player().len() => misuse!(
+        Ok(gallery) if gallery.players() > dataset.present_players().count() => misuse!(
             "{} has added players from another model, and is left as it is: move it away, or drop them with `enroll --replace`",
             folder.display()
         ),
@@ -111,8 +111,7 @@ fn enrol(data: &Path, run: &Path, folder: &Path, settings: &Settings, options: &
         folder,
         lock: &locked.lock,
         skip_moves: 0,
-        min_games: 1,
-        latest,
+        rules: Rules { min_games: 1, latest: Some(latest) },
         request: "run",
     }
     .finish(existing)?;

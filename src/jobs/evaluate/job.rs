@@ -7,7 +7,7 @@ use chessprint_analysis::{
     style::{Measured, StyleEvaluator, StyleModelFile},
 };
 use chessprint_config::{ModelInfo, Settings, Task, misuse};
-use chessprint_dataset::Dataset;
+use chessprint_dataset::{Dataset, Forgotten};
 use chessprint_models::{
     ModelContext, PostTrainingFit,
     moves::MoveModel,
@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use crate::{EvaluateRequest, Options};
 
 /// The folder in a run that holds an unfinished evaluation's vectors.
-pub(super) const WORK_FOLDER: &str = "evaluation";
+pub const WORK_FOLDER: &str = "evaluation";
 
 /// A model, and the dataset that it is measured on.
 pub struct EvaluationJob {
@@ -41,7 +41,7 @@ impl EvaluationJob {
         let info = run.info()?;
         let dataset = Dataset::open(request.data.as_ref().unwrap_or(&info.data))?;
         ensure!(
-            dataset.fingerprint() == info.fingerprint || request.data.is_some(),
+            dataset.has_had(&info.fingerprint) || request.data.is_some(),
             "{} is no longer the run's dataset: name one with --data",
             dataset.folder()
         );
@@ -110,7 +110,8 @@ impl EvaluationJob {
         }
     }
 
-    fn write(&self, report: Report) -> Result<Report> {
+    fn write(&self, mut report: Report) -> Result<Report> {
+        report.forget(&Forgotten::read(self.run.folder())?);
         let steps = MetricsLog::read(&self.run.metrics())?;
         self.report_file("json").write(report.to_json()?.as_bytes())?;
         self.report_file("html").write(report.to_html(&steps).as_bytes())?;
@@ -118,7 +119,7 @@ impl EvaluationJob {
     }
 
     fn is_own_dataset(&self) -> bool {
-        self.dataset.fingerprint() == self.info.fingerprint
+        self.dataset.has_had(&self.info.fingerprint)
     }
 
     /// Calls `work` with the dataset that the run was trained on.

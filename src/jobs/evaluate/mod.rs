@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use self::{
-    job::EvaluationJob,
+    job::{EvaluationJob, WORK_FOLDER},
     scores::Scores,
     vectors::{EvaluateVectorsRequest, evaluate_vectors, measure_vectors},
 };

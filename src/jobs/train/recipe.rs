@@ -207,6 +207,7 @@ impl Recipe {
             out: self.out.clone(),
             data: dataset.folder().clone(),
             fingerprint: dataset.fingerprint().into(),
+            former_fingerprints: dataset.former_fingerprints().into(),
             init: self.init.clone(),
             settings: self.settings.clone(),
             sampling_index: SamplingIndex {

@@ -1,160 +1,28 @@
+//! One enrolment: its model, its locked folder, and the dataset that its sources become.
+
 use std::{
     collections::BTreeMap,
-    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
 };
 
-use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, StyleModelFile};
+use chessprint_analysis::style::{Enrolment, Gallery, Rules, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
 use chessprint_dataset::{Dataset, RequestTurns, Source};
+use chessprint_games::PlayerId;
+use chessprint_ingest::NamePolicy;
 use chessprint_models::Opening;
 use chessprint_store::{
     Location, Partition, Run, WriteScope, WriterLock,
     folder::{self, Claim, Kind},
 };
-use serde::Serialize;
+use chessprint_telemetry::counted;
 
-use super::{ingest, owned_sources, temporary_dataset};
-use crate::{Options, Result};
+use crate::{
+    EnrollRequest, Enrolled, Options,
+    jobs::{ingest, temporary_dataset},
+};
 
-/// What [`enroll`] is asked.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct EnrollRequest {
-    /// The games, as for [`ingest`](crate::ingest)...
-    pub sources: Vec<OsString>,
-    /// ...or in their place a dataset.
-    pub data: Option<PathBuf>,
-    /// A finished style run. With `add`, it may be left to the gallery.
-    pub model: Option<PathBuf>,
-    /// The gallery's folder. Without `add`, a gallery that is already there is replaced. If this request repeats the
-    /// one that made it, the players who were added since stay.
-    pub out: PathBuf,
-    /// Keep the gallery's model and players, and add those whom it lacks.
-    pub add: bool,
-    /// With `add`: anyone who is already enrolled gets a vector of the new games alone. Without it: a repeated
-    /// request drops the players who were added.
-    pub replace: bool,
-    /// Enrol only these players of the sources; none for everyone.
-    pub players: Vec<String>,
-    /// Enrol only players with at least this many games.
-    pub min_games: u32,
-    /// Use only each player's latest so many games.
-    pub latest: Option<u32>,
-    /// Ignore each player's first so many moves, here and in [`identify`](crate::identify). With `add`, it may be left
-    /// to the gallery.
-    pub skip_moves: Option<u32>,
-}
-
-impl EnrollRequest {
-    /// For a new gallery of everyone in some sources.
-    pub fn from_sources(
-        sources: &[impl AsRef<OsStr>],
-        model: impl Into<PathBuf>,
-        out: impl Into<PathBuf>,
-    ) -> Self {
-        Self {
-            sources: owned_sources(sources),
-            model: Some(model.into()),
-            out: out.into(),
-            ..Self::default()
-        }
-    }
-
-    /// For a new gallery of everyone in a dataset.
-    pub fn from_dataset(
-        data: impl Into<PathBuf>,
-        model: impl Into<PathBuf>,
-        out: impl Into<PathBuf>,
-    ) -> Self {
-        Self { data: Some(data.into()), model: Some(model.into()), out: out.into(), ..Self::default() }
-    }
-
-    fn check(&self) -> anyhow::Result<()> {
-        if self.sources.is_empty() == self.data.is_none() {
-            misuse!("give either sources or a dataset to enrol");
-        }
-        if self.data.is_some() && !self.players.is_empty() {
-            misuse!("players can be chosen from sources, and not from a dataset");
-        }
-        if self.latest == Some(0) {
-            misuse!("latest must be at least 1");
-        }
-        Ok(())
-    }
-}
-
-/// What [`enroll`] did.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Enrolled {
-    /// In the sources or the dataset.
-    pub players_seen: usize,
-    /// How many games were skipped for each [reason](crate::Skipped::reason).
-    pub skipped: BTreeMap<String, u64>,
-    /// Those who got a new vector.
-    pub players_enrolled: usize,
-    /// Those who were in the gallery already.
-    pub players_known: usize,
-    /// Everyone who is in it now.
-    pub players_in_gallery: usize,
-    /// Where the gallery is.
-    #[serde(skip)]
-    pub gallery: PathBuf,
-}
-
-/// What one part of a shared enrolment did.
-#[derive(Serialize)]
-pub struct EnrolledPart {
-    players_seen: usize,
-    skipped: BTreeMap<String, u64>,
-    /// Of vectors.
-    pub files: usize,
-    #[serde(skip)]
-    pub gallery: PathBuf,
-}
-
-/// Builds a gallery: a vector for each named player. Vectors that an earlier call saved are not made again.
-pub fn enroll(request: &EnrollRequest, options: &Options) -> Result<Enrolled> {
-    options.run(|| {
-        let job = EnrollJob::open(request, None, options)?;
-        let existing = match &job.existing {
-            Some(gallery) if request.replace => ExistingGallery::Updated(gallery),
-            Some(gallery) => ExistingGallery::Kept(gallery),
-            None if request.replace => ExistingGallery::Dropped,
-            None => ExistingGallery::Rebuilt,
-        };
-        job.with_enrolment(|enrolment, skipped| {
-            let enrolled = enrolment.finish(existing)?;
-            Ok(Enrolled {
-                players_seen: enrolment.dataset.games_per_player().len(),
-                skipped,
-                players_enrolled: enrolled.players,
-                players_known: enrolled.known,
-                players_in_gallery: enrolled.in_gallery,
-                gallery: enrolment.folder.into(),
-            })
-        })
-    })
-}
-
-/// Saves the vectors of one part of the players, for a later [`enroll`] to finish.
-pub fn enroll_part(
-    request: &EnrollRequest,
-    part: Partition,
-    options: &Options,
-) -> anyhow::Result<EnrolledPart> {
-    EnrollJob::open(request, Some(part), options)?.with_enrolment(|enrolment, skipped| {
-        Ok(EnrolledPart {
-            players_seen: enrolment.dataset.games_per_player().len(),
-            skipped,
-            files: enrolment.prepare(part)?.len(),
-            gallery: enrolment.folder.into(),
-        })
-    })
-}
-
-struct EnrollJob<'a> {
+pub struct EnrollJob<'a> {
     request: &'a EnrollRequest,
     /// `None` for the call that finishes the gallery.
     part: Option<Partition>,
@@ -162,7 +30,7 @@ struct EnrollJob<'a> {
     /// The model that the request names.
     given: Option<StyleModelFile>,
     /// The gallery that is added to.
-    existing: Option<Gallery>,
+    pub existing: Option<Gallery>,
     folder: GalleryFolder,
 }
 
@@ -189,7 +57,11 @@ impl GalleryFolder {
 }
 
 impl<'a> EnrollJob<'a> {
-    fn open(request: &'a EnrollRequest, part: Option<Partition>, options: &Options) -> anyhow::Result<Self> {
+    pub fn open(
+        request: &'a EnrollRequest,
+        part: Option<Partition>,
+        options: &Options,
+    ) -> anyhow::Result<Self> {
         request.check()?;
         let mut everyone = Layers::default();
         everyone.set("select.rule", "all", "enroll");
@@ -207,11 +79,17 @@ impl<'a> EnrollJob<'a> {
             Some(run) => Some(StyleModelFile::of(&Run::open(run)?, context)?),
             None => None,
         };
-        let found = if request.add { Some(Gallery::find(&request.out)?) } else { None };
+        if request.data.is_some() && settings.sources.changes_reading() {
+            tracing::warn!(
+                "--max-games, --encoding, --allow-partial and --cache do nothing with --data: they are for sources"
+            );
+        }
+        let keeps_gallery = request.add || request.merge;
+        let found = if keeps_gallery { Some(Gallery::find(&request.out)?) } else { None };
         let folder =
             GalleryFolder::open(found.as_ref().and_then(Location::path).unwrap_or(&request.out), part)?;
         // Only under the lock is the gallery sure to be the one that will be replaced.
-        let existing = if request.add { Some(Gallery::open(&folder.path, context)?) } else { None };
+        let existing = if keeps_gallery { Some(Gallery::open(&folder.path, context)?) } else { None };
         Ok(Self { request, part, settings, given, existing, folder })
     }
 
@@ -237,6 +115,65 @@ impl<'a> EnrollJob<'a> {
         Ok((file, skip_moves))
     }
 
+    /// Which games make a vector. A merge follows the gallery's rules.
+    fn rules(&self) -> anyhow::Result<Rules> {
+        let EnrollRequest { min_games, latest, merge, .. } = *self.request;
+        let Some(gallery) = self.existing.as_ref().filter(|_| merge) else {
+            return Ok(Rules { min_games, latest });
+        };
+        gallery.check_mergeable()?;
+        let rules = gallery.rules().unwrap_or(Rules { min_games, latest });
+        if (min_games > 1 && min_games != rules.min_games) || (latest.is_some() && latest != rules.latest) {
+            misuse!(
+                "{} was made with another --latest or --min-games, and a merge keeps to those: leave them out",
+                gallery.folder()
+            );
+        }
+        Ok(rules)
+    }
+
+    pub fn merge_into(&self, gallery: &Gallery) -> anyhow::Result<Enrolled> {
+        self.with_enrolment(|enrolment, skipped| {
+            let merged = enrolment.merge(gallery)?;
+            Ok(Enrolled {
+                players_seen: enrolment.dataset.present_players().count(),
+                skipped,
+                players_enrolled: merged.new + merged.updated,
+                players_known: merged.known,
+                players_updated: merged.updated,
+                players_in_gallery: merged.in_gallery,
+                gallery: enrolment.folder.into(),
+            })
+        })
+    }
+
+    /// The flags about names apply only to the new games, and this says so where that may surprise.
+    fn check_names(&self, gallery: &Gallery, dataset: &Dataset) -> anyhow::Result<()> {
+        let enrolled = Gallery::list(gallery.folder())?;
+        let folder = gallery.folder();
+        let has_pseudonyms = enrolled.iter().all(|player| PlayerId::is_pseudonym(&player.name));
+        if !enrolled.is_empty() && has_pseudonyms != dataset.has_pseudonyms()? {
+            let fault = if has_pseudonyms {
+                format!("{folder} has pseudonyms and these games have names: give the same --pseudonymise")
+            } else {
+                format!("{folder} has names and these games have pseudonyms: its players keep their names")
+            };
+            if self.request.merge {
+                misuse!("{fault}");
+            }
+            tracing::warn!("{fault}");
+        }
+        let policy = NamePolicy::new(&self.settings.select)?;
+        let excluded = enrolled.iter().filter(|player| policy.excludes_stored(&player.name)).count();
+        if excluded > 0 {
+            let players = counted(excluded, "player");
+            tracing::warn!(
+                "--exclude removes nobody, and {folder} keeps {players} of its list: `chessprint forget` removes them"
+            );
+        }
+        Ok(())
+    }
+
     fn request_text(&self) -> String {
         let EnrollRequest { model, data, sources, players, .. } = self.request;
         if self.settings.select.pseudonymise.is_empty() {
@@ -248,12 +185,13 @@ impl<'a> EnrollJob<'a> {
     }
 
     /// Reads the players, and calls `work` with the games that were skipped.
-    fn with_enrolment<T>(
+    pub fn with_enrolment<T>(
         &self,
         work: impl FnOnce(&Enrolment<'_>, BTreeMap<String, u64>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let request = self.request;
         let (file, skip_moves) = self.model()?;
+        let rules = self.rules()?;
         let folder = self.folder.path.as_path();
 
         // Sources become a temporary dataset, which drops duplicates and bounds the memory.
@@ -278,11 +216,11 @@ impl<'a> EnrollJob<'a> {
             folder,
             lock: &self.folder.lock,
             skip_moves,
-            min_games: request.min_games,
-            latest: request.latest.unwrap_or(u32::MAX),
+            rules,
             request: &self.request_text(),
         };
-        let outcome = work(&enrolment, skipped);
+        let checked = self.existing.as_ref().map_or(Ok(()), |gallery| self.check_names(gallery, &dataset));
+        let outcome = checked.and_then(|()| work(&enrolment, skipped));
 
         drop(dataset);
         self.folder.lock.check()?;
