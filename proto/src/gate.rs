@@ -15,7 +15,6 @@ use std::{
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, header},
     middleware::Next,
     response::Response,
 };
@@ -31,7 +30,7 @@ use tokio::{
 };
 use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
 
-use crate::Token;
+use crate::{Token, http::has_token};
 
 const MAX_STRANGERS: usize = 1024;
 /// More than any run has members.
@@ -126,9 +125,7 @@ impl Gate {
 
     /// Middleware that lets a connection stay once one of its requests has the token.
     pub async fn notice_token(State(gate): State<Arc<Self>>, request: Request, next: Next) -> Response {
-        let given =
-            request.headers().get(header::AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
-        if gate.token.as_ref().is_none_or(|token| token.matches(given))
+        if has_token(request.headers(), gate.token.as_ref())
             && let Some(address) = caller(&request)
         {
             gate.welcome(address);

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
@@ -26,11 +26,14 @@ pub(crate) fn require_token(routes: HttpRoutes, token: Option<Token>) -> HttpRou
     routes.route_layer(middleware::from_fn_with_state(token, check_token))
 }
 
+/// Without a token, every request counts as having it.
+pub(crate) fn has_token(headers: &HeaderMap, token: Option<&Token>) -> bool {
+    let given = headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
+    token.is_none_or(|token| token.matches(given))
+}
+
 async fn check_token(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
-    let given = request.headers().get(header::AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
-    if let Some(token) = &token
-        && !token.matches(given)
-    {
+    if !has_token(request.headers(), token.as_ref()) {
         return (StatusCode::UNAUTHORIZED, "the token is missing or wrong\n").into_response();
     }
     next.run(request).await

@@ -6,6 +6,7 @@ mod gate;
 mod http;
 mod interceptors;
 mod step_report;
+mod tls;
 mod token;
 mod transfer;
 mod transport;

@@ -4,7 +4,7 @@ use std::{convert::Infallible, net::SocketAddr, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::middleware;
-use chessprint_config::{self as config, Usage, misuse};
+use chessprint_config::{self as config, misuse};
 use tokio::net::TcpListener;
 use tokio_stream::Stream;
 use tonic::{
@@ -13,14 +13,15 @@ use tonic::{
     codegen::{Service, http},
     server::NamedService,
     service::{Routes, interceptor::InterceptedService},
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig},
+    transport::{Channel, Endpoint, Server},
 };
 
 use crate::{
     Deadlines, HttpRoutes, Token,
     gate::Gate,
-    http::{common_routes, require_token},
+    http::{common_routes, has_token, require_token},
     interceptors::{ClientInterceptor, ServerInterceptor},
+    tls::{Tls, wrong_settings},
 };
 
 /// The flow-control window. HTTP/2's default of 64 KiB would make each shard wait for several round trips.
@@ -51,36 +52,6 @@ pub struct Transport {
     pub patience: Duration,
 }
 
-#[derive(Clone)]
-struct Tls {
-    client: ClientTlsConfig,
-    server: ServerTlsConfig,
-}
-
-impl Tls {
-    /// Reads the files that the settings name. `None` if they name none.
-    fn load(settings: &config::Services) -> Result<Option<Self>> {
-        let paths = [&settings.tls_certificate, &settings.tls_key, &settings.tls_authority];
-        if paths.iter().all(|path| path.is_empty()) {
-            return Ok(None);
-        }
-        if paths.iter().any(|path| path.is_empty()) {
-            misuse!("TLS needs all of services.tls_certificate, services.tls_key and services.tls_authority");
-        }
-        chessprint_store::s3::prepare_tls();
-        let authority = Certificate::from_pem(read_pem(&settings.tls_authority)?);
-        let identity = Identity::from_pem(read_pem(&settings.tls_certificate)?, read_pem(&settings.tls_key)?);
-        Ok(Some(Self {
-            client: ClientTlsConfig::new().ca_certificate(authority).domain_name(&settings.tls_name),
-            server: ServerTlsConfig::new().identity(identity),
-        }))
-    }
-}
-
-fn read_pem(path: &str) -> Result<Vec<u8>, Usage> {
-    std::fs::read(path).map_err(|error| Usage(format!("cannot read {path}: {error}")))
-}
-
 impl Transport {
     /// Without a token, anyone is let in.
     pub fn new(settings: &config::Services, token: Option<Token>) -> Result<Self> {
@@ -90,17 +61,9 @@ impl Transport {
             timeout: Duration::from_secs_f64(settings.timeout_seconds),
             patience: Duration::from_secs_f64(settings.patience_seconds),
         };
-        if let Err(error) = transport.check_tls() {
-            misuse!("the services.tls_* settings are wrong: {}", error.root_cause());
-        }
+        // A client is configured and not used, so that a bad authority or name shows at once.
+        transport.endpoint("localhost:1").map_err(|error| wrong_settings(error.root_cause()))?;
         Ok(transport)
-    }
-
-    /// Configures a server and a client, without using them, so that a bad certificate or key shows at once.
-    fn check_tls(&self) -> Result<()> {
-        self.server()?;
-        self.endpoint("localhost:1")?;
-        Ok(())
     }
 
     /// The token, for handing to another process.
@@ -142,18 +105,19 @@ impl Transport {
         Ok(InterceptedService::new(channel, ClientInterceptor { token: self.token.clone() }))
     }
 
-    fn server(&self) -> Result<Server> {
-        let server = Server::builder()
+    fn server(&self) -> Server {
+        Server::builder()
             .accept_http1(true)
             .http2_keepalive_interval(Some(self.timeout / PINGS_PER_TIMEOUT))
             .http2_keepalive_timeout(Some(self.timeout))
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(2 * STREAM_WINDOW_BYTES)
-            .max_frame_size(MAX_FRAME_BYTES);
-        match &self.tls {
-            Some(tls) => Ok(server.tls_config(tls.server.clone())?),
-            None => Ok(server),
-        }
+            .max_frame_size(MAX_FRAME_BYTES)
+    }
+
+    /// Whether a request has the token, if one is needed.
+    pub fn admits(&self, headers: &http::HeaderMap) -> bool {
+        has_token(headers, self.token.as_ref())
     }
 
     /// Makes `pages` refuse callers without the token.
@@ -202,11 +166,12 @@ impl Transport {
         let notice_token = middleware::from_fn_with_state(gate.clone(), Gate::notice_token);
         let routes = pages.merge(common_routes(self.token.clone())).layer(notice_token);
         let incoming = gate.incoming(listener);
-        self.server()?
-            .add_routes(routes.into())
-            .serve_with_incoming_shutdown(incoming, shutdown)
-            .await
-            .context("the server failed")
+        let server = self.server().add_routes(routes.into());
+        let served = match self.tls {
+            Some(tls) => server.serve_with_incoming_shutdown(tls.accept(incoming), shutdown).await,
+            None => server.serve_with_incoming_shutdown(incoming, shutdown).await,
+        };
+        served.context("the server failed")
     }
 }
 
