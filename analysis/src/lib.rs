@@ -3,6 +3,7 @@
 //! [`style`], [`moves`] and [`outcome`] each use and measure the model of one task. Their evaluators fill in the rows
 //! that [`report`] defines, and `report` turns those into text, JSON and HTML.
 
+pub mod batcher;
 pub mod exposure;
 mod game_marks;
 pub mod moves;

@@ -55,6 +55,13 @@ pub struct Identify {
     pub exact: bool,
 }
 
+impl Identify {
+    /// Fails if a field is out of its range.
+    pub fn check(&self) -> anyhow::Result<()> {
+        crate::limits::check(self)
+    }
+}
+
 /// A change to the games of an evaluation, on both sides. The last five have the names of the thesis's table 4.3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

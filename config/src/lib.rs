@@ -34,9 +34,9 @@ pub use model::{
 };
 pub use model_config::{ModelConfig, MoveConfig, OutcomeConfig, StyleConfig, StyleNetworkConfig};
 pub use model_info::{ModelAssets, ModelInfo};
-pub use runtime::{Device, Precision, Runtime, Services};
+pub use runtime::{Api, Device, Precision, Runtime, Services};
 pub use schedule::{Schedule, ScheduleKind};
-pub use select::{DateBound, Rule, Select, Sources};
+pub use select::{DateBound, InputLimits, Rule, Select, Sources};
 pub use settings::{Settings, Task};
 pub use table::{Difference, differences};
 pub use training::{

@@ -62,6 +62,30 @@ pub struct Services {
     pub tls_name: String,
 }
 
+/// `[api]`: the limits of the query service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
+#[serde(deny_unknown_fields)]
+pub struct Api {
+    #[garde(custom(within(1, 1024)))]
+    pub max_body_mib: usize,
+    #[garde(custom(within(1, 65_536)))]
+    pub max_unpacked_mib: u64,
+    #[garde(custom(within(1, 10_000_000)))]
+    pub max_games: u64,
+    #[garde(custom(within(1, 10_000_000)))]
+    pub max_positions: usize,
+    #[garde(custom(within(1, 10_000)))]
+    pub max_top: u32,
+    #[garde(custom(within(0.001, 3600.0)))]
+    pub timeout_seconds: f64,
+    #[garde(custom(within(1, 256)))]
+    pub concurrency: usize,
+    #[garde(custom(within(0, 100_000)))]
+    pub queue: usize,
+    #[garde(custom(within(0.01, 86_400.0)))]
+    pub reload_seconds: f64,
+}
+
 /// Where tensors live.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

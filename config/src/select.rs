@@ -31,6 +31,17 @@ pub struct Sources {
     pub hf_api: String,
     pub chesscom_api: String,
     pub contact: String,
+    /// No setting, but what a service adds for the games that it is sent.
+    #[serde(skip)]
+    pub limits: Option<InputLimits>,
+}
+
+/// A source past one of these is refused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct InputLimits {
+    /// After any one layer of compression has been removed.
+    pub unpacked_mib: u64,
+    pub games: u64,
 }
 
 impl Sources {

@@ -5,8 +5,8 @@ use garde::Validate;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batch, Calibration, Difference, Evaluate, Identify, Loss, Model, Optimiser, RepertoireConfig, Runtime,
-    Schedule, Select, Services, Sources, Train, Validation, Whitening, misuse,
+    Api, Batch, Calibration, Difference, Evaluate, Identify, Loss, Model, Optimiser, RepertoireConfig,
+    Runtime, Schedule, Select, Services, Sources, Train, Validation, Whitening, misuse,
 };
 
 /// The most games in one shard of a batch.
@@ -51,6 +51,8 @@ pub struct Settings {
     pub runtime: Runtime,
     #[garde(dive)]
     pub services: Services,
+    #[garde(dive)]
+    pub api: Api,
 }
 
 /// What a run learns.

@@ -21,6 +21,6 @@ pub use arrow::{
 };
 pub use encoding::decode_text;
 pub use forgotten::Forgotten;
-pub use read::{DamagedSource, ScanEvent, pack_frames, scan, scan_tags};
+pub use read::{DamagedSource, ScanEvent, TooLarge, pack_frames, scan, scan_tags};
 pub use source::{Fetch, FetchedFile, RequestTurns, Source};
 pub use split::Split;

@@ -6,6 +6,7 @@ use std::{
 use chessprint_analysis::style;
 use chessprint_telemetry::counted;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::owned_sources;
 use crate::{Gallery, Games, Options, Result};
@@ -32,7 +33,7 @@ impl IdentifyRequest {
 }
 
 /// Who one player of the games may be. A match is a lead, and not proof.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Identification {
     /// As the games name them.
@@ -52,7 +53,7 @@ pub struct Identification {
 }
 
 /// An enrolled player who resembles the one in question.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Match {
     /// Their name.

@@ -9,6 +9,7 @@ use chessprint_dataset::{
 };
 use chessprint_games::{Header, Side};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 /// What became of one game of the sources.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +22,7 @@ pub struct GameResult<T> {
 }
 
 /// Why a game could not be read.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Skipped {
     /// `illegal_move`, `variant`, `truncated`, `too_large` or `duplicate`.

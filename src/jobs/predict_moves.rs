@@ -5,6 +5,7 @@ use std::{
 
 use chessprint_config::misuse;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::owned_sources;
 use crate::{GameResult, Games, MoveModel, MoveQuestion, Options, Position, Result};
@@ -57,7 +58,7 @@ impl PredictMovesRequest {
 }
 
 /// What is expected at one ply.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct MovePrediction {
     /// How many plies had been played.
@@ -79,7 +80,7 @@ impl From<MovePrediction> for GameResult<Vec<MovePrediction>> {
 }
 
 /// A legal move.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct MoveProbability {
     /// Such as `e2e4`.

@@ -10,7 +10,7 @@ mod moves;
 mod outcome;
 mod style;
 
-pub(crate) use self::moves::LoneMover;
+pub(crate) use self::moves::{LoneMover, PreparedGame};
 pub use self::{
     dataset::Dataset,
     gallery::{Gallery, Neighbour, Similar},

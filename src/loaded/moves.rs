@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, ops::Range, path::Path};
+use std::{collections::BTreeMap, ops::Range, path::Path, slice, sync::Arc};
 
 use chessprint_analysis::{
     moves::{MimickedPlayer, MoveProbabilities, MoveQuery, PlayerContext, PlayerIndex, Predictor},
@@ -27,7 +27,7 @@ use crate::{
 
 /// A move model, with the players that it knows.
 pub struct MoveModel {
-    pub(crate) predictor: Predictor,
+    pub(crate) predictor: Arc<Predictor>,
     players: PlayerIndex,
     has_gallery: bool,
 }
@@ -68,7 +68,7 @@ pub(crate) struct LoneMover {
 }
 
 /// A game or a line, with all that its predictions may know.
-struct PreparedGame {
+pub(crate) struct PreparedGame {
     turns: Vec<Turn>,
     /// Those of the turns that are to be predicted.
     asked: Range<usize>,
@@ -78,9 +78,15 @@ struct PreparedGame {
     players: [Option<PlayerContext>; 2],
     /// A player's repertoire was made from this very game.
     is_reference_game: bool,
+    /// How many moves to give for each ply.
+    top: usize,
 }
 
 impl PreparedGame {
+    pub fn positions(&self) -> usize {
+        self.asked.len()
+    }
+
     fn queries(&self) -> Vec<MoveQuery<'_>> {
         let mut queries = Vec::new();
         for index in self.asked.clone() {
@@ -115,7 +121,7 @@ impl MoveModel {
                 gallery.map(|path| Gallery::open(path, options.context_on(Backend::Cpu))).transpose()?;
             let players = PlayerIndex::new(&model, gallery.as_ref(), mimicked, &settings.repertoire)?;
             let predictor = Predictor { model, repertoire_config: settings.repertoire };
-            Ok(Self { predictor, players, has_gallery: gallery.is_some() })
+            Ok(Self { predictor: predictor.into(), players, has_gallery: gallery.is_some() })
         })
     }
 
@@ -140,7 +146,7 @@ impl MoveModel {
     pub fn predict_position(&self, position: &Position, question: &MoveQuestion) -> Result<MovePrediction> {
         Options::new().run(|| {
             let line = self.prepare_position(position, question)?;
-            Ok(self.predict_game(&line, question.top)?.swap_remove(0))
+            Ok(self.predict_games(&[line])?.concat().swap_remove(0))
         })
     }
 
@@ -184,6 +190,17 @@ impl MoveModel {
 }
 
 impl MoveModel {
+    /// The same network, with this gallery's players.
+    pub(crate) fn with_gallery(&self, gallery: &Gallery) -> anyhow::Result<Self> {
+        let players = self.players.with_gallery(&self.predictor.model, gallery)?;
+        Ok(Self { predictor: self.predictor.clone(), players, has_gallery: true })
+    }
+
+    /// Warns of the players whom its gallery has lacked since the last call.
+    pub(crate) fn warn_of_unknown_names(&self) {
+        self.players.warn_of_unknown_names();
+    }
+
     /// Gives `consume` the games' predictions as they are made.
     pub(crate) fn each_prediction(
         &self,
@@ -196,7 +213,7 @@ impl MoveModel {
         let mut reference_games = 0;
         let predict = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
             let game = self.prepare_game(record, replayed, question)?;
-            Ok((self.predict_game(&game, question.top)?, game.is_reference_game))
+            Ok((self.predict_games(slice::from_ref(&game))?.swap_remove(0), game.is_reference_game))
         };
         each_game("predict", &games.resolve(reading)?, reading, predict, |games| {
             reference_games += games.iter().filter(|game| matches!(game.result, Ok((_, true)))).count();
@@ -223,7 +240,7 @@ impl MoveModel {
         Ok(LoneMover { player, rating: rating.unwrap_or(0) })
     }
 
-    fn check(&self, question: &MoveQuestion) -> anyhow::Result<()> {
+    pub(crate) fn check(&self, question: &MoveQuestion) -> anyhow::Result<()> {
         check_top(question.top)?;
         if let Some(name) = &question.as_player {
             asked_player(name)?;
@@ -234,7 +251,11 @@ impl MoveModel {
         Ok(())
     }
 
-    fn prepare_position(&self, position: &Position, question: &MoveQuestion) -> anyhow::Result<PreparedGame> {
+    pub(crate) fn prepare_position(
+        &self,
+        position: &Position,
+        question: &MoveQuestion,
+    ) -> anyhow::Result<PreparedGame> {
         let mut replay = match &position.fen {
             Some(fen) => Replay::from_fen(fen).map_err(|fault| Usage(format!("--fen {fen:?}: {fault}")))?,
             None => Replay::default(),
@@ -245,10 +266,17 @@ impl MoveModel {
         let mut players = [None, None];
         players[turns[last].side() as usize] = player;
         let header = Header { ratings: [rating; 2], ..Header::UNKNOWN };
-        Ok(PreparedGame { turns, asked: last..last + 1, header, players, is_reference_game: false })
+        Ok(PreparedGame {
+            turns,
+            asked: last..last + 1,
+            header,
+            players,
+            is_reference_game: false,
+            top: question.top,
+        })
     }
 
-    fn prepare_game(
+    pub(crate) fn prepare_game(
         &self,
         record: &RawGame<'_>,
         replayed: &ReplayedGame<'_>,
@@ -266,7 +294,14 @@ impl MoveModel {
         };
         let is_reference_game = Side::BOTH.into_iter().any(is_reference_of);
         let turns = Windows::from_plies(game, header)?.turns().into();
-        Ok(PreparedGame { turns, asked: 0..game.moves.len(), header, players, is_reference_game })
+        Ok(PreparedGame {
+            turns,
+            asked: 0..game.moves.len(),
+            header,
+            players,
+            is_reference_game,
+            top: question.top,
+        })
     }
 
     fn player_of(
@@ -284,10 +319,16 @@ impl MoveModel {
         }
     }
 
-    fn predict_game(&self, game: &PreparedGame, top: usize) -> anyhow::Result<Vec<MovePrediction>> {
-        let queries = game.queries();
-        let answers = self.predictor.predict(&queries)?;
-        Ok(queries.iter().zip(&answers).map(|(query, moves)| prediction(query, moves, top)).collect())
+    /// For each ply of each game.
+    pub(crate) fn predict_games(&self, games: &[PreparedGame]) -> anyhow::Result<Vec<Vec<MovePrediction>>> {
+        let queries: Vec<_> = games.iter().flat_map(PreparedGame::queries).collect();
+        let mut answers = queries.iter().zip(self.predictor.predict(&queries)?);
+        let mut predictions = Vec::new();
+        for game in games {
+            let own = answers.by_ref().take(game.positions());
+            predictions.push(own.map(|(query, moves)| prediction(query, &moves, game.top)).collect());
+        }
+        Ok(predictions)
     }
 
     fn arrays(&self, games: &[PreparedGame]) -> BTreeMap<&'static str, HostArray> {

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use chessprint_analysis::outcome::ForecastCurve;
+use chessprint_analysis::outcome::{CurveQuery, ForecastCurve};
 use chessprint_config::Sources;
 use chessprint_dataset::pgn::{RawGame, ReplayedGame};
 use chessprint_games::Side;
@@ -60,9 +60,22 @@ impl OutcomeModel {
         consume: impl FnMut(Vec<GameResult<ForecastCurve>>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let forecast = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
-            let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
-            ForecastCurve::of(&self.model, &replayed.game, ratings_only(record), [&white, &black], every_ply)
+            Ok(self.curves(&[self.query(record, replayed, every_ply)?])?.swap_remove(0))
         };
         each_game("predict", &games.resolve(reading)?, reading, forecast, consume)
+    }
+
+    pub(crate) fn query(
+        &self,
+        record: &RawGame<'_>,
+        replayed: &ReplayedGame<'_>,
+        every_ply: bool,
+    ) -> anyhow::Result<CurveQuery> {
+        let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
+        CurveQuery::new(&self.model, &replayed.game, ratings_only(record), [&white, &black], every_ply)
+    }
+
+    pub(crate) fn curves(&self, queries: &[CurveQuery]) -> anyhow::Result<Vec<ForecastCurve>> {
+        ForecastCurve::of_all(&self.model, queries)
     }
 }

@@ -8,6 +8,7 @@ use chessprint_models::arrays::style::{Examples, Field};
 use chessprint_store::{Array, Run, SavedModel};
 use chessprint_telemetry::counted;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{Games, HostArray, Options, Result, jobs::identify::warn_of_no_calibration};
 
@@ -43,7 +44,7 @@ pub struct VerifySet {
 }
 
 /// Whether two sets of games are one player's. A match is a lead, and not proof.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Verified {
     /// As each set names its player.
@@ -110,7 +111,10 @@ impl StyleModel {
 
     /// Says whether two sets of games are one player's.
     pub fn verify(&self, sets: &[VerifySet; 2], options: &Options) -> Result<Verified> {
-        options.run(|| verify(&self.file, 0, sets, &options.settings()?).inspect(Verified::warn))
+        options.run(|| {
+            let profiler = Profiler { model: &self.file.model, skip_moves: 0, only: None, batcher: None };
+            verify(&profiler, sets, &options.settings()?)
+        })
     }
 
     /// The network's inputs for the seats that [`embed`](Self::embed) gives: `planes` or `features`, `move_numbers`,
@@ -156,27 +160,28 @@ impl StyleModel {
 }
 
 pub(super) fn verify(
-    file: &StyleModelFile,
-    skip_moves: u32,
+    profiler: &Profiler<'_>,
     [first, second]: &[VerifySet; 2],
     settings: &Settings,
 ) -> anyhow::Result<Verified> {
     // If two players have the most games, the error says to choose with `flag`.
     let profile = |set: &VerifySet, flag| {
-        let profiler = Profiler { model: &file.model, skip_moves, only: set.player.as_deref() };
+        let profiler = Profiler { only: set.player.as_deref(), ..*profiler };
         let sources = set.games.resolve(&settings.sources)?;
         profiler.main_player(&sources, &settings.sources, flag).with_context(|| set.games.name())
     };
     let first = profile(first, "--player")?;
     let second = profile(second, "--other")?;
     let Verification { score, probability, shared_games } =
-        Verification::new(&first, &second, &file.model, skip_moves, settings.identify.prior);
+        Verification::new(&first, &second, profiler.model, profiler.skip_moves, settings.identify.prior);
     let games = [first.games(), second.games()];
-    Ok(Verified { players: [first.name, second.name], games, score, probability, shared_games })
+    let verified = Verified { players: [first.name, second.name], games, score, probability, shared_games };
+    verified.warn();
+    Ok(verified)
 }
 
 impl Verified {
-    pub(super) fn warn(&self) {
+    fn warn(&self) {
         if self.shared_games > 0 {
             tracing::warn!(
                 "the two sets share {}, so the score is too good",

@@ -12,6 +12,6 @@ pub mod traces;
 
 pub use logs::{Telemetry, init};
 pub use monitor::{CancelToken, Cancelled, Monitor, ProgressReport};
-pub use progress::{Progress, Unit};
+pub use progress::{Progress, Unit, hide_progress_bars};
 pub use text::{bytes, counted, duration, printable};
 pub use throttle::Throttle;

@@ -6,22 +6,29 @@ use std::{
     time::{Duration, Instant},
 };
 
-use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, TextEncoder, core::Collector};
+use prometheus::{
+    Counter, CounterVec, Gauge, GaugeVec, HistogramOpts, HistogramVec, Opts, TextEncoder, core::Collector,
+};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// How long a measurement of memory is reused.
 const MEMORY_MAX_AGE: Duration = Duration::from_secs(1);
+const SECONDS_BUCKETS: [f64; 14] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
 /// Declares each `NAME: Type ["label"] "help"` as a static that is registered when it is first used.
 macro_rules! metrics {
-    ($($name:ident: $kind:ident $([$label:literal])? $help:literal,)+) => {$(
+    ($($name:ident: $kind:ident $([$($label:literal),+])? $help:literal,)+) => {$(
         pub static $name: LazyLock<$kind> = LazyLock::new(|| {
             let options = Opts::new(format!("chessprint_{}", stringify!($name).to_lowercase()), $help);
-            register(metrics!(@new $kind, options $(, $label)?))
+            register(metrics!(@new $kind, options $($(, $label)+)?))
         });
     )+};
     (@new $kind:ident, $options:ident) => { $kind::with_opts($options) };
-    (@new $kind:ident, $options:ident, $label:literal) => { $kind::new($options, &[$label]) };
+    (@new HistogramVec, $options:ident, $($label:literal),+) => {
+        HistogramVec::new(HistogramOpts::from($options).buckets(SECONDS_BUCKETS.into()), &[$($label),+])
+    };
+    (@new $kind:ident, $options:ident, $($label:literal),+) => { $kind::new($options, &[$($label),+]) };
 }
 
 metrics! {
@@ -49,6 +56,13 @@ metrics! {
     INGEST_SERVICES: Gauge "Live ingest services",
     STEPS_REDONE_TOTAL: Counter "Steps that were logged and had to be taken again",
     CHECKPOINT_AGE_SECONDS: Gauge "Time since the last checkpoint, or since training began",
+    // The query service.
+    API_REQUESTS_TOTAL: CounterVec ["route", "status"] "Requests that were answered or refused",
+    API_REQUEST_SECONDS: HistogramVec ["route"] "From a request's arrival to its answer, for those that were answered",
+    API_REQUESTS_ADMITTED: Gauge "Requests that are being received, waiting or being worked on",
+    API_PASSES_TOTAL: Counter "Passes of a network, each for one or more requests",
+    GALLERY_PLAYERS: Gauge "Players in the gallery that is served",
+    GALLERY_STALE: Gauge "1 while the gallery has changed and cannot be read, so that the earlier one is served",
 }
 
 /// Adds the metric to Prometheus's default registry.

@@ -16,6 +16,11 @@ pub(crate) static BARS: LazyLock<MultiProgress> =
 /// How often a line is logged where no bar is drawn.
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 
+/// For a service, whose jobs are too many and too short for bars.
+pub fn hide_progress_bars() {
+    BARS.set_draw_target(ProgressDrawTarget::hidden());
+}
+
 /// What a [`Progress`] counts.
 #[derive(Clone, Copy)]
 pub enum Unit {

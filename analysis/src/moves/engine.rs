@@ -1,5 +1,7 @@
 //! The Universal Chess Interface: lines in, lines out. The engine does not search, so it answers at once.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use chessprint_games::{PackedMove, Replay, Side, Timing, Turn};
 use chessprint_store::Seed;
@@ -17,7 +19,7 @@ const EXPECTED_MOVES: f32 = 40.0;
 
 /// An engine that plays like someone.
 pub struct Engine {
-    predictor: Predictor,
+    predictor: Arc<Predictor>,
     player: Option<PlayerContext>,
     /// Both sides are taken to have it; 0 if unknown.
     rating: u16,
@@ -49,7 +51,7 @@ struct ClockReading {
 impl Engine {
     /// At the start of a game.
     pub fn new(
-        predictor: Predictor,
+        predictor: Arc<Predictor>,
         player: Option<PlayerContext>,
         rating: u16,
         samples: bool,

@@ -64,7 +64,7 @@ impl PlayerContext {
 }
 
 /// `player.json`: the one player whom a run was fine-tuned on.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct MimickedPlayer {
     /// As their games spell it.
     pub name: String,
@@ -148,10 +148,9 @@ impl EnrolledPlayers {
             files: Cache::new(limits::memory_bytes().div_ceil(MEMORY_PER_CACHED_FILE) as usize),
         };
         for index in 0..players.file_names.len() {
-            let file = players.file(index)?;
-            for row in file.rows() {
-                let address = ProfileAddress { name: file.names.value(row).into(), file: index, row };
-                players.addresses.entry(file.player_id(row)).or_default().push(address);
+            for (row, name) in gallery.names(index)?.iter().flatten().enumerate() {
+                let address = ProfileAddress { name: name.into(), file: index, row };
+                players.addresses.entry(PlayerId::new(name)).or_default().push(address);
             }
         }
         Ok(players)
@@ -206,6 +205,11 @@ impl PlayerIndex {
         })
     }
 
+    /// With the run's own player, and with this gallery's in place of any other's.
+    pub fn with_gallery(&self, model: &MoveModel, gallery: &Gallery) -> Result<Self> {
+        Self::new(model, Some(gallery), self.mimicked.clone(), &self.repertoire_config)
+    }
+
     /// The run's own player, if it has one.
     pub fn mimicked(&self) -> Option<PlayerContext> {
         self.mimicked.as_ref().map(|mimicked| mimicked.context(&self.repertoire_config))
@@ -222,7 +226,9 @@ impl PlayerIndex {
         {
             return Ok(Some(PlayerContext::from_profile(profile, self.embedding, &self.repertoire_config)));
         }
-        if let Ok(mut names) = self.unknown_names.lock() {
+        if self.enrolled.is_some()
+            && let Ok(mut names) = self.unknown_names.lock()
+        {
             names.insert(name.into());
         }
         Ok(None)

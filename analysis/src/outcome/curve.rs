@@ -1,8 +1,10 @@
 //! The forecasts along one game, and the moves that changed them most.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Result;
-use chessprint_games::{Game, Header, Replay, Side, Windows};
-use chessprint_models::outcome::{OutcomeInput, OutcomeModel, OutcomeProbabilities};
+use chessprint_games::{Game, Header, PackedMove, Replay, Side, Windows};
+use chessprint_models::outcome::{CONTEXT_INPUTS, OutcomeInput, OutcomeModel, OutcomeProbabilities};
 
 /// A turning point moves White's expected score by at least this much.
 const MIN_SWING: f32 = 0.12;
@@ -37,41 +39,76 @@ pub struct TurningPoint {
     pub played: String,
 }
 
-impl ForecastCurve {
-    /// Forecasts after the last move, or with `every_ply` after each. `names` are White's and Black's.
-    pub fn of(
+/// A game whose curve is wanted.
+pub struct CurveQuery {
+    title: String,
+    moves: Vec<PackedMove>,
+    windows: Windows,
+    header: Header,
+    context: [f32; CONTEXT_INPUTS],
+    /// After how many plies it is forecast.
+    cuts: RangeInclusive<usize>,
+}
+
+impl CurveQuery {
+    /// For a forecast after the last move, or with `every_ply` after each. `names` are White's and Black's.
+    pub fn new(
         model: &OutcomeModel,
         game: &Game<'_>,
         header: Header,
         names: [&str; 2],
         every_ply: bool,
     ) -> Result<Self> {
-        let windows = Windows::from_plies(game, header)?;
         let last = game.moves.len();
         let first = if every_ply { last.min(1) } else { last };
-        let input = OutcomeInput {
-            plies: windows.turns(),
-            cuts: (first..=last).collect(),
+        Ok(Self {
+            title: names.join(" - "),
+            moves: game.moves.into(),
+            windows: Windows::from_plies(game, header)?,
             header,
             context: model.vocabulary.context(&header, names),
+            cuts: first..=last,
+        })
+    }
+
+    /// How many the network must read.
+    pub fn positions(&self) -> usize {
+        self.moves.len().max(1)
+    }
+
+    fn input(&self) -> OutcomeInput<'_> {
+        OutcomeInput {
+            plies: self.windows.turns(),
+            cuts: self.cuts.clone().collect(),
+            header: self.header,
+            context: self.context,
             noise: None,
-        };
-        let forecasts = model.forecast(&[input])?;
-        let points: Vec<_> = (first..=last)
-            .zip(forecasts)
-            .map(|(ply, probabilities)| CurvePoint { ply, probabilities })
-            .collect();
-        let turning_points = name_moves(game, &turning_plies(&points))?;
-        Ok(Self { title: names.join(" - "), points, turning_points })
+        }
+    }
+}
+
+impl ForecastCurve {
+    /// One for each query.
+    pub fn of_all(model: &OutcomeModel, queries: &[CurveQuery]) -> Result<Vec<Self>> {
+        let inputs: Vec<_> = queries.iter().map(CurveQuery::input).collect();
+        let mut forecasts = model.forecast(&inputs)?.into_iter();
+        let mut curves = Vec::new();
+        for query in queries {
+            let own = query.cuts.clone().zip(&mut forecasts);
+            let points: Vec<_> = own.map(|(ply, probabilities)| CurvePoint { ply, probabilities }).collect();
+            let turning_points = name_moves(&query.moves, &turning_plies(&points))?;
+            curves.push(Self { title: query.title.clone(), points, turning_points });
+        }
+        Ok(curves)
     }
 }
 
 /// Replays the game to write out the move that led to each of `plies`.
-fn name_moves(game: &Game<'_>, plies: &[usize]) -> Result<Vec<TurningPoint>> {
+fn name_moves(moves: &[PackedMove], plies: &[usize]) -> Result<Vec<TurningPoint>> {
     let last = plies.iter().copied().max().unwrap_or(0);
     let mut replay = Replay::default();
     let mut turning_points = Vec::new();
-    for (index, &played) in game.moves.iter().enumerate().take(last) {
+    for (index, &played) in moves.iter().enumerate().take(last) {
         if plies.contains(&(index + 1)) {
             let number = index / 2 + 1;
             let dots = if index % 2 == Side::White as usize { "." } else { "..." };

@@ -10,6 +10,6 @@ mod vocabulary;
 
 pub use calibration::calibrate;
 pub use chart::{curves_as_page, curves_as_svg};
-pub use curve::{CurvePoint, ForecastCurve, TurningPoint};
+pub use curve::{CurvePoint, CurveQuery, ForecastCurve, TurningPoint};
 pub use evaluation::OutcomeEvaluator;
 pub use vocabulary::vocabulary;

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::profile::Profile;
-use crate::{game_marks::UNIQUE_PLIES, opening_lines::OpeningLines};
+use crate::{batcher::Batcher, game_marks::UNIQUE_PLIES, opening_lines::OpeningLines};
 
 /// Games that go through the network together.
 pub const BATCH_GAMES: usize = 32;
@@ -44,6 +44,9 @@ pub struct PlayerGames {
 /// What one model has made of some inputs, by their hash, for games that are embedded again under other conditions.
 #[derive(Default)]
 pub struct EmbeddingCache(HashMap<u128, EmbeddingSum>);
+
+/// For one model. Each input is some games, and its output has a sum for each.
+pub type EmbeddingBatcher = Batcher<Windows, Vec<EmbeddingSum>>;
 
 /// A model, and how much of each game it is shown.
 #[derive(Clone, Copy)]
@@ -121,6 +124,8 @@ pub struct EmbeddingQueue<'a> {
     pending_games: Vec<usize>,
     games: Vec<EmbeddedGames>,
     cache: Option<&'a mut EmbeddingCache>,
+    /// Through which other threads' games join its passes.
+    pub batcher: Option<&'a EmbeddingBatcher>,
 }
 
 impl<'a> EmbeddingQueue<'a> {
@@ -131,6 +136,7 @@ impl<'a> EmbeddingQueue<'a> {
             pending_games: Vec::new(),
             games: Vec::new(),
             cache: None,
+            batcher: None,
         }
     }
 
@@ -175,7 +181,13 @@ impl<'a> EmbeddingQueue<'a> {
 
     fn embed_pending(&mut self) -> Result<()> {
         let inputs = mem::take(&mut self.pending);
-        let sums = self.embedder.model.embedding_sums(&inputs)?;
+        let model = self.embedder.model;
+        let sums = match self.batcher {
+            Some(batcher) => {
+                batcher.run(vec![inputs.clone()], |parts| embed_together(model, parts))?.concat()
+            }
+            None => model.embedding_sums(&inputs)?,
+        };
         for ((game, sum), turns) in self.pending_games.drain(..).zip(sums).zip(inputs.iter()) {
             if let Some(EmbeddingCache(cache)) = &mut self.cache {
                 cache.insert(input_hash(turns), sum.clone());
@@ -184,6 +196,12 @@ impl<'a> EmbeddingQueue<'a> {
         }
         Ok(())
     }
+}
+
+/// The sums of each part's games.
+fn embed_together(model: &StyleModel, parts: &[Windows]) -> Result<Vec<Vec<EmbeddingSum>>> {
+    let mut sums = model.embedding_sums(&Windows::joined(parts))?.into_iter();
+    Ok(parts.iter().map(|part| sums.by_ref().take(part.lengths().len()).collect()).collect())
 }
 
 /// What the baseline counts: the paths of the player's first moves after those that are skipped.

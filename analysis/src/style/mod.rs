@@ -19,6 +19,7 @@ pub(crate) use self::{
     profile_file::{ProfileFile, ProfileStore},
 };
 pub use self::{
+    embedder::EmbeddingBatcher,
     evaluation::{Measured, StyleEvaluator},
     gallery::{
         EnrolledPlayer, Enrolment, EnrolmentCounts, ExistingGallery, Gallery, Identification, Match,

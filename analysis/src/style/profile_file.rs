@@ -12,7 +12,7 @@ use arrow_array::{
 use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_schema::Field;
 use chessprint_dataset::ipc::{self, column};
-use chessprint_games::{ClockDetail, PlayerId};
+use chessprint_games::ClockDetail;
 use chessprint_models::{PlayerEmbedding, SampleInfo};
 use chessprint_store::{Location, file};
 use half::{f16, slice::HalfFloatSliceExt};
@@ -190,10 +190,6 @@ impl ProfileFile {
 
     pub fn rows(&self) -> Range<usize> {
         0..self.names.len()
-    }
-
-    pub fn player_id(&self, row: usize) -> Option<PlayerId> {
-        PlayerId::new(self.names.value(row))
     }
 
     /// What a row's vector was made from.

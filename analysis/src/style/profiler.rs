@@ -19,7 +19,7 @@ use chessprint_telemetry::counted;
 use rayon::prelude::*;
 
 use super::{
-    embedder::{EmbeddedGames, Embedder, EmbeddingQueue},
+    embedder::{EmbeddedGames, Embedder, EmbeddingBatcher, EmbeddingQueue},
     profile::Profile,
 };
 use crate::names::{Suggestions, asked_player};
@@ -32,6 +32,8 @@ pub struct Profiler<'a> {
     pub skip_moves: u32,
     /// Profile the player of this name alone.
     pub only: Option<&'a str>,
+    /// With one, threads that profile at once share the network's passes.
+    pub batcher: Option<&'a EmbeddingBatcher>,
 }
 
 impl Profiler<'_> {
@@ -93,6 +95,7 @@ impl Profiler<'_> {
         let mut skips = Vec::new();
         let mut suggestions = self.suggestions();
         let mut queue = EmbeddingQueue::new(self.embedder());
+        queue.batcher = self.batcher;
         let mut replayer = Replayer::default();
         for (number, record) in (0..).zip(games) {
             let players =

@@ -16,6 +16,7 @@ use super::{
     parquet::{self, ParquetFile},
     peek::PeekReader,
     text,
+    unpacked::UnpackedBytes,
 };
 use crate::{encoding::named_encoding, source::Source};
 
@@ -73,6 +74,9 @@ pub(super) struct Unpacker<'a> {
     /// `None` unless the user has named one.
     encoding: Option<&'static Encoding>,
     needs: Needs,
+    /// Whether pzstd's frames may be sent on as they are, to be decoded in parallel.
+    passes_frames: bool,
+    unpacked: UnpackedBytes,
     /// Is told of the bytes of the source, as they are read or passed over.
     on_read: &'a dyn Fn(u64),
 }
@@ -84,7 +88,15 @@ impl<'a> Unpacker<'a> {
         needs: Needs,
         on_read: &'a dyn Fn(u64),
     ) -> Result<Self> {
-        Ok(Self { source, encoding: named_encoding(settings)?, needs, on_read })
+        let encoding = named_encoding(settings)?;
+        Ok(Self {
+            source,
+            encoding,
+            needs,
+            passes_frames: encoding.is_none() && settings.limits.is_none(),
+            unpacked: UnpackedBytes::new(settings.limits, MAX_DEPTH),
+            on_read,
+        })
     }
 
     /// Cuts the source into chunks, the last of which is [`Chunk::End`] or [`Chunk::Gap`].
@@ -101,6 +113,7 @@ impl<'a> Unpacker<'a> {
             CountingReader { inner: source.open()?, offset: 0, on_read: self.on_read, failure: None };
         let unpacked = self.unpack_source(&mut input, sink);
         let offset = input.offset;
+        self.unpacked.check()?;
         // A failing disk or network is not damage that the user may choose to accept.
         if let Some(error) = input.failure {
             bail!("cannot read {} at byte {offset}: {error}", source.name());
@@ -128,11 +141,11 @@ impl<'a> Unpacker<'a> {
         if depth > MAX_DEPTH {
             bail!("it is compressed more than {MAX_DEPTH} times over");
         }
-        let mut input = PeekReader::new(input, MAGIC_BYTES);
+        let mut input = PeekReader::new(self.unpacked.reader(input, depth), MAGIC_BYTES);
         match Format::detect(input.head()) {
             Format::Zstd => {
                 let input = PeekReader::new(input, frames::HEAD_BYTES);
-                if frames::is_pzstd_pgn(input.head())? && self.encoding.is_none() {
+                if frames::is_pzstd_pgn(input.head())? && self.passes_frames {
                     return frames::read_chunks(input, sink);
                 }
                 self.unpack(&mut frames::stream_decoder(input)?, depth + 1, sink)
@@ -158,14 +171,20 @@ impl<'a> Unpacker<'a> {
                 io::copy(input, output)?;
                 Ok(())
             })?;
-            return ParquetFile::open(&copy, self.needs)?.read_columns(&copy, &|_| (), sink);
+            return self.open_parquet(&copy)?.read_columns(&copy, &|_| (), sink);
         }
-        let file = ParquetFile::open(self.source, self.needs)?;
+        let file = self.open_parquet(self.source)?;
         if self.reads_by_column() {
             file.read_columns(self.source, self.on_read, sink)
         } else {
             file.read_whole(input, sink)
         }
+    }
+
+    fn open_parquet(&self, source: &Source) -> Result<ParquetFile> {
+        let file = ParquetFile::open(source, self.needs)?;
+        self.unpacked.add(file.unpacked_bytes(), MAX_DEPTH)?;
+        Ok(file)
     }
 
     /// A pass that needs the moves needs nearly every byte, so it reads them all and thereby verifies the source.

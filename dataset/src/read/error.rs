@@ -16,6 +16,11 @@ pub struct DamagedSource {
     pub(super) message: String,
 }
 
+/// The input is past one of the limits that the caller has set.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TooLarge(pub String);
+
 /// The bytes stop early or cannot be decoded. What came before them has been sent to the sink.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

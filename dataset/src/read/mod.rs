@@ -22,11 +22,12 @@ mod row_group;
 mod scan;
 mod stitch;
 mod text;
+mod unpacked;
 mod worker;
 
 pub(crate) use container::probe;
 pub(crate) use decoded::decoded;
-pub use error::DamagedSource;
 pub(crate) use error::NoGames;
+pub use error::{DamagedSource, TooLarge};
 pub use frames::pack_frames;
 pub use scan::{ScanEvent, scan, scan_tags};

@@ -102,6 +102,13 @@ impl ParquetFile {
         })
     }
 
+    /// According to its index.
+    pub fn unpacked_bytes(&self) -> u64 {
+        let columns =
+            self.projection.metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+        columns.map(|column| column.uncompressed_size().unsigned_abs()).fold(0, u64::saturating_add)
+    }
+
     /// Takes the columns out of `input`, which is the whole file and is read to its end.
     pub fn read_whole(&self, input: &mut dyn Read, sink: Sink<'_>) -> Result<()> {
         let mut position = 0;

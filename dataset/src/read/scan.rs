@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail};
 use chessprint_config as config;
 use chessprint_telemetry::{Progress, Unit, counted, metrics};
 use crossbeam_channel::{Receiver, Sender, bounded};
+use tracing::dispatcher::{Dispatch, get_default, with_default};
 
 use super::{
     chunk::Needs,
     container::Unpacker,
-    error::DamagedSource,
+    error::{DamagedSource, TooLarge},
     stitch::Stitcher,
     worker::{self, ChunkFault, ChunkJob, ChunkResult},
 };
@@ -79,22 +80,31 @@ fn run<T: Send>(
 ) -> Result<()> {
     let threads = rayon::current_num_threads();
     let total_bytes: Option<u64> = sources.iter().map(Source::size).sum();
+    let wanted_games = (settings.max_games > 0).then_some(settings.max_games);
+    // One game past a limit is enough to refuse the source.
+    let excessive_games = settings.limits.map(|limits| limits.games + 1);
     let scan = Scan {
         sources,
-        max_games: (settings.max_games > 0).then_some(settings.max_games),
+        max_games: wanted_games.into_iter().chain(excessive_games).min(),
         settings,
         needs,
         progress: Progress::new(title, Unit::Bytes, 0, total_bytes.unwrap_or(0)),
         first_wanted_source: AtomicUsize::new(0),
     };
     let span = tracing::debug_span!("scan", title);
+    // Its threads log where the caller's does, which may be nowhere.
+    let logger = get_default(Dispatch::clone);
     thread::scope(|scope| {
         let (job_sender, job_receiver) = bounded(threads.div_ceil(2));
         let (pending_sender, pending_receiver) = bounded(2 * threads + 2);
-        scope.spawn(|| span.in_scope(|| scan.read_sources(job_sender, pending_sender)));
+        scope.spawn(|| {
+            with_default(&logger, || span.in_scope(|| scan.read_sources(job_sender, pending_sender)))
+        });
         // The workers own every receiver, so the reader cannot block on a queue that nobody empties.
         for jobs in vec![job_receiver; threads] {
-            scope.spawn(|| span.in_scope(|| worker::run(jobs, scan.max_games, &map)));
+            scope.spawn(|| {
+                with_default(&logger, || span.in_scope(|| worker::run(jobs, scan.max_games, &map)))
+            });
         }
         scan.collect(pending_receiver, consume)
     })
@@ -175,6 +185,11 @@ impl Scan<'_> {
                     let first = position.games;
                     position.games += result.games;
                     total_games += result.games;
+                    if let Some(limits) = self.settings.limits
+                        && position.games > limits.games
+                    {
+                        bail!(TooLarge(format!("there are more than {}", counted(limits.games, "game"))));
+                    }
                     if let Some(fault) = result.fault {
                         self.check_fault(fault, &position)?;
                     }

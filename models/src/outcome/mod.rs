@@ -11,5 +11,5 @@ mod vocabulary;
 pub use self::{
     model::{OutcomeModel, OutcomeProbabilities, targets},
     network::OutcomeInput,
-    vocabulary::{SeenPlayers, Vocabulary},
+    vocabulary::{CONTEXT_INPUTS, SeenPlayers, Vocabulary},
 };

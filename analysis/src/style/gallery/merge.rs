@@ -79,8 +79,10 @@ impl Enrolment<'_> {
         files.added.extend(merge.add_unmet(&forgotten)?);
 
         let counts = MergeCounts { in_gallery: gallery.players() + merge.counts.new, ..merge.counts };
-        if files.all() != gallery.manifest.files {
-            self.lock.check()?;
+        self.lock.check()?;
+        if files.all() == gallery.manifest.files {
+            gallery.manifest.remove_other_files(&store.folder)?;
+        } else {
             Manifest { has_merged: true, ..files.in_place_of(&gallery.manifest, counts.in_gallery) }
                 .publish(&store, self.file)?;
         }

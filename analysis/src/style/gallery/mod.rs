@@ -14,6 +14,7 @@ mod search;
 use std::{path::Path, sync::OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
+use arrow_array::StringArray;
 use chessprint_models::ModelContext;
 use chessprint_store::{
     Location,
@@ -125,17 +126,14 @@ impl Gallery {
 
     /// Makes profiles that can be compared with this gallery's.
     pub fn profiler<'a>(&'a self, only: Option<&'a str>) -> Profiler<'a> {
-        Profiler { model: &self.file.model, skip_moves: self.skip_moves(), only }
+        Profiler { model: &self.file.model, skip_moves: self.skip_moves(), only, batcher: None }
     }
 
     /// An enrolled player.
     pub fn profile(&self, name: &str) -> Result<Profile> {
         let mut search = NameSearch::new(name)?;
         for (index, file_name) in self.manifest.files.iter().enumerate() {
-            let names = match self.searchable()?.names(index) {
-                Some(names) => names.clone(),
-                None => self.store.names(file_name)?,
-            };
+            let names = self.names(index)?;
             for (row, name) in names.iter().flatten().enumerate() {
                 search.consider(name, || (file_name, row));
             }
@@ -148,6 +146,14 @@ impl Gallery {
             anyhow!("{name:?} is not enrolled in {}: {advice}", self.folder())
         })?;
         Ok(self.store.open(file_name)?.profile(row))
+    }
+
+    /// The players of one of its files of profiles.
+    pub(crate) fn names(&self, file: usize) -> Result<StringArray> {
+        match self.searchable()?.names(file) {
+            Some(names) => Ok(names.clone()),
+            None => self.store.names(&self.manifest.files[file]),
+        }
     }
 
     pub(crate) fn store(&self) -> &ProfileStore {

@@ -187,6 +187,9 @@ mod tests {
     #[test]
     fn the_codes_are_those_that_galleries_have_stored() {
         let vector: Vec<_> = (0..2560).map(|axis| (axis % 7) as f32 - 3.25).collect();
-        assert_eq!(Quantiser::new(2560).encode(&vector).words[..2], [0, 0]);
+        assert_eq!(
+            Quantiser::new(2560).encode(&vector).words[..2],
+            [8_182_822_864_060_543_819, 3_603_447_494_178_112_917]
+        );
     }
 }
