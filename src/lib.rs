@@ -57,6 +57,7 @@
 //! request with its constructor. The `chessprint-*` crates under it are internal. The exported candle and Arrow crates
 //! follow their own versions.
 
+mod api;
 mod batches;
 mod cli;
 mod error;

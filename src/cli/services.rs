@@ -26,7 +26,7 @@ pub fn advertised(listener: &TcpListener, host: Option<&str>) -> Result<String> 
 
 #[derive(clap::Args)]
 pub struct TokenFlags {
-    /// A file with the run's token, unless CHESSPRINT_TOKEN holds it
+    /// A file with the token, unless CHESSPRINT_TOKEN holds it
     #[arg(long, value_name = "FILE", help_heading = "Services")]
     token_file: Option<PathBuf>,
     #[command(flatten)]

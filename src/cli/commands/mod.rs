@@ -23,6 +23,7 @@ mod predict_outcome;
 mod reproduce;
 mod run;
 mod serve;
+mod serve_api;
 mod similar;
 mod status;
 mod train;
@@ -84,7 +85,7 @@ pub enum Command {
     Doctor(doctor::Arguments),
     /// Print the settings as they resolve
     Config(config::Arguments),
-    /// Run one of the three services, for a cluster
+    /// Run the query service, or one of the three that train on a cluster
     #[command(subcommand)]
     Serve(serve::Service),
     /// Show how a run is doing, or how it ended
@@ -112,6 +113,7 @@ impl Command {
             Self::Serve(serve::Service::Coordinator(_)) => "chessprint-coordinator",
             Self::Serve(serve::Service::Ingest(_)) => "chessprint-ingest",
             Self::Serve(serve::Service::Worker(_)) => "chessprint-worker",
+            Self::Serve(serve::Service::Api(_)) => "chessprint-api",
             _ => "chessprint",
         }
     }

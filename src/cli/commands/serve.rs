@@ -17,7 +17,7 @@ use chessprint_telemetry::Cancelled;
 use chessprint_trainer::{Role, Worker, WorkerExit, check_fits, worker_name};
 use tokio::net::TcpListener;
 
-use super::train;
+use super::{serve_api, train};
 use crate::{
     Trained,
     cli::{
@@ -37,6 +37,8 @@ pub enum Service {
     Ingest(IngestArguments),
     /// Take a run's steps; any number may join and leave
     Worker(WorkerArguments),
+    /// Answer identify, verify, similar and predict over HTTP, with the models kept loaded
+    Api(serve_api::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -98,6 +100,7 @@ impl Service {
             Self::Coordinator(arguments) => arguments.execute(common),
             Self::Ingest(arguments) => arguments.execute(common),
             Self::Worker(arguments) => arguments.execute(common),
+            Self::Api(arguments) => arguments.execute(common),
         }
     }
 }

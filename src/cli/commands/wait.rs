@@ -1,11 +1,20 @@
-use std::path::PathBuf;
+use std::{
+    fmt::Display,
+    net::{SocketAddr, TcpStream},
+    path::PathBuf,
+    thread,
+    time::Duration,
+};
 
 use anyhow::Result;
+use chessprint_analysis::style::Gallery;
 use chessprint_dataset::MANIFEST;
 use chessprint_store::{Location, Run};
 use serde_json::json;
 
 use crate::cli::{flags::Common, output::Output};
+
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[group(required = true)]
@@ -16,6 +25,12 @@ pub struct Arguments {
     /// Until this run has its model
     #[arg(long, value_name = "RUN")]
     model: Option<PathBuf>,
+    /// Until `enroll` has finished this gallery
+    #[arg(long, value_name = "GALLERY")]
+    gallery: Option<PathBuf>,
+    /// Until a service takes connections here
+    #[arg(long, value_name = "IP:PORT")]
+    listening: Option<SocketAddr>,
 }
 
 impl Arguments {
@@ -31,10 +46,21 @@ impl Arguments {
             run.model().wait_until(|| run.is_finished())?;
             print_ready(&run.model(), common.output())?;
         }
+        if let Some(gallery) = &self.gallery {
+            let manifest = Gallery::manifest_in(&Location::parse(gallery)?);
+            manifest.wait()?;
+            print_ready(&manifest, common.output())?;
+        }
+        if let Some(address) = &self.listening {
+            while TcpStream::connect(address).is_err() {
+                thread::sleep(RETRY_DELAY);
+            }
+            print_ready(address, common.output())?;
+        }
         Ok(())
     }
 }
 
-fn print_ready(file: &Location, output: Output) -> Result<()> {
-    output.result(&json!({"ready": file.to_string()}), || [format!("{file} is there")])
+fn print_ready(what: &dyn Display, output: Output) -> Result<()> {
+    output.result(&json!({"ready": what.to_string()}), || [format!("{what} is there")])
 }

@@ -10,7 +10,7 @@ use super::{ComparedRun, LAST_LOSS};
 
 const SEED: &str = "train.seed";
 /// Settings that start with these say where a run was computed, and not what.
-const OPERATIONAL: [&str; 2] = ["runtime.", "services."];
+const OPERATIONAL: [&str; 3] = ["runtime.", "services.", "api."];
 
 /// Over two or more runs, each with its own seed.
 #[derive(Clone, Serialize)]
