@@ -44,7 +44,7 @@ fn sources_a_dataset_and_parts_give_the_same_gallery() {
 
     // Of the part's two files, the damaged one is written again and the other is left as it is.
     let names = sandbox.list("parts");
-    let [_, damaged, intact] = &names[..] else { panic!("{names:?}") };
+    let [_, damaged, intact, _, _] = &names[..] else { panic!("{names:?}") };
     let damaged = format!("parts/{damaged}");
     let intact = sandbox.path("parts").join(intact);
     sandbox.write(&damaged, "cut off");

@@ -1,6 +1,8 @@
-//! The manual's three guides, run as they are written: on simulated games, and with settings that keep them small.
+//! The manual's guides, run as they are written: on simulated games, and with settings that keep them small.
 
-use std::{collections::VecDeque, env, fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{
+    collections::VecDeque, env, fs, net::TcpListener, os::unix::fs::symlink, path::Path, process::Command,
+};
 
 use chessprint_dataset::simulate::Population;
 use chessprint_store::Seed;
@@ -162,6 +164,22 @@ fn a_researcher_scores_an_encoder_and_runs_both_papers_in_python() {
     assert!(guide.blocks.is_empty());
     assert_eq!(guide.shell("python3 examples/pytorch/vectors.py thesis").matches("apart").count(), 5);
     guide.shell("chessprint run student.pgn --out compact; python3 examples/pytorch/vectors.py compact");
+}
+
+#[test]
+fn an_integrator_asks_over_http_and_keeps_the_gallery_up() {
+    let mut guide = Guide::open("for-integrators");
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let [start, python, monthly] =
+        [(); 3].map(|()| guide.blocks.pop_front().unwrap().code.replace("127.0.0.1:7420", &address));
+    guide.sandbox.write("ask.py", python);
+    guide.sandbox.write("games.pgn", guide.sandbox.read("student.pgn"));
+    let start = start.replace("serve api", &format!("serve api --listen {address}"));
+    let output = guide
+        .shell(&format!("trap 'kill %1' EXIT; export no_proxy=127.0.0.1\n{start}python3 ask.py\n{monthly}"));
+    for part in ["\"likeliest\":", "Merged 0 new players", "removed the vector"] {
+        assert_contains(&output, part);
+    }
 }
 
 #[test]

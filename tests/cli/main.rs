@@ -7,9 +7,15 @@ mod cluster;
 mod lc0_network;
 mod mock_server;
 mod parquet_copy;
+#[cfg(unix)]
+mod query_service;
 mod recorded;
 mod support;
 
+#[cfg(unix)]
+mod api;
+#[cfg(unix)]
+mod api_limits;
 #[cfg(unix)]
 mod bad_members;
 #[cfg(feature = "cuda")]
@@ -21,12 +27,15 @@ mod failures;
 #[cfg(unix)]
 mod faults;
 mod finished_runs;
+mod forgetting;
 mod galleries;
+mod gallery_index;
 #[cfg(unix)]
 mod guides;
 mod identification;
 mod integrity;
 mod lc0;
+mod merging;
 mod moves;
 mod names;
 mod networks;

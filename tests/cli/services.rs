@@ -46,7 +46,7 @@ fn strangers_other_datasets_and_second_coordinators_are_refused() {
 }
 
 /// Writes a self-signed certificate and its key, and returns the flags that use it and trust it.
-fn tls_flags(sandbox: &Sandbox, name: &str) -> String {
+pub fn tls_flags(sandbox: &Sandbox, name: &str) -> String {
     let generated = rcgen::generate_simple_self_signed(["chessprint".into()]).unwrap();
     sandbox.write(&format!("{name}.pem"), generated.cert.pem());
     sandbox.write(&format!("{name}.key"), generated.signing_key.serialize_pem());

@@ -124,6 +124,7 @@ fn json_commands(mirror_url: &str, player: &str) -> String {
          predict moves a.pgn --model moves --gallery gallery
          predict outcome a.pgn --model outcome --every-ply
          mimic dumps --base net.pb --out mimic --set train.steps=2 --player {player}
+         forget a --gallery gallery
          export gallery --out a.csv
          encode data --model all --out a.safetensors --set preset=compact --player {player}
          embed --data data --model all --out a.arrow

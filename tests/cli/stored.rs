@@ -4,13 +4,9 @@
 use std::fs;
 
 use chessprint_store::file::FORMAT_VERSION;
-use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{Sandbox, assert_contains, fixture, lines};
-
-/// How far a number may move, since other processors round differently.
-const TOLERANCE: f64 = 2e-3;
+use crate::support::{Sandbox, USAGE_ERROR, assert_agree, assert_contains, fixture, game_between, lines};
 
 /// With a copy of one format version's folder under `tests/stored`.
 pub fn with_stored_files(version: u32) -> Sandbox {
@@ -28,23 +24,6 @@ pub fn with_stored_files(version: u32) -> Sandbox {
     sandbox
 }
 
-/// Whether `current` says all that `stored` does. It may have more keys.
-fn agrees(stored: &Value, current: &Value) -> bool {
-    match (stored, current) {
-        (Value::Object(fields), _) => {
-            fields.iter().all(|(key, stored)| current.get(key).is_some_and(|current| agrees(stored, current)))
-        }
-        (Value::Array(stored), Value::Array(current)) => {
-            stored.len() == current.len()
-                && stored.iter().zip(current).all(|(stored, current)| agrees(stored, current))
-        }
-        _ => match (stored.as_f64(), current.as_f64()) {
-            (Some(stored), Some(current)) => (stored - current).abs() < TOLERANCE,
-            _ => stored == current,
-        },
-    }
-}
-
 #[test]
 fn stored_models_give_the_answers_that_they_gave() {
     for version in 1..=FORMAT_VERSION {
@@ -53,10 +32,7 @@ fn stored_models_give_the_answers_that_they_gave() {
         let commands = sandbox.read_text("questions.txt").replace("PLAYER", player.trim());
         let current: Vec<_> = commands.lines().flat_map(|command| sandbox.json(command)).collect();
         let stored = lines(&sandbox.read_text("answers.jsonl"));
-        assert_eq!(current.len(), stored.len());
-        for (stored, current) in stored.iter().zip(&current) {
-            assert!(agrees(stored, current), "{stored} is now {current}");
-        }
+        assert_agree(&stored, &current);
     }
 }
 
@@ -74,5 +50,38 @@ fn stored_runs_resume_and_a_stored_gallery_grows() {
         let players = sandbox.json("players data").len() as u64;
         let summary = sandbox.first_row("enroll games.pgn --add --out gallery");
         assert!(summary["players_in_gallery"].as_u64().unwrap() > players);
+    }
+}
+
+#[test]
+fn a_gallery_of_version_1_forgets_and_must_be_enrolled_again_for_a_merge() {
+    let sandbox = with_stored_files(1);
+    let merge = "enroll games.pgn --merge --out gallery";
+    sandbox.fails(merge, USAGE_ERROR, &["must be enrolled once more"]);
+    let players = sandbox.json("players gallery");
+    assert_eq!(players, sandbox.json("players data"));
+
+    let first = players[0]["player"].as_str().unwrap();
+    sandbox.json(&format!("forget {first} --gallery gallery --data data --model style"));
+    assert_eq!(sandbox.json("players gallery"), players[1..]);
+    assert_eq!(sandbox.json("players data"), players[1..]);
+    sandbox.json("enroll games.pgn --add --out gallery");
+    sandbox.fails(merge, USAGE_ERROR, &["must be enrolled once more"]);
+
+    sandbox.json("enroll --data data --model style --replace --out gallery");
+    sandbox.json(merge);
+}
+
+#[test]
+fn the_sums_of_a_stored_gallery_take_more_games() {
+    for version in 2..=FORMAT_VERSION {
+        let sandbox = with_stored_files(version);
+        let player = sandbox.read_text("player.txt");
+        sandbox.write("new.pgn", game_between(player.trim(), "alder", "1. e4 e5 2. Nf3 Nc6"));
+        sandbox.json("enroll new.pgn --merge --out gallery");
+        sandbox.json("ingest data new.pgn --select all --out all");
+        sandbox.json("enroll --data all --model style --out afresh");
+        let similar = |gallery: &str| sandbox.json(&format!("similar --player {player} --gallery {gallery}"));
+        assert_agree(&similar("afresh"), &similar("gallery"));
     }
 }

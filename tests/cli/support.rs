@@ -24,6 +24,8 @@ pub const USAGE_ERROR: i32 = 2;
 /// The exit status of a job that a signal stopped, and that the same command resumes.
 pub const INTERRUPTED: i32 = 75;
 
+/// How far a number may move, since other processors and other batches round differently.
+const ROUNDING: f64 = 2e-3;
 const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -101,6 +103,18 @@ impl Sandbox {
             entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
+    }
+
+    /// Makes `to` a copy of the files in a folder.
+    pub fn copy_folder(&self, from: &str, to: &str) {
+        let _ = fs::remove_dir_all(self.path(to));
+        fs::create_dir(self.path(to)).unwrap();
+        for name in self.list(from) {
+            let source = self.path(from).join(&name);
+            if source.is_file() {
+                fs::copy(source, self.path(to).join(&name)).unwrap();
+            }
+        }
     }
 
     pub fn command(&self, words: &str) -> Command {
@@ -242,6 +256,32 @@ pub fn assert_lacks(text: &str, part: &str) {
 #[track_caller]
 pub fn assert_close(found: f64, expected: f64, tolerance: f64) {
     assert!((found - expected).abs() < tolerance, "{found} is not within {tolerance} of {expected}");
+}
+
+/// Asserts that the lines that were `found` say all that the `expected` ones do, but for rounding. They may have more keys.
+#[track_caller]
+pub fn assert_agree(expected: &[Value], found: &[Value]) {
+    assert!(!expected.is_empty());
+    assert_eq!(found.len(), expected.len());
+    for (expected, found) in expected.iter().zip(found) {
+        assert!(agrees(expected, found), "{found} should be {expected}");
+    }
+}
+
+fn agrees(expected: &Value, found: &Value) -> bool {
+    match (expected, found) {
+        (Value::Object(fields), _) => {
+            fields.iter().all(|(key, expected)| found.get(key).is_some_and(|found| agrees(expected, found)))
+        }
+        (Value::Array(expected), Value::Array(found)) => {
+            expected.len() == found.len()
+                && expected.iter().zip(found).all(|(expected, found)| agrees(expected, found))
+        }
+        _ => match (expected.as_f64(), found.as_f64()) {
+            (Some(expected), Some(found)) => (expected - found).abs() < ROUNDING,
+            _ => expected == found,
+        },
+    }
 }
 
 /// Polls until `condition` holds, and panics after [`WAIT_TIMEOUT`].
