@@ -3,7 +3,12 @@
 #     export WORK=$PWD OWNER=$(id -u):$(id -g) CHESSPRINT_TOKEN=$(openssl rand -hex 16)
 #     docker compose -f deploy/compose.yaml up --scale worker=2
 #
-# On localhost: the live page at 7411, Grafana at 3000, Prometheus at 9090 and Jaeger at 16686.
+# To serve the finished run:
+#
+#     docker compose -f deploy/compose.yaml run --rm enroll
+#     docker compose -f deploy/compose.yaml up api prometheus grafana jaeger
+#
+# On localhost: the live page at 7411, the query service at 7420 and 7421, Grafana at 3000, Prometheus at 9090 and Jaeger at 16686.
 name: chessprint
 
 x-service: &service
@@ -37,6 +42,22 @@ services:
   worker:
     <<: *service
     command: serve worker --coordinator coordinator:7411 --listen 0.0.0.0:7411
+
+  enroll:
+    <<: *service
+    profiles: [enroll]
+    restart: "no"
+    command: enroll --data /work/data --model /work/run --out /work/gallery
+    volumes: ["${WORK}:/work"]
+  api:
+    <<: *service
+    profiles: [api]
+    restart: unless-stopped
+    command: serve api --gallery /work/gallery --listen 0.0.0.0:7420
+    volumes: ["${WORK}:/work:ro"]
+    deploy: { replicas: 2 }
+    ports: ["127.0.0.1:7420-7421:7420"]
+    healthcheck: { test: [CMD, /usr/local/bin/chessprint, wait, --listening, "127.0.0.1:7420"], interval: 5s, timeout: 2s, start_period: 10m }
 
   prometheus:
     image: docker.io/prom/prometheus:v3.5.0

@@ -45,10 +45,17 @@ evaluate:
   enabled: true    # its pod waits from the start, so with a GPU turn it on only when the run has ended
   parts: 1         # for style, above 1: so many more pods share the embedding
   gpus: 0          # of each
+api:
+  enabled: false   # serves RUN, as the model of `training.task`, once it has finished
+  replicas: 2
+  gpus: 0          # of each
+  gallery: ""      # one that `enroll` has written in the claim; for style, by default DATA is enrolled in RELEASE/gallery
+  moves: ""        # more models to serve, in the storage
+  outcome: ""
 
 networkPolicy:
   enabled: true
-  from: []         # who may connect besides the release's own pods, such as Prometheus
+  from: []         # who may connect besides the release's own pods, such as Prometheus and the callers of `api`
 podMonitor:
   enabled: false
   labels: {}

@@ -20,7 +20,7 @@ def dashboard(path: str) -> None:
         filled = query.replace("$run", ".*").replace("$__rate_interval", "1m")
         return [float(row["value"][1]) for row in get(9090, "/api/v1/query", query=filled)["data"]["result"]]
 
-    assert values("sum(up)") == [5], "not every service is scraped"
+    assert values("sum(up)") == [6], "not every service is scraped"
     for panel in json.loads(Path(path).read_text())["panels"]:
         for target in panel["targets"]:
             found = values(target["expr"])

@@ -33,10 +33,11 @@ END
 kube wait --for=condition=Established crd/podmonitors.monitoring.coreos.com >/dev/null
 validate gpus --set storage.s3=s3://bucket,storage.s3Secret=aws,serviceAccountName=s3,podMonitor.enabled=true,tls.secret=tls \
   --set workers.gpus=1,workers.nodeSelector.pool=spot,'workers.tolerations[0].operator=Exists,networkPolicy.from[0].namespaceSelector.matchLabels.a=b'
+validate served --set storage.s3=s3://bucket,training.enabled=false,api.enabled=true,api.gpus=1,api.outcome=s3://bucket/outcome
 validate dumps --set 'storage.claim=work,fetch.sources={http://127.0.0.1/games.pgn}'
 is_refused --set storage.claim=work,workers.cuont=2
 is_refused --set 'storage.claim=work,fetch.sources={http://127.0.0.1/games.pgn},ingest.sources={/work/refused/downloads}'
-ok "the API server takes the chart for GPUs, S3 and downloads, and the chart refuses wrong values"
+ok "the API server takes the chart for GPUs, S3, serving and downloads, and the chart refuses wrong values"
 
 lab=(lab --set-file settings="$DEPLOY/lab/settings.toml" --set 'ingest.sources={/work/dumps},ingest.parts=2,evaluate.parts=2,ingestServices.count=2')
 run=$WORK/volume/lab/run
@@ -60,6 +61,36 @@ is_like_local "$run"
 test -s "$run/report.html"
 [[ -z $(kube get jobs -o jsonpath='{.items[*].status.failed}') ]]
 ok "all workers were deleted at once, and it ended on the bytes of a local run, evaluated, with no failure counted"
+
+install_chart "${lab[@]}" --set workers.count=3,api.enabled=true
+kube rollout status deployment/lab-api --timeout=180s >/dev/null
+games=$DEPLOY/../tests/recorded/games.pgn
+token=$(kube get secret lab -o go-template='{{ .data.token | base64decode }}')
+# ready_replicas: the addresses to which the Service sends requests.
+ready_replicas() {
+  kube get endpointslices --selector kubernetes.io/service-name=lab-api \
+    -o jsonpath='{.items[*].endpoints[?(@.conditions.ready==true)].addresses[0]}'
+}
+# replicas_agree_with GALLERY: whether both name the players that the command does.
+replicas_agree_with() {
+  local addresses address expected
+  read -ra addresses <<<"$(ready_replicas)"
+  ((${#addresses[@]} == 2)) || return
+  expected=$(chessprint identify "$games" --gallery "$1" --json 2>/dev/null | grep -o '"player":"[^"]*"') || return
+  for address in "${addresses[@]}"; do
+    [[ $(inside curl --silent --fail --header "Authorization: Bearer $token" --data-binary "@$games" \
+      "http://$address:7411/v1/identify" | grep -o '"player":"[^"]*"') == "$expected" ]] || return
+  done
+}
+await 30 replicas_agree_with "$LAB/local/gallery"
+ok "the finished run was enrolled, and two ready replicas answer as the command does with the local gallery"
+
+nearest=$(chessprint identify "$games" --gallery volume/lab/gallery --json 2>/dev/null | grep -o '"matches":\[{"player":"[^"]*' | sed -n '1s/.*"//p')
+chessprint forget "$nearest" --gallery volume/lab/gallery >/dev/null
+await 30 replicas_agree_with volume/lab/gallery
+[[ $(kube get pods --selector "$(selector lab api)" -o jsonpath='{.items[*].status.containerStatuses[0].restartCount}') == '0 0' ]]
+install_chart "${lab[@]}" --set workers.count=3
+ok "both took up a gallery from which someone was forgotten, without a restart"
 
 # It starts with no workers, so that scaling from none is tried too. Then it has one, on half a core, so that it lasts.
 shaky=(shaky --set-file settings="$DEPLOY/lab/settings.toml" --set 'data=/work/lab/data,evaluate.enabled=false'

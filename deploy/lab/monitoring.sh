@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 check() { inside "$LAB/python/bin/python" "$DEPLOY/lab/checks.py" "$@"; }
 
 promtool test rules "$DEPLOY/monitoring/alerts.test.yaml" >/dev/null
-WORK=$WORK OWNER=1:1 CHESSPRINT_TOKEN=x docker-compose -f "$DEPLOY/compose.yaml" config --quiet
+WORK=$WORK OWNER=1:1 CHESSPRINT_TOKEN=x docker-compose -f "$DEPLOY/compose.yaml" --profile enroll --profile api config --quiet
 ok "the alert rules pass their tests, and the Compose file is valid"
 
 start phoenix env PHOENIX_WORKING_DIR="$WORK/phoenix" PHOENIX_HOST=127.0.0.1 PHOENIX_TELEMETRY_ENABLED=false \
@@ -13,7 +13,8 @@ start phoenix env PHOENIX_WORKING_DIR="$WORK/phoenix" PHOENIX_HOST=127.0.0.1 PHO
 openssl rand -hex 16 >token
 cp "$DEPLOY/monitoring/alerts.yaml" .
 sed -e 's/coordinator:7411/127.0.0.1:7411/' -e "s|/run/secrets/token|$WORK/token|" \
-  -e '/static_configs/a\      - { targets: ["127.0.0.1:7412"], labels: { component: extract } }' \
+  -e 's/dns_sd_configs: .*/"static_configs": [{ targets: ["127.0.0.1:7420"] }]/' \
+  -e '/ static_configs/a\      - { targets: ["127.0.0.1:7412"], labels: { component: extract } }' \
   "$DEPLOY/monitoring/prometheus.yml" >prometheus.yml
 start prometheus prometheus --config.file=prometheus.yml --storage.tsdb.path=tsdb --web.listen-address=127.0.0.1:9090
 await 180 inside curl --fail http://127.0.0.1:6006/healthz
@@ -31,6 +32,11 @@ start ingest chessprint serve ingest --data "$LAB/local" --token-file token
 start worker-1 chessprint serve worker --threads 1 --token-file token
 start worker-2 env OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4317 \
   chessprint serve worker --threads 1 --token-file token
+start api chessprint serve api --gallery "$LAB/local" --token-file token
+query=(curl --silent --output /dev/null --header "Authorization: Bearer $(cat token)" --request POST)
+# shellcheck disable=SC2016
+start queries bash -c 'while sleep 1; do "$@"; done' _ "${query[@]}" --data-binary "@$DEPLOY/../tests/recorded/games.pgn" \
+  http://127.0.0.1:7420/v1/identify
 
 await 180 check dashboard "$DEPLOY/monitoring/dashboard.json"
 ok "Prometheus scrapes every service, and every query of the dashboard returns data"

@@ -76,3 +76,22 @@ tests:
         exp_alerts:
           - exp_labels: { run: dead, severity: critical }
             exp_annotations: { summary: "dead is unfinished, and has had no coordinator for ten minutes." }
+  - interval: 1m
+    input_series:
+      - { series: 'chessprint_api_requests_total{run="busy", status="200"}', values: 0+100x20 }
+      - { series: 'chessprint_api_requests_total{run="busy", status="429"}', values: 0+5x20 }
+      - { series: 'chessprint_api_requests_total{run="well", status="200"}', values: 0+100x20 }
+      - { series: 'chessprint_api_requests_total{run="well", status="400"}', values: 0+50x20 }
+      - { series: 'chessprint_gallery_stale{run="busy"}', values: 1x20 }
+      - { series: 'chessprint_gallery_stale{run="well"}', values: 0x8 1 0x10 }
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: ChessprintQueriesFail
+        exp_alerts:
+          - exp_labels: { run: busy, severity: warning }
+            exp_annotations: { summary: "The query service of busy is too busy for over 1% of its requests, or fails them." }
+      - eval_time: 10m
+        alertname: ChessprintGalleryStale
+        exp_alerts:
+          - exp_labels: { run: busy, severity: critical }
+            exp_annotations: { summary: "The gallery of busy cannot be read, and an earlier one is served." }

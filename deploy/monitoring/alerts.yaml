@@ -35,3 +35,15 @@ groups:
         for: 0m
         labels: { severity: critical }
         annotations: { summary: "The loss of {{ $labels.run }} is not finite, and the run has stopped." }
+      - alert: ChessprintQueriesFail
+        expr: >-
+          sum by (run) (rate(chessprint_api_requests_total{status=~"429|5.."}[5m]))
+          > 0.01 * sum by (run) (rate(chessprint_api_requests_total[5m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The query service of {{ $labels.run }} is too busy for over 1% of its requests, or fails them." }
+      - alert: ChessprintGalleryStale
+        expr: max by (run) (chessprint_gallery_stale) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "The gallery of {{ $labels.run }} cannot be read, and an earlier one is served." }

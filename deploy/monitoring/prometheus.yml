@@ -1,4 +1,4 @@
-# The coordinator lists the other services at /targets, so its address is the only one here.
+# The coordinator lists the other services at /targets, so its address is the only one of a run here.
 # The dashboard and the alerts tell runs apart by the label `run`.
 global:
   scrape_interval: 5s
@@ -15,3 +15,9 @@ scrape_configs:
         authorization: { type: Bearer, credentials_file: /run/secrets/token }
     relabel_configs:
       - { target_label: run, replacement: run }
+  - job_name: chessprint-api
+    authorization: { type: Bearer, credentials_file: /run/secrets/token }
+    dns_sd_configs: [{ names: [api], type: A, port: 7420 }]
+    relabel_configs:
+      - { target_label: run, replacement: run }
+      - { target_label: component, replacement: api }

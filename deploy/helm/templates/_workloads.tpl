@@ -33,16 +33,21 @@ volumeMounts:
 
 {{/* The port and probes of a container that listens. The kubelet's gRPC probe cannot speak TLS, so these use HTTP. */}}
 {{- define "chessprint.probes" -}}
-{{- $health := dict "path" "/healthz" "port" 7411 "scheme" (include "chessprint.scheme" . | upper) | toJson -}}
+{{- $health := dict "path" "/healthz" "port" 7411 "scheme" (include "chessprint.scheme" .top | upper) | toJson -}}
 ports: [{ name: chessprint, containerPort: 7411 }]
 # A service answers only once it has copied its dataset or checked its checkpoints.
 startupProbe: { httpGet: {{ $health }}, timeoutSeconds: 2, periodSeconds: 2, failureThreshold: 3600 }
 livenessProbe: { httpGet: {{ $health }}, timeoutSeconds: 5, failureThreshold: 6 }
+{{- if hasKey . "replicas" }}
+readinessProbe: { httpGet: {{ $health }}, timeoutSeconds: 2, periodSeconds: 2 }
+# Requests still come until every node has heard that the pod is going.
+lifecycle: { preStop: { sleep: { seconds: 5 } } }
+{{- end }}
 {{- end }}
 
 {{/*
 A pod's template. Takes `top`, `name`, `pod` (its section of the values), `args` and `restartPolicy`; and may take
-`wait` (arguments of `chessprint wait`, run first) and `listens` (true if it serves a port).
+`wait` (arguments of `chessprint wait`, run first), `prepare` (a command to run after that) and `listens` (true if it serves a port).
 */}}
 {{- define "chessprint.pod" -}}
 metadata:
@@ -69,13 +74,18 @@ spec:
     - name: wait
       args: {{ prepend . "wait" | toJson }}
       {{- include "chessprint.container" $ | nindent 6 }}
+    {{- with $.prepare }}
+    - name: prepare
+      args: {{ concat (list "--config" "/settings/config.toml") . | toJson }}
+      {{- include "chessprint.container" $ | nindent 6 }}
+    {{- end }}
   {{- end }}
   containers:
     - name: chessprint
       {{- $args := concat (list "--config" "/settings/config.toml") .args }}
       {{- if .listens }}
       {{- $args = concat $args (list "--listen" (printf "%s:7411" .top.Values.listenHost)) }}
-      {{- include "chessprint.probes" .top | nindent 6 }}
+      {{- include "chessprint.probes" . | nindent 6 }}
       {{- end }}
       args: {{ toJson $args }}
       {{- include "chessprint.container" . | nindent 6 }}
@@ -122,7 +132,7 @@ spec:
   template: {{- include "chessprint.pod" (merge (dict "restartPolicy" "Never") .) | nindent 4 }}
 {{- end }}
 
-{{/* A Deployment of one pod. Takes what "chessprint.pod" does but for `restartPolicy`. */}}
+{{/* A Deployment of one pod, or of `replicas` that are replaced in turn. Takes what "chessprint.pod" does but for `restartPolicy`. */}}
 {{- define "chessprint.deployment" }}
 ---
 apiVersion: apps/v1
@@ -131,8 +141,13 @@ metadata:
   name: {{ .top.Release.Name }}-{{ .name }}
   labels: {{- include "chessprint.labels" .top | nindent 4 }}
 spec:
+  {{- if hasKey . "replicas" }}
+  replicas: {{ int64 .replicas }}
+  strategy: { rollingUpdate: { maxUnavailable: 0 } }
+  {{- else }}
   replicas: 1
   strategy: { type: Recreate }
+  {{- end }}
   selector:
     matchLabels: {{- include "chessprint.labels" .top | nindent 6 }}
       app.kubernetes.io/component: {{ .name }}
