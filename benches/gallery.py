@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Time `enroll`, `identify` and `evaluate` with many players, beside a plain read of the gallery's files.
+"""Time `enroll` and `evaluate` with many players.
 
 The players are simulated: each is dealt random games of the .pgn.zst files that you name. So the times and the memory
-mean something, and the accuracy does not. Needs zstd, and 10 GB of disk for a million players.
+mean something, and the accuracy does not. Needs zstd, and 15 GB of disk for a million players.
 """
 
 import argparse
@@ -49,15 +49,12 @@ def main() -> None:
             pool.submit(write_games, folder, args.sources, args.players, args.asked or args.players).result()
         measure([chessprint, "ingest", folder / "games.pgn.zst", "--select", "all", "--out", data], None, 1)
 
-        def row(title: str, command: list[str | Path], repeats: int = 1) -> None:
-            cost = measure(command, None, repeats)
+        def row(title: str, command: list[str | Path]) -> None:
+            cost = measure(command, None, 1)
             print(f"| {title} | {cost.wall_seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_mib:.0f} |", flush=True)
 
         print(f"| {args.players:,} players | Wall s | CPU s | Peak MiB |\n|---|---|---|---|")
         row("`enroll --data`", [chessprint, "enroll", "--data", data, "--model", args.model, "--out", gallery])
-        files = list(gallery.iterdir())
-        row(f"`cat` of the gallery, {sum(file.stat().st_size for file in files) / 1e6:,.0f} MB", ["cat", *files], 3)
-        row("`identify`, 20 games", [chessprint, "identify", folder / "query.pgn", "--gallery", gallery], 3)
         row("`evaluate`", [chessprint, "evaluate", args.model, "--data", data])
 
 
