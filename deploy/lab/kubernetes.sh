@@ -89,8 +89,13 @@ nearest=$(chessprint identify "$games" --gallery volume/lab/gallery --json 2>/de
 chessprint forget "$nearest" --gallery volume/lab/gallery >/dev/null
 await 30 replicas_agree_with volume/lab/gallery
 [[ $(kube get pods --selector "$(selector lab api)" -o jsonpath='{.items[*].status.containerStatuses[0].restartCount}') == '0 0' ]]
-install_chart "${lab[@]}" --set workers.count=3
 ok "both took up a gallery from which someone was forgotten, without a restart"
+
+install_chart "${lab[@]}" --set workers.count=3,api.enabled=true,api.resources.limits.memory=1Gi
+kube rollout status deployment/lab-api --timeout=180s >/dev/null
+await 30 replicas_agree_with volume/lab/gallery
+install_chart "${lab[@]}" --set workers.count=3
+ok "an upgrade replaced them"
 
 # It starts with no workers, so that scaling from none is tried too. Then it has one, on half a core, so that it lasts.
 shaky=(shaky --set-file settings="$DEPLOY/lab/settings.toml" --set 'data=/work/lab/data,evaluate.enabled=false'

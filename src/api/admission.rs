@@ -28,7 +28,8 @@ pub struct Queue {
     /// One for each request that may be worked on.
     workers: Arc<Semaphore>,
     max_body_mib: usize,
-    pub timeout: Duration,
+    place_count: usize,
+    timeout: Duration,
 }
 
 /// A request's place in the queue, which it keeps until no thread works on it.
@@ -80,6 +81,7 @@ impl Queue {
     pub fn new(limits: &Api) -> Self {
         Self {
             places: Semaphore::new(limits.concurrency + limits.queue).into(),
+            place_count: limits.concurrency + limits.queue,
             workers: Semaphore::new(limits.concurrency).into(),
             max_body_mib: limits.max_body_mib,
             timeout: Duration::from_secs_f64(limits.timeout_seconds),
@@ -104,6 +106,11 @@ impl Queue {
             body.extend_from_slice(&chunk);
         }
         Ok((place, body))
+    }
+
+    /// Returns once no request has a place.
+    pub async fn drained(&self) {
+        let _ = self.places.acquire_many(self.place_count as u32).await;
     }
 
     fn check_size(&self, bytes: u64) -> Result<(), ApiError> {

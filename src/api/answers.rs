@@ -212,7 +212,12 @@ fn prepare_moves(
     mover: &MoveQuestion,
     model: &MoveModel,
 ) -> Result<Vec<GameResult<PreparedGame>>> {
-    model.check(mover)?;
+    // The command would only warn, and a request hears no warning.
+    if let Some(name) = &mover.as_player
+        && model.lone_mover(mover)?.player.is_none()
+    {
+        misuse!("{name:?} is not enrolled");
+    }
     if asked.fen.is_none() && asked.moves.is_none() {
         let prepared = question.prepare_games(|record, game| model.prepare_game(record, game, mover));
         // Nobody hears it, but it lets go of the names.

@@ -22,6 +22,9 @@ use tokio::{net::TcpListener, task, time};
 use self::admission::Queue;
 pub use self::models::{ModelPaths, Models};
 
+/// For requests that are just arriving, and for answers that are just leaving.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
 /// What every request sees.
 struct Service {
     models: Models,
@@ -47,8 +50,10 @@ pub async fn serve(
     let stop = stop.shared();
     let overdue = async {
         stop.clone().await;
-        // No request lasts longer, so what is left then is a client that does not read its answer.
-        time::sleep(service.queue.timeout).await;
+        // What is left after that are clients that do not finish a request's head, or do not read their answer.
+        time::sleep(SHUTDOWN_GRACE).await;
+        service.queue.drained().await;
+        time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
         served = transport.serve_pages(routes::router(service.clone())?, listener, stop.clone()) => served,

@@ -77,6 +77,7 @@ fn requests_at_once_get_the_lines_of_the_commands_and_leave_no_game_in_the_log()
     });
     assert_eq!(service.metric("api_requests_total{route=\"/v1/identify\",status=\"200\"}"), 10.0);
     assert_eq!(service.metric("api_request_seconds_count{route=\"/v1/predict/moves\"}"), 15.0);
+    service.refuses("predict/moves?moves=e4&as=unlogged", "", 400, "is not enrolled");
     let log = sandbox.read_text("api.log");
     for secret in ["unlogged", "Ke3", &player, TOKEN] {
         assert_lacks(&log, secret);

@@ -15,7 +15,10 @@
 {{- $wait = list "--model" $run }}
 {{- if .Values.storage.claim }}
 {{- $_ := set $models "gallery" (printf "%s/gallery" (include "chessprint.root" .)) }}
+{{- /* A Job cannot be changed, so once its gallery is served it is dropped, and an upgrade can change the image. */}}
+{{- if not (dig "status" "readyReplicas" 0 (lookup "apps/v1" "Deployment" .Release.Namespace (printf "%s-api" .Release.Name))) }}
 {{- include "chessprint.job" (dict "top" . "name" "enroll" "pod" .Values.api "wait" $wait "args" (append $enroll $models.gallery)) }}
+{{- end }}
 {{- $wait = list "--gallery" $models.gallery }}
 {{- else }}
 {{- /* A gallery cannot be on S3, so each pod makes its own. */}}
