@@ -1,15 +1,14 @@
 //! The people who must stay out of a folder, kept without their names.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use anyhow::{Context, Result};
 use chessprint_games::PlayerId;
-use chessprint_store::{Location, file};
+use chessprint_store::{Location, file, folder::FORGOTTEN_FILE};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-const FILE: &str = "forgotten.json";
-/// What takes the place of a text that names one of them.
+/// What takes the place of their name in a text.
 const HIDDEN: &str = "(hidden)";
 
 /// `forgotten.json`. It gives no name away, but whoever has the file can test a guess.
@@ -24,7 +23,7 @@ pub struct Forgotten {
 impl Forgotten {
     /// Empty if nobody has been forgotten in `folder`.
     pub fn read(folder: &Location) -> Result<Self> {
-        let location = folder.join(FILE);
+        let location = folder.join(FORGOTTEN_FILE);
         if !location.exists()? {
             return Ok(Self::default());
         }
@@ -42,8 +41,18 @@ impl Forgotten {
         for person in people {
             list.hashes.insert(list.hash(person));
         }
-        folder.join(FILE).write(file::to_json(&list)?.as_bytes())?;
+        list.write(folder)?;
         Ok(list)
+    }
+
+    /// Makes it the list of `folder`.
+    pub fn write(&self, folder: &Location) -> Result<()> {
+        folder.join(FORGOTTEN_FILE).write(file::to_json(self)?.as_bytes())
+    }
+
+    /// A text that changes when the list does. It is empty if the list is.
+    pub fn version(&self) -> String {
+        self.hashes.iter().cloned().collect()
     }
 
     /// Whether it has nobody.
@@ -56,26 +65,33 @@ impl Forgotten {
         !self.is_empty() && PlayerId::new(name).is_some_and(|id| self.hashes.contains(&self.hash(&id)))
     }
 
-    /// Replaces each text that is, or has a part that is, the name of one of them. Returns whether any was.
+    /// Replaces their names in some texts, and returns whether there were any.
     ///
     /// A source may be called after its player, as are `lichess:@alder` and `games/lichess_alder_2022.pgn`.
     pub fn hide_in(&self, texts: &mut [String]) -> bool {
         let mut has_hidden = false;
-        for text in texts.iter_mut().filter(|text| self.is_named_in(text)) {
-            *text = HIDDEN.into();
-            has_hidden = true;
+        for text in texts {
+            let mut searched = 0;
+            while let Some(name) = self.first_name_in(&text[searched..]) {
+                text.replace_range(searched + name.start..searched + name.end, HIDDEN);
+                searched += name.start + HIDDEN.len();
+                has_hidden = true;
+            }
         }
         has_hidden
     }
 
-    fn is_named_in(&self, text: &str) -> bool {
+    /// A name begins and ends where a word does.
+    fn first_name_in(&self, text: &str) -> Option<Range<usize>> {
         let mut starts = vec![0];
-        let mut ends = vec![text.len()];
+        let mut ends = Vec::new();
         for (index, separator) in text.match_indices(|letter: char| !letter.is_alphanumeric()) {
             ends.push(index);
             starts.push(index + separator.len());
         }
-        starts.iter().any(|&start| ends.iter().any(|&end| start < end && self.contains(&text[start..end])))
+        ends.push(text.len());
+        let mut parts = starts.iter().flat_map(|&start| ends.iter().map(move |&end| start..end));
+        parts.find(|part| !part.is_empty() && self.contains(&text[part.clone()]))
     }
 
     fn hash(&self, id: &PlayerId) -> String {
@@ -100,6 +116,6 @@ mod tests {
 
         let mut sources = ["lichess:@ALDER_7", "in/site_alder_7_2022.pgn", "alder_77.pgn"].map(String::from);
         assert!(list.hide_in(&mut sources));
-        assert_eq!(sources, [HIDDEN, HIDDEN, "alder_77.pgn"]);
+        assert_eq!(sources, ["lichess:@(hidden)", "in/site_(hidden)_2022.pgn", "alder_77.pgn"]);
     }
 }

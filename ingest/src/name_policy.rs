@@ -5,7 +5,7 @@ use std::{borrow::Cow, path::Path};
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use chessprint_config::{Select, Usage, misuse};
-use chessprint_dataset::{GameMetadata, decode_text, pgn::Tags};
+use chessprint_dataset::{Forgotten, GameMetadata, decode_text, pgn::Tags};
 use chessprint_games::{PlayerId, Side};
 use chessprint_store::file;
 use chessprint_telemetry::counted;
@@ -65,6 +65,8 @@ pub struct NamePolicy {
     allowed: HashSet<PlayerKey>,
     excluded: HashSet<PlayerKey>,
     exclusion_list: Vec<ListedPerson>,
+    /// Those of the folder that is written.
+    pub(crate) forgotten: Forgotten,
 }
 
 impl NamePolicy {
@@ -75,6 +77,7 @@ impl NamePolicy {
             allowed: HashSet::default(),
             excluded: HashSet::default(),
             exclusion_list: Vec::new(),
+            forgotten: Forgotten::default(),
         };
         // The secret comes first, since the keys in the lists depend on it.
         if !select.pseudonymise.is_empty() {
@@ -153,9 +156,9 @@ impl NamePolicy {
         self.secret.is_some()
     }
 
-    /// A hash that differs between secrets, and reveals none of them.
+    /// A hash that differs between secrets, and reveals none of them. Under a secret, who is forgotten changes it too.
     pub(crate) fn secret_version(&self) -> Option<u128> {
-        self.keyed_hash(b"")
+        self.keyed_hash(self.forgotten.version().as_bytes())
     }
 
     /// Hashes of the allowed and of the excluded players. Their `Debug` form goes into the names of stage files.
@@ -171,8 +174,13 @@ impl NamePolicy {
     #[inline(always)]
     fn player_of<'a>(&self, tags: &Tags<'a>, side: Side, scratch: &mut String) -> Option<NamedPlayer<'a>> {
         let name = tags.name(side)?;
-        let keeps_name = self.secret.is_none() || tags.has_pseudonyms();
-        Some(if keeps_name { NamedPlayer::new(name, scratch) } else { self.player(name, scratch) })
+        if self.secret.is_none() || tags.has_pseudonyms() {
+            return Some(NamedPlayer::new(name, scratch));
+        }
+        // The forgotten are removed by their stored names. That would miss someone who is known only by their real one.
+        let is_forgotten = self.forgotten.contains(&name);
+        let player = self.player(name, scratch);
+        (!is_forgotten || self.forgotten.contains(&player.name)).then_some(player)
     }
 
     fn player<'a>(&self, name: Cow<'a, str>, scratch: &mut String) -> NamedPlayer<'a> {

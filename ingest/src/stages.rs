@@ -62,8 +62,9 @@ impl<'a> Ingest<'a> {
         select: &'a Select,
         folder: &Path,
     ) -> Result<Self> {
-        let names = NamePolicy::new(select)?;
+        let mut names = NamePolicy::new(select)?;
         let store = StageStore::claim(folder)?;
+        names.forgotten = Forgotten::read(&store.destination)?;
         dataset_sources::check(sources, select, &store.destination)?;
         Ok(Self { sources, source_settings, select, names, store, required_fingerprint: None, waits: false })
     }

@@ -116,7 +116,7 @@ def enroll(
     merge: bool = False,
     replace: bool = False,
     players: Iterable[str] = (),
-    min_games: int = 1,
+    min_games: int | None = None,
     latest: int | None = None,
     skip_moves: int | None = None,
     device: str | None = None,
@@ -136,7 +136,7 @@ def enroll(
         "merge": merge,
         "replace": replace,
         "players": [players] if isinstance(players, str) else list(players),
-        "min_games": at_least("min_games", min_games, 1),
+        "min_games": at_least("min_games", min_games or 0, 0),
         "latest": None if latest is None else at_least("latest", latest, 1),
         "skip_moves": None if skip_moves is None else at_least("skip_moves", skip_moves, 0),
     }

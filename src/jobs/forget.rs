@@ -11,7 +11,7 @@ use chessprint_analysis::{
     report::{EvaluationInfo, Report, style::StyleReport},
     style::Gallery,
 };
-use chessprint_config::misuse;
+use chessprint_config::{Settings, misuse};
 use chessprint_dataset::{Dataset, Forgotten, MANIFEST, Removal};
 use chessprint_games::PlayerId;
 use chessprint_ingest::{NamePolicy, remove_stages};
@@ -74,16 +74,21 @@ pub fn forget(request: &ForgetRequest, options: &Options) -> Result<Vec<Forgetti
         let data = request.data.as_deref().map(lock_dataset).transpose()?;
         let run = request.model.as_deref().map(open_run).transpose()?;
 
-        let mut done = Vec::new();
-        if let Some((gallery, locked)) = &gallery {
-            let enrolled: Vec<_> =
-                Gallery::list(gallery.folder())?.into_iter().map(|player| player.name).collect();
-            warn_of_absent(&request.names, &policy, &enrolled, gallery.folder());
-            done.push(in_gallery(gallery, locked, &people)?);
+        let mut in_gallery_before = Vec::new();
+        if let Some((gallery, _)) = &gallery {
+            in_gallery_before = gallery.everyone()?;
+            check_names(&request.names, &policy, &in_gallery_before, gallery.folder())?;
         }
         if let Some((folder, _lock)) = &data {
             Removal::finish_interrupted(folder)?;
-            warn_of_absent(&request.names, &policy, &names_in_dataset(folder)?, folder);
+            check_names(&request.names, &policy, &names_in_dataset(folder)?, folder)?;
+        }
+
+        let mut done = Vec::new();
+        if let Some((gallery, locked)) = &gallery {
+            done.push(in_gallery(gallery, locked, in_gallery_before, &people)?);
+        }
+        if let Some((folder, _lock)) = &data {
             done.push(in_dataset(folder, &people)?);
         }
         if let Some(run) = &run {
@@ -109,26 +114,29 @@ fn people_named(names: &[String], policy: &NamePolicy) -> anyhow::Result<Vec<Pla
 }
 
 /// A name that is mistyped would otherwise seem to have been forgotten.
-fn warn_of_absent(names: &[String], policy: &NamePolicy, present: &[String], folder: &Location) {
+fn check_names(
+    names: &[String],
+    policy: &NamePolicy,
+    present: &[String],
+    folder: &Location,
+) -> anyhow::Result<()> {
     let ids: HashSet<_> = present.iter().map(|name| PlayerId::new(name)).collect();
     for name in names {
         if ids.contains(&PlayerId::new(name)) || ids.contains(&PlayerId::new(&policy.stored_name(name))) {
             continue;
         }
+        let has_pseudonyms = present.first().is_some_and(|known| PlayerId::is_pseudonym(known));
+        if has_pseudonyms && !PlayerId::is_pseudonym(&policy.stored_name(name)) {
+            misuse!("{folder} has pseudonyms: give the --pseudonymise that made them");
+        }
         let mut suggestions = Suggestions::to(name);
         for known in present {
             suggestions.consider(known);
         }
-        let has_pseudonyms = present.first().is_some_and(|known| PlayerId::is_pseudonym(known));
-        let advice = match suggestions.question() {
-            Some(question) => format!(": {question}"),
-            None if has_pseudonyms => {
-                ": it has pseudonyms, which need the --pseudonymise that made them".into()
-            }
-            None => String::new(),
-        };
+        let advice = suggestions.question().map(|question| format!(": {question}")).unwrap_or_default();
         tracing::warn!("{name:?} is not in {folder}, and will be kept out of it{advice}");
     }
+    Ok(())
 }
 
 fn lock_gallery(path: &Path, options: &Options) -> anyhow::Result<(Gallery, GalleryFolder)> {
@@ -136,18 +144,19 @@ fn lock_gallery(path: &Path, options: &Options) -> anyhow::Result<(Gallery, Gall
     Ok((Gallery::open(&locked.path, options.context_on(Backend::Cpu))?, locked))
 }
 
-fn in_gallery(gallery: &Gallery, locked: &GalleryFolder, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
+fn in_gallery(
+    gallery: &Gallery,
+    locked: &GalleryFolder,
+    mut players: Vec<String>,
+    people: &[PlayerId],
+) -> anyhow::Result<Forgetting> {
     let forgotten = Forgotten::add(gallery.folder(), people)?;
     temporary_dataset::remove_all(&locked.path)?;
-    let removed = gallery.forget(&forgotten, &locked.lock)?;
-    let mut done = Forgetting::nothing_in(Kind::Gallery, gallery.folder());
-    for player in removed {
-        done.removed.push(format!(
-            "the vector, sums and openings of {}, from {}",
-            player.name,
-            counted(player.games, "game")
-        ));
-        done.players.push(player.name);
+    gallery.forget(&forgotten, &locked.lock)?;
+    players.retain(|name| forgotten.contains(name));
+    let mut done = Forgetting { players, ..Forgetting::nothing_in(Kind::Gallery, gallery.folder()) };
+    if !done.players.is_empty() {
+        done.removed.push(format!("the vectors, sums and openings of {}", done.players.join(", ")));
     }
     done.remaining = vec![
         "the weights of its model, if those learnt from them: only training again removes that".into(),
@@ -174,7 +183,7 @@ fn names_in_dataset(folder: &Location) -> anyhow::Result<Vec<String>> {
 fn in_dataset(folder: &Location, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
     let forgotten = Forgotten::add(folder, people)?;
     remove_stages(folder)?;
-    let Removal { players, games, games_kept } = Removal::apply(folder, &forgotten)?;
+    let Removal { players, games, games_kept, has_renamed_sources } = Removal::apply(folder, &forgotten)?;
     let mut done = Forgetting::nothing_in(Kind::Data, folder);
     if !players.is_empty() {
         done.removed.push(format!(
@@ -182,6 +191,9 @@ fn in_dataset(folder: &Location, people: &[PlayerId]) -> anyhow::Result<Forgetti
             players.join(", "),
             counted(games, "game")
         ));
+    }
+    if has_renamed_sources {
+        done.removed.push("their names from the names of its sources".into());
     }
     if games_kept > 0 {
         done.remaining
@@ -215,7 +227,7 @@ fn in_run(run: &Run, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
     done.players.dedup();
 
     let mut settings = run.settings()?;
-    if forgotten.hide_in(&mut settings.select.players) | forgotten.hide_in(&mut settings.sources.default) {
+    if hide_in_settings(&forgotten, &mut settings) {
         run.record(&info, &settings)?;
         done.removed.push("their names from its settings".into());
     }
@@ -233,6 +245,11 @@ fn in_run(run: &Run, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
         done.remaining.push("the whole of it, since it was made to play like them: remove its folder".into());
     }
     Ok(done)
+}
+
+/// Returns whether they named anyone who is forgotten.
+pub fn hide_in_settings(forgotten: &Forgotten, settings: &mut Settings) -> bool {
+    forgotten.hide_in(&mut settings.select.players) | forgotten.hide_in(&mut settings.sources.default)
 }
 
 impl Forgetting {
@@ -270,11 +287,16 @@ impl Forgetting {
             }
             // Such a report names only its sources, and its page cannot be made again from its JSON.
             Task::Moves | Task::Outcome => {
-                if forgotten.hide_in(&mut file::read_json::<EvaluationInfo>(&json)?.sources) {
-                    page.remove()?;
-                    json.remove()?;
-                    self.removed
-                        .push(format!("{page} and its JSON, whose sources named them: evaluate it again"));
+                let old = file::read_json::<EvaluationInfo>(&json)?;
+                let mut sources = old.sources.clone();
+                if forgotten.hide_in(&mut sources) {
+                    if page.exists()? {
+                        page.write(
+                            old.with_sources_in(&String::from_utf8_lossy(&page.read()?), &sources).as_bytes(),
+                        )?;
+                    }
+                    file::replace_in_json(&json, "sources", sources.into())?;
+                    self.removed.push(format!("their names from the sources in {page} and its JSON"));
                 }
             }
         }

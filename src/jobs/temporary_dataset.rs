@@ -7,12 +7,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use chessprint_dataset::MANIFEST;
-use chessprint_store::{Location, Partition, file, folder::Kind};
+use chessprint_store::{
+    Location, Partition, file,
+    folder::{FORGOTTEN_FILE, Kind},
+};
 
 /// With a number, the name of such a dataset's folder.
 const PREFIX: &str = "games-";
 /// All that a dataset's folder holds, but for its tables and its hidden files.
-const DATASET_ENTRIES: [&str; 3] = [MANIFEST, "stages", file::UNFINISHED];
+const DATASET_ENTRIES: [&str; 4] = [MANIFEST, "stages", file::UNFINISHED, FORGOTTEN_FILE];
 const HIDDEN_PREFIX: &str = ".chessprint-";
 const TABLES: [&str; 3] = ["games-", "players-", "seats-"];
 

@@ -10,8 +10,10 @@ use chessprint_config::misuse;
 
 use crate::{Location, disk, writer_lock};
 
-/// A folder that holds only these, which the system made, counts as empty.
-const SYSTEM_FILES: [&str; 2] = ["lost+found", ".DS_Store"];
+/// The people who must stay out of a folder. It may be copied into a new one beforehand.
+pub const FORGOTTEN_FILE: &str = "forgotten.json";
+/// A folder that holds only these counts as empty.
+const IGNORED_FILES: [&str; 3] = ["lost+found", ".DS_Store", FORGOTTEN_FILE];
 
 /// What a folder holds. An empty file with this in its name marks the folder as ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +71,7 @@ impl Kind {
         let names = folder.list()?;
         let is_empty = names
             .iter()
-            .all(|name| SYSTEM_FILES.contains(&name.as_str()) || name.starts_with(writer_lock::FILE_PREFIX));
+            .all(|name| IGNORED_FILES.contains(&name.as_str()) || name.starts_with(writer_lock::FILE_PREFIX));
         if !is_empty && !names.contains(&self.marker()) {
             misuse!(
                 "{folder} is not empty and is not a chessprint {} folder: choose another --out",

@@ -4,7 +4,9 @@ use std::fs;
 
 use walkdir::WalkDir;
 
-use crate::support::{Sandbox, TINY, USAGE_ERROR, array, assert_contains, column, game_between, text};
+use crate::support::{
+    FAILURE, Sandbox, TINY, USAGE_ERROR, array, assert_contains, column, game_between, text,
+};
 
 /// The files under `folder` that have this name in them, in any case.
 fn files_naming(sandbox: &Sandbox, folder: &str, name: &str) -> Vec<String> {
@@ -87,7 +89,7 @@ fn a_pseudonym_is_forgotten_by_its_name_and_key() {
     sandbox.write("key", "a secret that is long enough");
     sandbox.json("enroll dumps --pseudonymise key --model run --out gallery");
     let name = names(&sandbox, "data").remove(0);
-    assert_contains(&sandbox.stderr(&format!("forget {name} --gallery gallery")), "need the --pseudonymise");
+    sandbox.fails(&format!("forget {name} --gallery gallery"), USAGE_ERROR, &["give the --pseudonymise"]);
     assert_eq!(names(&sandbox, "gallery").len(), 20);
     sandbox.json(&format!("forget {name} --gallery gallery --pseudonymise key"));
     sandbox.json("enroll dumps --pseudonymise key --merge --out gallery");
@@ -120,4 +122,48 @@ fn a_dataset_whose_replacement_was_cut_short_is_finished() {
     sandbox.json(&format!("forget {name} --data data"));
     assert_eq!(sandbox.fingerprint("data"), sandbox.fingerprint("whole"));
     assert_eq!(files_naming(&sandbox, "data", &name), [""; 0]);
+}
+
+#[test]
+fn they_stay_out_under_pseudonyms_in_other_folders_and_after_a_failure() {
+    let sandbox = Sandbox::with_model();
+    sandbox.write("key", "a secret that is long enough");
+    sandbox.json("enroll dumps --model run --out gallery");
+    sandbox.copy_folder("gallery", "twin");
+    let name = names(&sandbox, "data").remove(0);
+    sandbox.json(&format!("forget {name} --gallery gallery --data data"));
+
+    sandbox.write("cut.pgn.gz", b"\x1f\x8b\x08");
+    sandbox.fails("enroll dumps cut.pgn.gz --merge --out gallery", FAILURE, &["cut.pgn.gz"]);
+    assert_eq!(files_naming(&sandbox, "gallery", &name), [""; 0]);
+
+    fs::create_dir(sandbox.path("new")).unwrap();
+    for folder in ["new", "twin"] {
+        sandbox.write(&format!("{folder}/forgotten.json"), sandbox.read("gallery/forgotten.json"));
+    }
+    sandbox.json("ingest dumps --out new");
+    assert_contains(&sandbox.stderr("enroll dumps --merge --out twin"), "have been forgotten here");
+    sandbox.json("enroll dumps --pseudonymise key --model run --replace --out gallery");
+    sandbox.json("ingest dumps --pseudonymise key --out data");
+    for folder in ["new", "twin", "gallery", "data"] {
+        assert_eq!(names(&sandbox, folder).len(), 19, "{folder}");
+    }
+}
+
+#[test]
+fn a_name_leaves_the_names_of_sources_and_the_sums_of_someone_with_too_few_games() {
+    let sandbox = Sandbox::with_model();
+    sandbox.write("of_alder.pgn", game_between("alder", "birch", "1. e4 e5"));
+    sandbox.json("enroll dumps of_alder.pgn --min-games 2 --model run --out gallery");
+    sandbox.json("ingest dumps of_alder.pgn --out data");
+    sandbox.json("train outcome --data data --out outcome --steps 2");
+    sandbox.json("evaluate outcome");
+
+    let places = sandbox.json("forget alder --gallery gallery --data data --model outcome");
+    assert_eq!(array(&places[0]["players"]), ["alder"]);
+    for folder in ["gallery", "data", "outcome"] {
+        assert_eq!(files_naming(&sandbox, folder, "alder"), [""; 0]);
+    }
+    assert_contains(&sandbox.read_text("outcome/report.html"), "of_(hidden).pgn");
+    assert_contains(&sandbox.stdout("compare outcome"), "ply");
 }

@@ -79,6 +79,12 @@ fn what_would_spoil_a_merged_gallery_is_refused_and_what_does_nothing_is_named()
     sandbox.json(first);
     let merge = "enroll second.pgn --merge --out gallery";
     sandbox.fails(&format!("{merge} --latest 3"), USAGE_ERROR, &["another --latest"]);
+    sandbox.json("enroll first.pgn second.pgn --min-games 2 --model run --out strict");
+    sandbox.fails(
+        "enroll second.pgn --merge --min-games 1 --out strict",
+        USAGE_ERROR,
+        &["another --latest or --min-games"],
+    );
     sandbox.fails(&format!("{merge} --skip-moves 1"), USAGE_ERROR, &["--skip-moves"]);
     sandbox.fails(&format!("{merge} --pseudonymise key"), USAGE_ERROR, &["has names"]);
 

@@ -128,3 +128,13 @@ fn validation_series(steps: &[StepRecord], metric: fn(&StepRecord) -> Option<f32
         steps.iter().filter_map(|record| Some(Point { x: record.step as f64, y: metric(record)?.into() }));
     Series::new("validation", Stroke::Second, points)
 }
+
+impl EvaluationInfo {
+    /// The text of its `page`, with other names for its sources.
+    pub fn with_sources_in(&self, page: &str, sources: &[String]) -> String {
+        let as_written = |sources: &[String]| {
+            document(html! { ", on " (sources[..sources.len().min(MAX_SOURCES)].join(", ")) })
+        };
+        page.replacen(&as_written(&self.sources), &as_written(sources), 1)
+    }
+}

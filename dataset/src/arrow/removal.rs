@@ -38,6 +38,8 @@ pub struct Removal {
     pub games: usize,
     /// Those that stay for the opponent's sake, with nobody in the removed player's seat.
     pub games_kept: usize,
+    /// Whether the name of a source had one of their names in it.
+    pub has_renamed_sources: bool,
 }
 
 impl Removal {
@@ -89,9 +91,9 @@ impl Removal {
             }
             players.push(if is_forgotten { REMOVED_PLAYER } else { player });
         }
-        let sources_named_them = forgotten.hide_in(&mut manifest.sources);
+        removal.has_renamed_sources = forgotten.hide_in(&mut manifest.sources);
         let criteria = without_names(&manifest.criteria, forgotten)?;
-        if removal.players.is_empty() && !sources_named_them && criteria.is_none() {
+        if removal.players.is_empty() && !removal.has_renamed_sources && criteria.is_none() {
             return Ok(None);
         }
 

@@ -36,9 +36,9 @@ pub struct Arguments {
     /// Enrol only this player of the sources; may be given many times
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
     player: Vec<String>,
-    /// Enrol only players with at least this many games
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    min_games: u32,
+    /// Enrol only players with at least this many games [default: 1]
+    #[arg(long, value_name = "N")]
+    min_games: Option<u32>,
     /// Use only each player's latest N games
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     latest: Option<u32>,
@@ -82,7 +82,7 @@ impl Arguments {
             merge,
             replace,
             players,
-            min_games,
+            min_games: min_games.unwrap_or(0),
             latest,
             skip_moves,
         };

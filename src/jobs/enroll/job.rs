@@ -7,7 +7,7 @@ use std::{
 
 use chessprint_analysis::style::{Enrolment, Gallery, Rules, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
-use chessprint_dataset::{Dataset, RequestTurns, Source};
+use chessprint_dataset::{Dataset, Forgotten, RequestTurns, Source};
 use chessprint_games::PlayerId;
 use chessprint_ingest::NamePolicy;
 use chessprint_models::Opening;
@@ -32,6 +32,7 @@ pub struct EnrollJob<'a> {
     /// The gallery that is added to.
     pub existing: Option<Gallery>,
     folder: GalleryFolder,
+    forgotten: Forgotten,
 }
 
 /// A gallery's folder, which this process may write.
@@ -85,12 +86,23 @@ impl<'a> EnrollJob<'a> {
             );
         }
         let keeps_gallery = request.add || request.merge;
-        let found = if keeps_gallery { Some(Gallery::find(&request.out)?) } else { None };
-        let folder =
-            GalleryFolder::open(found.as_ref().and_then(Location::path).unwrap_or(&request.out), part)?;
+        let found = match (keeps_gallery, request.replace) {
+            (true, _) => Gallery::find(&request.out)?,
+            (false, true) => folder::of_kind(&Location::on_disk(&request.out), Kind::Gallery)?,
+            (false, false) => Location::on_disk(&request.out),
+        };
+        let folder = GalleryFolder::open(found.path().unwrap_or(&request.out), part)?;
+        let forgotten = Forgotten::read(&Location::on_disk(&folder.path))?;
         // Only under the lock is the gallery sure to be the one that will be replaced.
-        let existing = if keeps_gallery { Some(Gallery::open(&folder.path, context)?) } else { None };
-        Ok(Self { request, part, settings, given, existing, folder })
+        let mut existing = if keeps_gallery { Some(Gallery::open(&folder.path, context)?) } else { None };
+        // The list may have been copied here, or written by a `forget` that was then killed.
+        if let Some(gallery) = existing.as_ref().filter(|_| part.is_none() && !forgotten.is_empty())
+            && gallery.everyone()?.iter().any(|name| forgotten.contains(name))
+        {
+            gallery.forget(&forgotten, &folder.lock)?;
+            existing = Some(Gallery::open(&folder.path, context)?);
+        }
+        Ok(Self { request, part, settings, given, existing, folder, forgotten })
     }
 
     /// The model, and the moves that are skipped. A gallery that is added to must have been made with the same.
@@ -118,12 +130,22 @@ impl<'a> EnrollJob<'a> {
     /// Which games make a vector. A merge follows the gallery's rules.
     fn rules(&self) -> anyhow::Result<Rules> {
         let EnrollRequest { min_games, latest, merge, .. } = *self.request;
-        let Some(gallery) = self.existing.as_ref().filter(|_| merge) else {
-            return Ok(Rules { min_games, latest });
-        };
+        let asked = Rules { min_games: min_games.max(1), latest };
+        let Some(gallery) = &self.existing else { return Ok(asked) };
+        let rules = gallery.rules().unwrap_or(asked);
+        let differs =
+            (min_games > 0 && min_games != rules.min_games) || (latest.is_some() && latest != rules.latest);
+        if !merge {
+            if differs {
+                tracing::warn!(
+                    "{} was made with another --latest or --min-games, and these players keep theirs in merges",
+                    gallery.folder()
+                );
+            }
+            return Ok(asked);
+        }
         gallery.check_mergeable()?;
-        let rules = gallery.rules().unwrap_or(Rules { min_games, latest });
-        if (min_games > 1 && min_games != rules.min_games) || (latest.is_some() && latest != rules.latest) {
+        if differs {
             misuse!(
                 "{} was made with another --latest or --min-games, and a merge keeps to those: leave them out",
                 gallery.folder()
@@ -184,6 +206,38 @@ impl<'a> EnrollJob<'a> {
         }
     }
 
+    /// Makes a dataset of the sources, and returns how many games were skipped.
+    fn ingest(&self, out: &Path) -> anyhow::Result<BTreeMap<String, u64>> {
+        let Self { request, settings, .. } = self;
+        // Only the ingest sees the real names behind pseudonyms.
+        if !self.forgotten.is_empty() && !settings.select.pseudonymise.is_empty() {
+            self.forgotten.write(&Location::on_disk(out))?;
+        }
+        // Each part reads every source.
+        let mut _turn = None;
+        if self.part.is_some()
+            && let Some(turns) = RequestTurns::to_resolve(&request.sources, &settings.sources)?
+        {
+            _turn = Some(turns.wait(&Location::on_disk(&self.folder.path), Kind::Gallery)?);
+        }
+        let sources = Source::resolve(&request.sources, &settings.sources)?;
+        Ok(ingest::by_reason_name(&ingest::run_all_stages(&sources, settings, out, None)?.skipped))
+    }
+
+    fn warn_of_forgotten(&self, dataset: &Dataset) -> anyhow::Result<()> {
+        let mut players = 0;
+        for player in dataset.present_players() {
+            players += usize::from(self.forgotten.contains(dataset.player(player)?.name));
+        }
+        if players > 0 {
+            tracing::warn!(
+                "{} of these games stay out, since they have been forgotten here",
+                counted(players, "player")
+            );
+        }
+        Ok(())
+    }
+
     /// Reads the players, and calls `work` with the games that were skipped.
     pub fn with_enrolment<T>(
         &self,
@@ -198,18 +252,15 @@ impl<'a> EnrollJob<'a> {
         let temporary = temporary_dataset::prepare(folder, self.part.unwrap_or(Partition::ALL))?;
         let mut skipped = BTreeMap::new();
         if request.data.is_none() {
-            // Each part reads every source.
-            let mut _turn = None;
-            if self.part.is_some()
-                && let Some(turns) = RequestTurns::to_resolve(&request.sources, &self.settings.sources)?
-            {
-                _turn = Some(turns.wait(&Location::on_disk(folder), Kind::Gallery)?);
+            let ingested = self.ingest(&temporary);
+            // What is saved for the next try would hold their names.
+            if ingested.is_err() && !self.forgotten.is_empty() {
+                temporary_dataset::remove(&temporary)?;
             }
-            let sources = Source::resolve(&request.sources, &self.settings.sources)?;
-            let summary = ingest::run_all_stages(&sources, &self.settings, &temporary, None)?;
-            skipped = ingest::by_reason_name(&summary.skipped);
+            skipped = ingested?;
         }
         let dataset = Dataset::open(request.data.as_deref().unwrap_or(&temporary))?;
+        self.warn_of_forgotten(&dataset)?;
         let enrolment = Enrolment {
             file,
             dataset: &dataset,

@@ -40,7 +40,7 @@ pub struct EnrollRequest {
     pub replace: bool,
     /// Enrol only these players of the sources; none for everyone.
     pub players: Vec<String>,
-    /// Enrol only players with at least this many games.
+    /// Enrol only players with at least this many games. 0 is as 1, or with `merge` as in the gallery.
     pub min_games: u32,
     /// Use only each player's latest so many games.
     pub latest: Option<u32>,

@@ -8,13 +8,13 @@ use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
 use chessprint_coordinator::{AssetMaker, GameSplit, RunSpec, SamplingIndex, SplitMaker};
-use chessprint_dataset::{Dataset, Split};
+use chessprint_dataset::{Dataset, Forgotten, Split};
 use chessprint_models::moves::{Lc0, MoveModel};
 use chessprint_nn::Backend;
 use chessprint_store::{Asset, Location, Run, SavedModel, file};
 
 use super::weights_file::ImportedWeights;
-use crate::{Options, Task, TrainRequest};
+use crate::{Options, Task, TrainRequest, jobs::forget::hide_in_settings};
 
 /// The settings that decide what is kept out of training.
 const SPLIT: [&str; 4] = ["train.holdout", "train.split_seed", "train.test_since", "train.reserve"];
@@ -217,6 +217,7 @@ impl Recipe {
             split: None,
             assets: Vec::new(),
         };
+        hide_in_settings(&Forgotten::read(&Location::parse(&self.out)?)?, &mut spec.settings);
         match self.settings.task {
             Task::Style => {}
             Task::Moves => spec.assets = self.move_assets(),

@@ -40,7 +40,7 @@ pub fn files_to_keep(
     };
     if old.has_merged && is_repeat {
         misuse!(
-            "games have been merged into {folder}, and would be lost: add to it with --merge, or drop them with --replace"
+            "games have been merged into {folder}, and would be lost: it is left as it is. Add to it with `enroll --merge`, or drop them with `enroll --replace`"
         );
     }
     if old.has_merged {
