@@ -117,7 +117,12 @@ impl Backend {
 
     /// The output of a forward pass on weights that no longer change.
     pub fn infer(self, forward: impl FnOnce(&Tape) -> Result<Value> + Send) -> Result<Vec<f32>> {
-        let run = || forward(&Tape::frozen(self))?.to_vec();
+        self.infer_with(|tape| forward(tape)?.to_vec())
+    }
+
+    /// The same for a pass that reads its own outputs.
+    pub fn infer_with<T: Send>(self, forward: impl FnOnce(&Tape) -> Result<T> + Send) -> Result<T> {
+        let run = || forward(&Tape::frozen(self));
         match self.gpu() {
             Some(gpu) => gpu.in_turn(run).map_err(if_out_of_memory("use --device cpu")),
             None => run(),

@@ -82,3 +82,26 @@ fn a_large_mean_does_not_swamp_batch_norms_variance() {
         crate::testing::assert_close(&results(backend), &expected, "the variance's drift");
     }
 }
+
+/// These have no kernels, so a GPU runs their reference forms.
+#[test]
+fn a_post_norm_block_on_boards_matches_its_reference() {
+    let results = |backend| {
+        let mut fixture = fixture::Fixture::new(backend);
+        let layer = fixture
+            .layer(|parameters| crate::layers::Linear::without_bias(parameters, "qkv", 24, 72))
+            .unwrap();
+        let x = fixture.input("x", &[5 * 64, 24]).unwrap();
+        let bias = fixture.input("bias", &[5 * 2, 64 * 64]).unwrap();
+        let gain = fixture.weight("gain", &[24]).unwrap();
+        let mixed = layer.forward(&x).unwrap().board_attention(&bias, 2).unwrap();
+        let y = x.add_rms_norm(&mixed, &gain).unwrap().row_dot(&x).unwrap();
+        fixture.finish(&y).unwrap()
+    };
+    let expected = results(Backend::Reference);
+    for (backend, allowed) in [(Backend::Cpu, 1e-4), (*EMULATED_F32, 1e-4), (*EMULATED_BF16, 3e-2)] {
+        for (found, expected) in results(backend).iter().zip(&expected) {
+            assert!(relative_distance(found, expected) < allowed);
+        }
+    }
+}

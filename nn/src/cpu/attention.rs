@@ -7,7 +7,12 @@ use super::{
     matrix::Matrix,
     simd::{self, dot, exp},
 };
-use crate::{Segments, host::View, ops::Attention, vectorised};
+use crate::{
+    SQUARES, Segments,
+    host::View,
+    ops::{Attention, BoardAttention},
+    vectorised,
+};
 
 impl CpuForm<1> for Attention {
     /// The attention weights (heads, rows, rows) of each window that has rows.
@@ -17,7 +22,7 @@ impl CpuForm<1> for Attention {
         let heads = Heads::new(self.heads, qkv);
         let mut y = vec![0.0; qkv.rows() * heads.width];
         let tasks = (split(&qkv, &self.windows, qkv.width()), split_mut(&mut y, &self.windows, heads.width));
-        let weights = tasks.into_par_iter().map(|(qkv, y)| heads.forward(qkv, y)).collect();
+        let weights = tasks.into_par_iter().map(|(qkv, y)| heads.forward(qkv, None, y)).collect();
         Output { values: y, shape: vec![qkv.rows(), heads.width], saved: weights }
     }
 
@@ -31,9 +36,43 @@ impl CpuForm<1> for Attention {
             split_mut(&mut grad_qkv, &self.windows, qkv.width()),
         );
         tasks.into_par_iter().for_each(|(qkv, weights, grad_y, grad_qkv)| {
-            heads.backward(qkv, weights, grad_y, grad_qkv);
+            heads.backward(qkv, weights, grad_y, grad_qkv, None);
         });
         [grad_qkv]
+    }
+}
+
+impl CpuForm<2> for BoardAttention {
+    /// The attention weights (heads, 64, 64) of each board.
+    type Saved = Vec<Vec<f32>>;
+
+    fn forward(&self, [qkv, bias]: [View<'_>; 2]) -> Output<Self::Saved> {
+        let heads = Heads::new(self.heads, qkv);
+        let mut y = vec![0.0; qkv.rows() * heads.width];
+        let tasks = (
+            qkv.par_chunks(SQUARES * qkv.width()),
+            bias.par_chunks(self.heads * SQUARES * SQUARES),
+            y.par_chunks_mut(SQUARES * heads.width),
+        );
+        let weights = tasks.into_par_iter().map(|(qkv, bias, y)| heads.forward(qkv, Some(bias), y)).collect();
+        Output { values: y, shape: vec![qkv.rows(), heads.width], saved: weights }
+    }
+
+    fn backward(&self, [qkv, bias]: [View<'_>; 2], pass: Backward<'_, Self::Saved>) -> [Vec<f32>; 2] {
+        let heads = Heads::new(self.heads, qkv);
+        let mut grad_qkv = vec![0.0; qkv.len()];
+        let mut grad_bias = vec![0.0; bias.len()];
+        let tasks = (
+            qkv.par_chunks(SQUARES * qkv.width()),
+            &pass.saved,
+            pass.grad_y.par_chunks(SQUARES * heads.width),
+            grad_qkv.par_chunks_mut(SQUARES * qkv.width()),
+            grad_bias.par_chunks_mut(self.heads * SQUARES * SQUARES),
+        );
+        tasks.into_par_iter().for_each(|(qkv, weights, grad_y, grad_qkv, grad_bias)| {
+            heads.backward(qkv, weights, grad_y, grad_qkv, Some(grad_bias));
+        });
+        [grad_qkv, grad_bias]
     }
 }
 
@@ -75,8 +114,8 @@ impl Heads {
         Self { count, size, width, scale: (size as f32).sqrt().recip() }
     }
 
-    /// Writes one window's output, and returns its attention weights.
-    fn forward(self, qkv: &[f32], y: &mut [f32]) -> Vec<f32> {
+    /// Writes one window's output, and returns its attention weights. `bias` has their shape.
+    fn forward(self, qkv: &[f32], bias: Option<&[f32]>, y: &mut [f32]) -> Vec<f32> {
         let rows = y.len() / self.width;
         let mut weights = vec![0.0; self.count * rows * rows];
         let mut mixed = vec![0.0; rows * self.size];
@@ -86,6 +125,14 @@ impl Heads {
             let values = self.read_part(qkv, Part::Values, head);
 
             queries.write_times(keys.transposed(), weights);
+            if let Some(bias) = bias {
+                // The softmax scales the sum.
+                vectorised!(simd::add_scaled(
+                    weights,
+                    self.scale.recip(),
+                    &bias[head * rows * rows..][..rows * rows]
+                ));
+            }
             vectorised!(for scores in weights.chunks_exact_mut(rows) {
                 scaled_softmax(scores, self.scale);
             });
@@ -95,8 +142,15 @@ impl Heads {
         weights
     }
 
-    /// Writes one window's `grad_qkv`.
-    fn backward(self, qkv: &[f32], weights: &[f32], grad_y: &[f32], grad_qkv: &mut [f32]) {
+    /// Writes one window's `grad_qkv`, and adds to any `grad_bias`.
+    fn backward(
+        self,
+        qkv: &[f32],
+        weights: &[f32],
+        grad_y: &[f32],
+        grad_qkv: &mut [f32],
+        mut grad_bias: Option<&mut [f32]>,
+    ) {
         let rows = grad_y.len() / self.width;
         let mut grad_scores = vec![0.0; rows * rows];
         let mut grad_part = vec![0.0; rows * self.size];
@@ -111,6 +165,10 @@ impl Heads {
             vectorised!(for (gradient, weights) in score_rows {
                 scaled_softmax_backward(gradient, weights, self.scale);
             });
+            if let Some(grad_bias) = &mut grad_bias {
+                let own = &mut grad_bias[head * rows * rows..][..rows * rows];
+                vectorised!(simd::add_scaled(own, self.scale.recip(), &grad_scores));
+            }
 
             let grad_scores = Matrix::new(&grad_scores, rows);
             grad_scores.write_times(keys, &mut grad_part);

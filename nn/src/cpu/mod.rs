@@ -20,6 +20,7 @@ pub(crate) mod matrix;
 mod mean_pool;
 mod moments;
 mod packed;
+mod rms_norm;
 pub mod simd;
 pub(crate) mod update;
 mod winograd;

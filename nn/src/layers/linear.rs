@@ -6,7 +6,7 @@ use crate::{Activation, Init, OpKind, Parameter, Parameters, Segments, Value, gp
 pub struct Linear {
     /// (outputs, inputs)
     weight: Parameter,
-    bias: Parameter,
+    bias: Option<Parameter>,
     activation: Activation,
 }
 
@@ -28,7 +28,7 @@ impl Linear {
     ) -> Result<Self> {
         Ok(Self {
             weight: parameters.add(&format!("{name}.weight"), &[outputs, inputs], Init::FanIn(inputs))?,
-            bias: parameters.add(&format!("{name}.bias"), &[outputs], Init::FanIn(inputs))?,
+            bias: Some(parameters.add(&format!("{name}.bias"), &[outputs], Init::FanIn(inputs))?),
             activation,
         })
     }
@@ -44,7 +44,7 @@ impl Linear {
         let init = Init::Glorot(inputs + outputs);
         Ok(Self {
             weight: parameters.add(&format!("{name}.weight"), &[outputs, inputs], init)?,
-            bias: parameters.add(&format!("{name}.bias"), &[outputs], Init::Constant(0.0))?,
+            bias: Some(parameters.add(&format!("{name}.bias"), &[outputs], Init::Constant(0.0))?),
             activation,
         })
     }
@@ -53,9 +53,28 @@ impl Linear {
     pub fn zeros(parameters: &mut Parameters, name: &str, inputs: usize, outputs: usize) -> Result<Self> {
         Ok(Self {
             weight: parameters.add(&format!("{name}.weight"), &[outputs, inputs], Init::Constant(0.0))?,
-            bias: parameters.add(&format!("{name}.bias"), &[outputs], Init::Constant(0.0))?,
+            bias: Some(parameters.add(&format!("{name}.bias"), &[outputs], Init::Constant(0.0))?),
             activation: Activation::Identity,
         })
+    }
+
+    /// One that is only a matrix.
+    pub fn without_bias(
+        parameters: &mut Parameters,
+        name: &str,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<Self> {
+        Ok(Self {
+            weight: parameters.add(&format!("{name}.weight"), &[outputs, inputs], Init::FanIn(inputs))?,
+            bias: None,
+            activation: Activation::Identity,
+        })
+    }
+
+    /// Whether its weights are all zero, as those of [`zeros`](Self::zeros) are until they have had a gradient.
+    pub fn is_zero(&self) -> Result<bool> {
+        Ok(self.weight.to_array()?.values.iter().all(|&weight| weight == 0.0))
     }
 
     /// Reads `x` as rows of this layer's inputs, whatever its shape, and gives (rows, outputs).
@@ -67,7 +86,7 @@ impl Linear {
     pub fn project(&self, x: &Value) -> Result<Projection> {
         let tape = x.tape();
         let weight = tape.parameter(&self.weight);
-        let bias = tape.parameter(&self.bias);
+        let bias = self.bias.as_ref().map(|bias| tape.parameter(bias));
         ensure!(
             x.tensor().elem_count().is_multiple_of(weight.width()),
             "{} takes rows of {}, and is given {:?}",
@@ -77,10 +96,14 @@ impl Linear {
         );
         let Some(gpu) = tape.kernels_for(OpKind::Linear) else {
             let has_relu = self.activation == Activation::Relu;
+            let bias = match bias {
+                Some(bias) => bias,
+                None => tape.constant(tape.backend().zeros(&[weight.rows()])?),
+            };
             let y = tape.apply_cpu_form(ops::Linear { has_relu }, [x, &weight, &bias])?;
             return Ok(Projection::finished(if has_relu { y } else { y.activate(self.activation)? }));
         };
-        let projection = Projection { product: forms::matmul(gpu, x, &weight)?, bias: Some(bias) };
+        let projection = Projection { product: forms::matmul(gpu, x, &weight)?, bias };
         match self.activation {
             Activation::Identity => Ok(projection),
             activation if gpu.trusts(activation.kind()) => {

@@ -5,6 +5,7 @@
 mod activation;
 mod attention;
 mod batch_norm;
+mod board_attention;
 mod convolution;
 mod cross_entropy;
 mod dropout;
@@ -15,6 +16,8 @@ mod linear;
 mod lookup;
 mod lstm;
 mod mean_pool;
+mod rms_norm;
+mod row_dot;
 mod update;
 
 pub use self::{
@@ -28,11 +31,13 @@ pub(crate) use self::{
     activation::Add,
     attention::Attention,
     batch_norm::{BatchNorm, Excite, Moments},
+    board_attention::BoardAttention,
     convolution::Convolution,
     layer_norm::LayerNorm,
     linear::Linear,
     lstm::Lstm,
     mean_pool::MeanPool,
+    rms_norm::{AddRmsNorm, RMS_EPSILON},
     update::{Update, UpdateTarget},
 };
 
