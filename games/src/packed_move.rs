@@ -10,6 +10,7 @@ const TARGET_SHIFT: u16 = 6;
 const PROMOTION_SHIFT: u16 = 12;
 /// The bits of a square's number that hold its rank.
 const RANK_MASK: u16 = 0b11_1000;
+const FILE_MASK: u16 = 0b00_0111;
 
 /// For each origin and target, its index among the pairs that a queen or knight could join.
 static PATH_INDICES: [[u16; 64]; 64] = {
@@ -110,6 +111,11 @@ impl PackedMove {
     /// The same move with the ranks reversed.
     pub fn mirrored(self) -> Self {
         if self == Self::NONE { self } else { Self(self.0 ^ (RANK_MASK | RANK_MASK << TARGET_SHIFT)) }
+    }
+
+    /// The same move with the files reversed.
+    pub fn flipped(self) -> Self {
+        if self == Self::NONE { self } else { Self(self.0 ^ (FILE_MASK | FILE_MASK << TARGET_SHIFT)) }
     }
 
     /// The move that this stands for in `position`, if it is legal there.

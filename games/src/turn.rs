@@ -1,5 +1,8 @@
 use bytemuck::{Pod, Zeroable};
-use shakmaty::{Bitboard, Board, ByColor, ByRole, CastlingMode, Chess, Color, Role, Setup, Square};
+use shakmaty::{
+    Bitboard, Board, ByColor, ByRole, CastlingMode, Chess, Color, EnPassantMode, Position, Role, Setup,
+    Square,
+};
 
 use crate::{ClockDetail, Hidden, PackedMove, Side, Timing};
 
@@ -86,6 +89,29 @@ impl Turn {
             ..Setup::empty()
         };
         setup.position(CastlingMode::Standard).ok()
+    }
+
+    /// The position as it is on the board. `None` if these bytes are no position.
+    pub fn to_real_chess(&self) -> Option<Chess> {
+        let seen = self.to_chess()?;
+        if self.black == 0 {
+            return Some(seen);
+        }
+        seen.to_setup(EnPassantMode::Legal).into_mirrored().position(CastlingMode::Standard).ok()
+    }
+
+    /// With the files reversed and no right to castle. Once nobody has one, the rules are the same on either wing.
+    pub fn flipped(&self) -> Self {
+        let flip = |squares: u64| Bitboard(squares).flip_horizontal().0;
+        Self {
+            roles: self.roles.map(flip),
+            own: flip(self.own),
+            played: self.played.flipped(),
+            previous: self.previous.flipped(),
+            own_previous: self.own_previous.flipped(),
+            castling: 0,
+            ..*self
+        }
     }
 
     /// The rooks that may still castle.

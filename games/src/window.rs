@@ -162,6 +162,15 @@ impl Windows {
         self.headers.push(header);
         Ok(())
     }
+
+    /// Gives the last turn, which is of `game`, the time that its move took. Like `played`, that is a label.
+    pub fn label_last_with_time(&mut self, game: &Game<'_>, clocks: ClockDetail) {
+        if !self.last().is_empty()
+            && let Some(turn) = self.turns.last_mut()
+        {
+            turn.timing.spent = Timing::after_move(game, turn.ply(), clocks).spent;
+        }
+    }
 }
 
 #[cfg(test)]

@@ -74,6 +74,7 @@ fn push_window(windows: &mut Windows, dataset: &Dataset, shard: &Shard, pick: &P
             let game = stored.as_game();
             let plies = plies_up_to_move(game.moves_by(seat.side), seat.side, pick.place, max_plies(shard));
             windows.push_plies(&game, dataset.header(seat.game)?, plies, clocks)?;
+            windows.label_last_with_time(&game, clocks);
         }
         Cut::Plies => {
             let game = dataset.game_at(pick.game)?;
