@@ -29,7 +29,7 @@ mod usage;
 pub use evaluate::{Condition, Evaluate, Identify, RepertoireConfig};
 pub use layers::Layers;
 pub use model::{
-    Activation, Board, Compact, Model, Moves, MovesNetwork, MovesSection, Outcome, OutcomeNetwork,
+    Activation, Board, Compact, Maia3, Model, Moves, MovesNetwork, MovesSection, Outcome, OutcomeNetwork,
     RepertoireVector, StyleNetworkKind, Thesis,
 };
 pub use model_config::{ModelConfig, MoveConfig, OutcomeConfig, StyleConfig, StyleNetworkConfig};

@@ -200,6 +200,62 @@ pub struct Moves {
     pub vector_dropout: f64,
     #[garde(custom(within(0.0, 1.0)))]
     pub rating_dropout: f64,
+    #[garde(custom(within(0, 512)))]
+    pub value_filters: usize,
+    #[garde(custom(within(1, 4096)))]
+    pub value_width: usize,
+    pub think_time: bool,
+    #[garde(custom(within(0.0, 0.5)))]
+    pub flipped_share: f64,
+    #[garde(dive)]
+    pub maia3: Maia3,
+}
+
+/// `[model.moves.maia3]`: a transformer over the squares.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Maia3 {
+    #[garde(custom(within(0, 48)))]
+    pub blocks: usize,
+    #[garde(custom(within(1, 64)))]
+    pub heads: usize,
+    #[garde(custom(within(1, 256)))]
+    pub head_size: usize,
+    #[garde(custom(within(1, 16_384)))]
+    pub mlp: usize,
+    #[garde(custom(within(1, 1024)))]
+    pub rating_width: usize,
+    #[garde(custom(within(0, 256)))]
+    pub square_summary: usize,
+    #[garde(custom(within(1, 4096)))]
+    pub bias_hidden: usize,
+    #[garde(custom(within(1, 1024)))]
+    pub bias_templates: usize,
+    #[garde(custom(within(1, 4096)))]
+    pub policy_width: usize,
+}
+
+impl Default for Maia3 {
+    fn default() -> Self {
+        Self {
+            blocks: 8,
+            heads: 8,
+            head_size: 32,
+            mlp: 512,
+            rating_width: 128,
+            square_summary: 0,
+            bias_hidden: 64,
+            bias_templates: 64,
+            policy_width: 256,
+        }
+    }
+}
+
+impl Maia3 {
+    /// Of each square's token.
+    pub fn width(&self) -> usize {
+        self.heads * self.head_size
+    }
 }
 
 impl Default for Moves {
@@ -217,6 +273,11 @@ impl Default for Moves {
             activation: Activation::Relu,
             vector_dropout: 0.15,
             rating_dropout: 0.1,
+            value_filters: 0,
+            value_width: 128,
+            think_time: false,
+            flipped_share: 0.0,
+            maia3: Maia3::default(),
         }
     }
 }
@@ -235,6 +296,7 @@ pub enum MovesNetwork {
     Compact,
     Thesis,
     Lc0,
+    Maia3,
 }
 
 /// Between the fully connected layers of the thesis's move network.

@@ -135,6 +135,13 @@ impl Model {
     }
 }
 
+impl MoveConfig {
+    /// Whether it has a head for think time, which needs the clocks.
+    pub fn has_think_time(&self) -> bool {
+        self.moves.think_time && self.clocks
+    }
+}
+
 impl Default for StyleConfig {
     fn default() -> Self {
         Model::default().style_config()

@@ -27,7 +27,7 @@ pub struct ModelAssets {
     /// The style model whose vectors it takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub style: Option<String>,
-    /// The lc0 network that it started from.
+    /// The network that it started from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
 }
@@ -159,6 +159,14 @@ mod tests {
         let mut moves = old["model"]["moves"].as_object().unwrap().clone();
         let style = moves.remove("style").unwrap();
         moves.remove("base");
+        let added_in_version_2 = json!({
+            "value_filters": 0,
+            "value_width": 128,
+            "think_time": false,
+            "flipped_share": 0.0,
+            "maia3": crate::Maia3::default(),
+        });
+        moves.extend(added_in_version_2.as_object().unwrap().clone());
         let model = json!({"clocks": true, "embedding": old["model"]["embedding"], "moves": moves});
         assert_eq!(
             new,

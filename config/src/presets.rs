@@ -23,7 +23,7 @@ pub const PRESETS: Options<Options<&str>> = &[
     ),
     (
         "moves",
-        embedded!("presets/moves": "compact", "tune", "mimic", "thesis-adamw", "thesis-sgd", "thesis-small"),
+        embedded!("presets/moves": "compact", "tune", "population", "person", "mimic", "maia3-5m", "thesis-adamw", "thesis-sgd", "thesis-small"),
     ),
     ("outcome", embedded!("presets/outcome": "compact", "content", "fusion")),
 ];

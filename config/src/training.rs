@@ -146,4 +146,5 @@ pub struct Validation {
     #[garde(custom(within(1, 4096)))]
     pub batches: u32,
     pub patience: u32,
+    pub from_ply: usize,
 }
