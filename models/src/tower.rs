@@ -141,11 +141,21 @@ impl Tower {
 
     /// (boards x 64, head_filters). `context` is (boards, context).
     pub fn forward(&self, tape: &Tape, input: &TowerInput, context: Option<&Value>) -> Result<Value> {
+        self.head(&self.body(tape, input, context)?, input)
+    }
+
+    /// From the output of [`body`](Self::body) to that of [`forward`](Self::forward).
+    pub fn head(&self, body: &Value, input: &TowerInput) -> Result<Value> {
+        self.head.forward_relu(body, &input.norm_groups)
+    }
+
+    /// The last block's output: (boards x 64, filters).
+    pub fn body(&self, tape: &Tape, input: &TowerInput, context: Option<&Value>) -> Result<Value> {
         let groups = &input.norm_groups;
         let mut x = self.stem.forward_relu(&tape.planes(&input.planes)?, groups)?;
         for block in &self.blocks {
             x = block.forward(&x, context, groups)?;
         }
-        self.head.forward_relu(&x, groups)
+        Ok(x)
     }
 }

@@ -13,8 +13,8 @@ pub fn describe(bytes: &[u8]) -> Option<&'static str> {
             "an ONNX network, which is not read: give a model.safetensors, or for moves lc0's own .pb.gz file"
         }
         [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => {
-            "a zip archive or a PyTorch checkpoint: give a model.safetensors that chessprint has written, or for --init \
-             what safetensors.torch.save_file makes"
+            "a zip archive or a PyTorch checkpoint: give a model.safetensors that chessprint has written, for moves a file \
+             of Maia-3's, or for --init what safetensors.torch.save_file makes"
         }
         [b'7', b'z', 0xbc, 0xaf, ..] => "a 7z archive: unpack it with `7z x` first",
         _ if text.starts_with(b"version https://git-lfs") => {

@@ -5,6 +5,8 @@
 //! | A position: each side's six kinds of piece, and whether it is a repetition | 8 x 13, newest first | 13 | 13 |
 //! | Four castling rights, Black to move, the halfmove clock, zeros, ones | 8 | 8 | 8 |
 //! | The last two moves, attacks, hanging pieces and legal moves | | | 11 |
+//!
+//! `maia3` has only the pieces: 8 x 12, oldest first, and each position as its own mover saw it.
 
 use chessprint_config::MovesNetwork;
 use chessprint_games::{PackedMove, Replay, Timing, Turn, planes::Plane, policy};
@@ -13,6 +15,7 @@ use shakmaty::{Bitboard, Chess, Color, Move, Position, Role, attacks};
 use crate::tactics::{attacked_by, hanging_pieces};
 
 const POSITION_PLANES: usize = 13;
+const PIECE_PLANES: usize = 12;
 const STATE_PLANES: usize = 8;
 const TACTICAL_PLANES: usize = 11;
 /// The bits of [`Turn::castling`].
@@ -27,8 +30,9 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(network: MovesNetwork) -> Self {
-        match network {
+    /// `None` for Maia-3, whose planes are of another kind.
+    fn of(network: MovesNetwork) -> Option<Self> {
+        Some(match network {
             MovesNetwork::Lc0 => {
                 Self { positions: Turn::HISTORY, halfmove_clock_divisor: 1.0, has_tactical_planes: false }
             }
@@ -38,13 +42,14 @@ impl Layout {
             MovesNetwork::Compact => {
                 Self { positions: 1, halfmove_clock_divisor: 20.0, has_tactical_planes: true }
             }
-        }
+            MovesNetwork::Maia3 => return None,
+        })
     }
 }
 
 /// How many planes a network reads.
 pub fn plane_count(network: MovesNetwork) -> usize {
-    let layout = Layout::of(network);
+    let Some(layout) = Layout::of(network) else { return PIECE_PLANES * Turn::HISTORY };
     let tactical = if layout.has_tactical_planes { TACTICAL_PLANES } else { 0 };
     POSITION_PLANES * layout.positions + STATE_PLANES + tactical
 }
@@ -57,7 +62,7 @@ pub fn encode(
     position: &Chess,
     legal_moves: &[Move],
 ) -> Vec<Plane> {
-    let layout = Layout::of(network);
+    let Some(layout) = Layout::of(network) else { return maia3_planes(plies, turn) };
     let mut planes = Vec::with_capacity(plane_count(network));
     // Before a game's start the planes are zero. Before a position that was set up, lc0 repeats that position.
     let padding = plies.first().filter(|first| !is_start_of_game(first));
@@ -71,6 +76,18 @@ pub fn encode(
     push_state(&mut planes, turn, layout.halfmove_clock_divisor);
     if layout.has_tactical_planes {
         push_tactics(&mut planes, turn, position, legal_moves);
+    }
+    planes
+}
+
+/// A short history is padded with its earliest position.
+fn maia3_planes(plies: &[Turn], turn: &Turn) -> Vec<Plane> {
+    let mut planes = Vec::with_capacity(plane_count(MovesNetwork::Maia3));
+    for plies_ago in (0..Turn::HISTORY).rev() {
+        let earlier = plies.get(plies.len().saturating_sub(plies_ago + 1)).unwrap_or(turn);
+        for colour in [Color::White, Color::Black] {
+            planes.extend(Role::ALL.map(|role| ones_on(earlier.pieces(colour, role))));
+        }
     }
     planes
 }
