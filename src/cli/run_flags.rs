@@ -23,8 +23,8 @@ pub struct RunFlags {
     /// For moves: the style model whose vectors tell the network who is to move
     #[arg(long, value_name = "RUN", help_heading = "Training")]
     style: Option<PathBuf>,
-    /// For moves: an lc0 network to start from, such as Maia; the preset is then `tune`
-    #[arg(long, value_name = "NET", help_heading = "Training")]
+    /// For moves: a run, or a network such as Maia or Maia-3, to start from; the preset is then `population`, or with --style `tune`
+    #[arg(long, value_name = "RUN|NET", help_heading = "Training")]
     base: Option<PathBuf>,
     #[command(flatten)]
     training: TrainingFlags,

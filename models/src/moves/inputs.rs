@@ -1,6 +1,6 @@
 //! From positions to what is uploaded for one pass.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use chessprint_config::{MoveConfig, MovesNetwork};
 use chessprint_games::{PackedMove, Turn, planes::Plane, policy};
@@ -10,7 +10,9 @@ use shakmaty::{Move, MoveList, Position, Square};
 
 use super::{
     features::{self, CONTEXT_CROSSES, MOVE_CROSSES, RATING_INPUTS},
+    maia3::TokenInputs,
     planes,
+    think_time::{self, TimeNumbers},
 };
 use crate::tower::{CHANNEL_ALIGNMENT, NormStatistics, TowerInput, stage_planes};
 
@@ -24,12 +26,19 @@ const NO_TARGET: u32 = u32::MAX;
 /// All that a prediction may know.
 #[derive(Clone, Copy)]
 pub struct MoveInput<'a> {
-    /// Both sides' plies, ending with the one to predict, whose `played` is not looked at.
+    /// Both sides' plies, ending with the one to predict, whose `played` and time spent are not looked at.
     pub plies: &'a [Turn],
     /// The mover's and the opponent's; 0 where unknown.
     pub ratings: [u16; 2],
     /// The network's part of the mover's embedding, at unit length.
     pub vector: Option<&'a [f32]>,
+}
+
+impl MoveInput<'_> {
+    /// The ply to predict.
+    pub fn turn(&self) -> Turn {
+        self.plies.last().copied().unwrap_or_else(Turn::zeroed)
+    }
 }
 
 /// Some positions on the device.
@@ -49,6 +58,12 @@ pub struct Inputs {
     pub from_to_indices: Lookup,
     /// Each legal move's rows in the table of move features.
     pub move_features: Lookup,
+    /// The same on the host: (legal moves, [`MOVE_CROSSES`]).
+    pub move_rows: Vec<u32>,
+    /// For each position, if the network has a head for think time.
+    pub time_numbers: Vec<TimeNumbers>,
+    tokens: Option<TokenInputs>,
+    pub is_training: bool,
 }
 
 /// One position on the host.
@@ -67,7 +82,7 @@ pub fn player_width(config: &MoveConfig) -> usize {
 
 impl EncodedPosition {
     fn new(input: &MoveInput<'_>, config: &MoveConfig, with_move_features: bool) -> Self {
-        let turn = input.plies.last().copied().unwrap_or_else(Turn::zeroed);
+        let turn = input.turn();
         let position = turn.to_chess();
         // Bytes that are no position have no moves, and so no loss.
         let legal_moves = position.as_ref().map(Position::legal_moves).unwrap_or_default();
@@ -100,10 +115,20 @@ impl Inputs {
 
         let network = config.moves.network;
         let context_rows = encoded.iter().flat_map(|position| position.context_rows).collect();
-        let move_rows = encoded.iter().flat_map(|position| &position.move_rows).copied().collect();
+        let move_rows: Vec<_> = encoded.iter().flat_map(|position| &position.move_rows).copied().collect();
         let move_counts = encoded.iter().map(|position| position.legal_moves.len() as u32);
         let lookup =
             |indices, per_row, width| LookupTerms::new(indices, per_row, width).stage(is_training, backend);
+        let legal_moves: Vec<_> = encoded.iter().map(|position| position.legal_moves.clone()).collect();
+        let mut tokens = None;
+        if network == MovesNetwork::Maia3 {
+            tokens =
+                Some(TokenInputs::new(&positions, &legal_moves, &config.moves.maia3, is_training, backend)?);
+        }
+        let mut time_numbers = Vec::new();
+        if config.has_think_time() {
+            time_numbers.extend(positions.iter().map(|input| TimeNumbers::new(input.plies, &input.turn())));
+        }
         Ok(Self {
             boards: tower_input(shards, &encoded, network, is_training, backend)?,
             squares_by_position: Segments::new(vec![SQUARES as u32; positions.len()], backend)?,
@@ -112,16 +137,37 @@ impl Inputs {
             moves_by_position: Segments::new(move_counts, backend)?,
             policy_indices: lookup(policy_indices(&encoded, network), 1, 1)?,
             from_to_indices: lookup(origin_and_target_indices(&encoded), 2, config.moves.move_width)?,
-            move_features: lookup(move_rows, MOVE_CROSSES, config.moves.move_width)?,
-            legal_moves: encoded.into_iter().map(|position| position.legal_moves).collect(),
+            move_features: lookup(move_rows.clone(), MOVE_CROSSES, config.moves.move_width)?,
+            move_rows,
+            time_numbers,
+            tokens,
+            is_training,
+            legal_moves,
         })
     }
 
-    /// For each position, the index of the move that was played among its legal moves.
-    pub fn targets(&self, shards: &[Vec<MoveInput<'_>>]) -> Vec<u32> {
-        let positions = shards.iter().flatten().zip(&self.legal_moves);
-        positions.map(|(input, legal_moves)| played_index(input, legal_moves).unwrap_or(NO_TARGET)).collect()
+    pub fn tokens(&self) -> Result<&TokenInputs> {
+        self.tokens.as_ref().context("the inputs are for another network")
     }
+
+    /// For each position, the index of the move that was played among its legal moves.
+    pub fn targets(&self, shards: &[Vec<MoveInput<'_>>], first_ply: usize) -> Vec<u32> {
+        let mut targets = Vec::new();
+        for (input, legal_moves) in shards.iter().flatten().zip(&self.legal_moves) {
+            let target = played_index(input, legal_moves).filter(|_| input.turn().ply() >= first_ply);
+            targets.push(target.unwrap_or(NO_TARGET));
+        }
+        targets
+    }
+}
+
+/// For each position, the bin of the time that its move took.
+pub fn time_targets(shards: &[Vec<MoveInput<'_>>]) -> Vec<u32> {
+    shards
+        .iter()
+        .flatten()
+        .map(|input| think_time::bin_of(input.turn().timing.spent).unwrap_or(NO_TARGET))
+        .collect()
 }
 
 fn played_index(input: &MoveInput<'_>, legal_moves: &[Move]) -> Option<u32> {
@@ -143,7 +189,9 @@ fn tower_input(
     let statistics = match network {
         MovesNetwork::Compact | MovesNetwork::Thesis if is_training => NormStatistics::PerShard,
         // Even in fine-tuning, a pretrained lc0 network keeps the statistics that it came with.
-        MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 => NormStatistics::Running,
+        MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 | MovesNetwork::Maia3 => {
+            NormStatistics::Running
+        }
     };
     let boards_per_shard = shards.iter().map(|shard| shard.len() as u32).collect();
     TowerInput::new(planes, boards_per_shard, statistics, backend)
@@ -164,7 +212,7 @@ fn player_rows(positions: &[MoveInput<'_>], width: usize, backend: Backend) -> R
 }
 
 /// A square's row in a value of (positions x 64, channels).
-fn square_row(board: usize, square: Square) -> usize {
+pub fn square_row(board: usize, square: Square) -> usize {
     SQUARES * board + usize::from(square)
 }
 
@@ -175,7 +223,7 @@ fn policy_indices(encoded: &[EncodedPosition], network: MovesNetwork) -> Vec<u32
         for &played in &position.legal_moves {
             let index = match network {
                 MovesNetwork::Thesis => board * policy::MOVES + policy::index(played),
-                MovesNetwork::Compact | MovesNetwork::Lc0 => {
+                MovesNetwork::Compact | MovesNetwork::Lc0 | MovesNetwork::Maia3 => {
                     square_row(board, policy::origin(played)) * policy::PLANES + policy::plane(played)
                 }
             };

@@ -2,15 +2,16 @@
 
 use std::{borrow::Cow, collections::BTreeMap, io::Read};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chessprint_config::{self as config, MovesNetwork};
 use chessprint_games::policy;
-use chessprint_nn::Parameters;
-use chessprint_store::{file, other_files};
+use chessprint_nn::SQUARES;
+use chessprint_store::other_files;
 use flate2::read::MultiGzDecoder;
 use prost::Message;
 
 use super::{
+    base::{Published, unlike_maia},
     lc0_proto::{Convolution, Format, Layer, Net, NetworkFormat, Outline, Residual, Weights, dequantise},
     planes::plane_count,
 };
@@ -29,11 +30,12 @@ const RELU_ACTIVATION: i32 = 0;
 const KERNEL_AREA: usize = 9;
 /// What batch norm adds to a variance.
 const NORM_EPSILON: f32 = 1e-5;
+/// The logit of a result that a head does not have.
+const NEVER: f32 = -20.0;
 
 /// An lc0 network's weights, under this crate's names for them.
 pub struct Lc0 {
     arrays: BTreeMap<String, Vec<f32>>,
-    checksum: String,
     blocks: usize,
 }
 
@@ -45,35 +47,85 @@ impl Lc0 {
     }
 
     /// From the bytes of a file, which messages call `name`.
-    pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
+    pub fn decode(bytes: &[u8], name: &str) -> Result<Published> {
         let message = decompress(bytes, name)?;
         if let Some(kind) = other_files::describe(&message) {
             bail!("{name} is {kind}");
         }
         let net = parse(&message, name)?;
-        let mut lc0 = Self { arrays: BTreeMap::new(), checksum: file::checksum(bytes), blocks: 0 };
-        lc0.add_network(net).with_context(|| format!("{name} is not a network like Maia's"))?;
+        let mut lc0 = Self { arrays: BTreeMap::new(), blocks: 0 };
+        lc0.add_network(net).with_context(|| unlike_maia(name))?;
         ensure!(lc0.arrays.values().flatten().all(|value| value.is_finite()), damaged(name));
-        Ok(lc0)
+        Ok(Published { sizes: lc0.sizes(), arrays: lc0.arrays })
     }
 
     fn add_network(&mut self, net: Net) -> Result<()> {
         check_format(net.format)?;
-        let Some(Weights { input: Some(stem), residual, first_policy, second_policy }) = net.weights else {
+        let mut weights = net.weights.unwrap_or_default();
+        let Some(stem) = weights.input.take() else {
             bail!("it has no convolutional tower, as attention and ONNX networks do not")
         };
-        let (head, policy) =
-            first_policy.zip(second_policy).context("its policy head is not convolutional")?;
+        let (head, policy) = weights
+            .first_policy
+            .take()
+            .zip(weights.second_policy.take())
+            .context("its policy head is not convolutional")?;
 
         self.add_convolution("tower.stem", stem, plane_count(MovesNetwork::Lc0))?;
         let filters = self.filters();
-        self.blocks = residual.len();
-        for (index, block) in residual.into_iter().enumerate() {
+        self.blocks = weights.residual.len();
+        for (index, block) in weights.residual.drain(..).enumerate() {
             self.add_block(&format!("tower.blocks.{index}"), block, filters)?;
         }
         self.add_convolution("tower.head", head, filters)?;
         self.add_convolution("policy", policy, self.head_filters())?;
         ensure!(self.length("policy.norm.bias") == policy::PLANES, "its policy does not have 80 planes");
+        self.add_value_head(weights)
+    }
+
+    /// A head of any other form is left out, and the network then gives no chances.
+    fn add_value_head(&mut self, weights: Weights) -> Result<()> {
+        let convolution = weights.value.unwrap_or_default();
+        let mut matrix = dequantise(&convolution.weights)?;
+        let filters = matrix.len() / self.filters().max(1);
+        let hidden = dequantise(&weights.value_hidden_weights)?;
+        let hidden_biases = dequantise(&weights.value_hidden_biases)?;
+        let mut output = dequantise(&weights.value_output_weights)?;
+        let mut output_biases = dequantise(&weights.value_output_biases)?;
+        if hidden.is_empty() || hidden.len() != hidden_biases.len() * filters * SQUARES {
+            return Ok(());
+        }
+        // An older head has one output, whose tanh is the lead of a win over a loss.
+        if let [bias] = output_biases[..] {
+            output_biases = vec![bias, NEVER, -bias];
+            output = [1.0, 0.0, -1.0]
+                .iter()
+                .flat_map(|sign| output.iter().map(move |weight| sign * weight))
+                .collect();
+        }
+
+        // A 1 x 1 convolution and its batch norm are one linear layer on each square.
+        let norm = Norm::of(&convolution, filters)?;
+        let mut biases = Vec::new();
+        let channels = norm.gains.iter().zip(&norm.variances).zip(norm.means.iter().zip(&norm.biases));
+        for (row, ((gain, variance), (mean, bias))) in matrix.chunks_exact_mut(self.filters()).zip(channels) {
+            let factor = gain / (variance + NORM_EPSILON).sqrt();
+            for weight in row {
+                *weight *= factor;
+            }
+            biases.push(bias - mean * factor);
+        }
+        // lc0 flattens a board channel by channel, and this crate square by square.
+        let mut by_square = Vec::with_capacity(hidden.len());
+        for row in hidden.chunks_exact(filters * SQUARES) {
+            by_square.extend((0..row.len()).map(|index| row[index % filters * SQUARES + index / filters]));
+        }
+        self.insert("value.squares", "weight", matrix);
+        self.insert("value.squares", "bias", biases);
+        self.insert("value.hidden", "weight", by_square);
+        self.insert("value.hidden", "bias", hidden_biases);
+        self.insert("value.logits", "weight", output);
+        self.insert("value.logits", "bias", output_biases);
         Ok(())
     }
 
@@ -88,21 +140,14 @@ impl Lc0 {
         Ok(())
     }
 
-    /// The convolution's bias is folded into its batch norm's mean. One without batch norm gets the identity.
     fn add_convolution(&mut self, name: &str, convolution: Convolution, input_channels: usize) -> Result<()> {
         let weights = dequantise(&convolution.weights)?;
-        let outputs = weights.len() / (KERNEL_AREA * input_channels).max(1);
-        let means = dequantise_or(&convolution.means, 0.0, outputs)?;
-        let biases = dequantise_or(&convolution.biases, 0.0, outputs)?;
-        let means = means.into_iter().zip(biases).map(|(mean, bias)| mean - bias).collect();
-        let variances = dequantise_or(&convolution.variances, 1.0 - NORM_EPSILON, outputs)?;
-        let variances = variances.into_iter().map(|variance| variance.max(0.0)).collect();
-
+        let norm = Norm::of(&convolution, weights.len() / (KERNEL_AREA * input_channels).max(1))?;
         self.insert(name, "conv.weight", weights);
-        self.insert(name, "norm.weight", dequantise_or(&convolution.gammas, 1.0, outputs)?);
-        self.insert(name, "norm.bias", dequantise_or(&convolution.betas, 0.0, outputs)?);
-        self.insert(name, "norm.running_mean", means);
-        self.insert(name, "norm.running_var", variances);
+        self.insert(name, "norm.weight", norm.gains);
+        self.insert(name, "norm.bias", norm.biases);
+        self.insert(name, "norm.running_mean", norm.means);
+        self.insert(name, "norm.running_var", norm.variances);
         Ok(())
     }
 
@@ -123,32 +168,41 @@ impl Lc0 {
         self.length("tower.head.norm.bias")
     }
 
-    /// The checksum of the file that it was read from.
-    pub fn checksum(&self) -> &str {
-        &self.checksum
-    }
-
-    /// `settings` with this network's sizes.
-    pub fn shape(&self, settings: &config::Moves) -> Result<config::Moves> {
+    fn sizes(&self) -> config::Moves {
         let squeezed = self.length("tower.blocks.0.squeeze.bias");
-        let moves = config::Moves {
+        config::Moves {
             network: MovesNetwork::Lc0,
             blocks: self.blocks,
             filters: self.filters(),
             squeeze_ratio: self.filters().checked_div(squeezed).unwrap_or(1),
             head_filters: self.head_filters(),
-            ..settings.clone()
-        };
-        moves.check().map_err(|error| anyhow!("its sizes are not supported: {error}"))?;
-        Ok(moves)
-    }
-
-    /// Overwrites the parameters that it has, in a network of its [shape](Self::shape).
-    pub(super) fn load_into(&self, parameters: &mut Parameters) -> Result<()> {
-        for (name, values) in &self.arrays {
-            parameters.inherit(name, values)?;
+            value_filters: self.length("value.squares.bias"),
+            value_width: self.length("value.hidden.bias").max(1),
+            ..config::Moves::default()
         }
-        Ok(())
+    }
+}
+
+/// A convolution's batch norm, with the convolution's bias folded into its mean.
+struct Norm {
+    gains: Vec<f32>,
+    biases: Vec<f32>,
+    means: Vec<f32>,
+    variances: Vec<f32>,
+}
+
+impl Norm {
+    /// One without batch norm gets the identity.
+    fn of(convolution: &Convolution, outputs: usize) -> Result<Self> {
+        let means = dequantise_or(&convolution.means, 0.0, outputs)?;
+        let biases = dequantise_or(&convolution.biases, 0.0, outputs)?;
+        let variances = dequantise_or(&convolution.variances, 1.0 - NORM_EPSILON, outputs)?;
+        Ok(Self {
+            gains: dequantise_or(&convolution.gammas, 1.0, outputs)?,
+            biases: dequantise_or(&convolution.betas, 0.0, outputs)?,
+            means: means.into_iter().zip(biases).map(|(mean, bias)| mean - bias).collect(),
+            variances: variances.into_iter().map(|variance| variance.max(0.0)).collect(),
+        })
     }
 }
 

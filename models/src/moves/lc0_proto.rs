@@ -51,6 +51,16 @@ pub struct Weights {
     pub residual: Vec<Residual>,
     #[prost(message, optional, tag = "3")]
     pub second_policy: Option<Convolution>,
+    #[prost(message, optional, tag = "6")]
+    pub value: Option<Convolution>,
+    #[prost(message, optional, tag = "7")]
+    pub value_hidden_weights: Option<Layer>,
+    #[prost(message, optional, tag = "8")]
+    pub value_hidden_biases: Option<Layer>,
+    #[prost(message, optional, tag = "9")]
+    pub value_output_weights: Option<Layer>,
+    #[prost(message, optional, tag = "10")]
+    pub value_output_biases: Option<Layer>,
     #[prost(message, optional, tag = "11")]
     pub first_policy: Option<Convolution>,
 }

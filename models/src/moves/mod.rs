@@ -1,12 +1,24 @@
 //! Predicting a player's move.
 
+mod base;
 pub(crate) mod features;
 mod inputs;
 mod lc0;
 mod lc0_proto;
+mod maia3;
+mod maia3_file;
 mod model;
 mod network;
 pub(crate) mod planes;
+mod state_dict;
+mod think_time;
+mod value_head;
 mod vectors;
 
-pub use self::{inputs::MoveInput, lc0::Lc0, model::MoveModel, vectors::PlayerVectors};
+pub use self::{
+    base::Base,
+    inputs::MoveInput,
+    model::{Chances, MoveModel, Prediction, Targets},
+    think_time::ThinkTime,
+    vectors::PlayerVectors,
+};

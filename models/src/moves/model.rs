@@ -2,24 +2,28 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use chessprint_config::MoveConfig;
+use anyhow::{Context, Result, bail};
+use chessprint_config::{MoveConfig, MovesNetwork};
 use chessprint_games::{PackedMove, Turn};
 use chessprint_nn::{
-    Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments, Tape, simd::softmax,
+    Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments, Tape, Value, simd::softmax,
 };
 use chessprint_store::{SavedModel, Seed};
-use shakmaty::Move;
+use shakmaty::{Move, Position};
 
 use super::{
-    inputs::{Inputs, MoveInput},
-    lc0::Lc0,
-    network::{Layers, MoveNetwork, RESULTS},
+    base::{Base, Published, unlike_maia},
+    inputs::{Inputs, MoveInput, time_targets},
+    network::{Layers, MoveNetwork},
+    think_time::{BINS, ThinkTime},
+    value_head::RESULTS,
 };
 use crate::forward::Forward;
 
 /// Positions in a pass when predicting.
-const BATCH_SIZES: BatchSizes = BatchSizes { cpu: 24, gpu: 4096 };
+const TOWER_BATCH_SIZES: BatchSizes = BatchSizes { cpu: 24, gpu: 4096 };
+const TRANSFORMER_BATCH_SIZES: BatchSizes = BatchSizes { cpu: 8, gpu: 1024 };
+const MIN_TASK_POSITIONS: usize = 2;
 
 /// A network from a position, and perhaps who is to move, to the probability of each legal move.
 pub struct MoveModel {
@@ -31,14 +35,64 @@ pub struct MoveModel {
     config: MoveConfig,
     /// The checksum of the style model whose embeddings it takes.
     style_checksum: Option<String>,
+    /// Whether those heads had learnt anything when it was read.
+    gives_chances: bool,
+    gives_think_time: bool,
+}
+
+/// What a pass learns from, besides the moves and their times.
+pub struct Targets {
+    /// For each position, 0 if the mover won, 1 for a draw and 2 for a loss.
+    pub outcomes: Vec<u32>,
+    /// Of the value head's loss on those.
+    pub outcome_weight: f32,
+    /// The moves of earlier plies are left out.
+    pub first_ply: usize,
+}
+
+/// All that a model says of one position.
+#[derive(Clone, Debug, Default)]
+pub struct Prediction {
+    /// The legal moves, as on the real board, with their probabilities.
+    pub moves: Vec<(PackedMove, f32)>,
+    /// `None` if the model has no value head.
+    pub chances: Option<Chances>,
+    /// `None` unless the model has learnt from clocks, and the mover has one.
+    pub think_time: Option<ThinkTime>,
+}
+
+/// The probability of each result for the side to move.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "they are the results")]
+pub struct Chances {
+    pub win: f32,
+    pub draw: f32,
+    pub loss: f32,
+}
+
+impl Chances {
+    fn from_logits(mut results: [f32; RESULTS]) -> Self {
+        softmax(&mut results);
+        let [win, draw, loss] = results;
+        Self { win, draw, loss }
+    }
+}
+
+/// The heads' outputs for one batch. Each is empty if the model does not give it.
+#[derive(Default)]
+struct Outputs {
+    /// The probability of each legal move.
+    policy: Vec<f32>,
+    value_logits: Vec<f32>,
+    time_logits: Vec<f32>,
 }
 
 impl MoveModel {
-    /// Untrained; or with a `base`, whose [shape](Lc0::shape) `config` must have, predicting just as that does.
-    pub fn new(config: &MoveConfig, base: Option<&Lc0>, seed: Seed, backend: Backend) -> Result<Self> {
+    /// Untrained; or with a `base`, whose [shape](Base::shape) `config` must have, predicting just as that does.
+    pub fn new(config: &MoveConfig, base: Option<&Base>, seed: Seed, backend: Backend) -> Result<Self> {
         let mut model = Self::build(config, Layers::All, seed, backend)?;
         if let Some(base) = base {
-            base.load_into(&mut model.parameters)?;
+            base.load_into(&mut model.parameters, config)?;
         }
         Ok(model)
     }
@@ -46,34 +100,58 @@ impl MoveModel {
     fn build(config: &MoveConfig, layers: Layers, seed: Seed, backend: Backend) -> Result<Self> {
         let mut parameters = Parameters::new(seed, backend);
         let network = Arc::new(MoveNetwork::new(&mut parameters, config, layers)?);
-        Ok(Self { parameters, step: 0, network, config: config.clone(), style_checksum: None })
+        Ok(Self {
+            parameters,
+            step: 0,
+            network,
+            config: config.clone(),
+            style_checksum: None,
+            gives_chances: false,
+            gives_think_time: false,
+        })
     }
 
-    /// From the bytes of a model file or of an lc0 network, which messages call `name`.
+    /// From the bytes of a model file, an lc0 network or one of Maia-3's files, which messages call `name`.
     pub fn decode(bytes: &[u8], name: &str, backend: Backend) -> Result<Self> {
-        if Lc0::has_signature(bytes) && SavedModel::verify(bytes, name).is_err() {
-            let base = Lc0::decode(bytes, name)?;
-            return Self::from_lc0(&base, backend)
-                .with_context(|| format!("{name} is not a network like Maia's"));
+        let mut model = match Published::decode(bytes, name)? {
+            Some(published) => Self::from_published(published, backend).with_context(|| unlike_maia(name))?,
+            None => {
+                let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
+                let model = Self::build(info.moves(name)?, Layers::All, Seed(0), backend)?;
+                model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
+                Self { step: info.step, style_checksum: info.assets.style, ..model }
+            }
+        };
+        model.gives_chances = model.network.value.has_learnt()?;
+        if let Some(head) = &model.network.think_time {
+            model.gives_think_time = head.has_learnt()?;
         }
-        let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
-        let model = Self::build(info.moves(name)?, Layers::All, Seed(0), backend)?;
-        model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
-        Ok(Self { step: info.step, style_checksum: info.assets.style, ..model })
+        Ok(model)
     }
 
     /// With only the layers that the file holds.
-    fn from_lc0(base: &Lc0, backend: Backend) -> Result<Self> {
-        let mut config = MoveConfig::default();
-        config.moves = base.shape(&config.moves)?;
-        let mut model = Self::build(&config, Layers::Lc0Only, Seed(0), backend)?;
-        base.load_into(&mut model.parameters)?;
+    fn from_published(Published { arrays, sizes }: Published, backend: Backend) -> Result<Self> {
+        let config = MoveConfig { moves: sizes, ..MoveConfig::default() };
+        let mut model = Self::build(&config, Layers::Published, Seed(0), backend)?;
+        for (name, values) in &arrays {
+            model.parameters.inherit(name, values)?;
+        }
+        // A file without a value head gets ours, which says nothing.
+        let mut needed = model.parameters.all().iter().map(|parameter| parameter.name());
+        if let Some(name) = needed.find(|name| !arrays.contains_key(*name) && !name.starts_with("judge.")) {
+            bail!("it has nothing for {name}");
+        }
         Ok(model)
     }
 
     /// The configuration that it was built from.
     pub fn config(&self) -> &MoveConfig {
         &self.config
+    }
+
+    /// Whether it has learnt how long moves take.
+    pub fn gives_think_time(&self) -> bool {
+        self.gives_think_time
     }
 
     /// The checksum of the style model whose embeddings it takes, if its file names one.
@@ -86,22 +164,20 @@ impl MoveModel {
         Inputs::new(shards, &self.config, is_training, with_move_features, self.parameters.backend())
     }
 
-    /// Prepares a pass that gives the [sums](Forward) for the moves that were played.
-    ///
-    /// `outcomes` has, for each position, 0 if the mover won, 1 for a draw and 2 for a loss. The value head's loss on
-    /// them is added at `outcome_weight`.
+    /// Prepares a pass that gives the [sums](Forward) for the moves that were played. The loss of any head for think time is
+    /// added to the objective.
     pub fn stage(
         &self,
         shards: &[Vec<MoveInput<'_>>],
-        outcomes: Vec<u32>,
-        outcome_weight: f32,
+        targets: Targets,
         is_training: bool,
     ) -> Result<Forward> {
+        let Targets { outcomes, outcome_weight, first_ply } = targets;
         let inputs = self.inputs(shards, is_training)?;
         let backend = self.parameters.backend();
         let policy_loss = CrossEntropy {
             classes: inputs.moves_by_position.clone(),
-            targets: IndexBuffer::new(inputs.targets(shards), backend)?,
+            targets: IndexBuffer::new(inputs.targets(shards, first_ply), backend)?,
             weight: 1.0,
             is_counted: true,
         };
@@ -111,43 +187,124 @@ impl MoveModel {
             weight: outcome_weight,
             is_counted: false,
         };
+        let time_loss = CrossEntropy {
+            classes: Segments::new(vec![BINS as u32; inputs.legal_moves.len()], backend)?,
+            targets: IndexBuffer::new(time_targets(shards), backend)?,
+            weight: 1.0,
+            is_counted: false,
+        };
         let network = self.network.clone();
         Ok(Box::new(move |tape| {
             let squares = network.trunk(tape, &inputs)?;
-            let policy = network.policy(&squares, &inputs)?;
-            let value = network.value(&squares, &inputs)?;
-            policy.cross_entropy(&policy_loss)?.add(&value.cross_entropy(&value_loss)?)
+            let policy = network.policy(&squares.for_policy, &inputs)?;
+            let value = network.value.forward(&squares, &inputs)?;
+            let sums = policy.cross_entropy(&policy_loss)?.add(&value.cross_entropy(&value_loss)?)?;
+            let Some(head) = network.think_time.as_ref().filter(|_| is_training) else { return Ok(sums) };
+            let time = head.forward(&squares.for_policy, &probabilities(&policy, &inputs)?, &inputs)?;
+            sums.add(&time.cross_entropy(&time_loss)?)
         }))
     }
 
-    /// Each position's legal moves, as on the real board, with their probabilities. After this the weights must not
-    /// change.
-    pub fn predict(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
-        self.parameters.backend().in_batches(positions, BATCH_SIZES, |batch| self.predict_batch(batch))
+    /// One for each position. After this the weights must not change.
+    pub fn predict(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
+        let mut sizes = match self.config.moves.network {
+            MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 => TOWER_BATCH_SIZES,
+            MovesNetwork::Maia3 => TRANSFORMER_BATCH_SIZES,
+        };
+        let share = self.config.moves.flipped_share as f32;
+        let has_two_views = |input: &MoveInput<'_>| share > 0.0 && input.turn().castling == 0;
+        let two_sided: Vec<_> = positions.iter().filter(|input| has_two_views(input)).collect();
+        let flipped_plies: Vec<Vec<_>> =
+            two_sided.iter().map(|input| input.plies.iter().map(Turn::flipped).collect()).collect();
+        let mut views = positions.to_vec();
+        views.extend(
+            two_sided.iter().zip(&flipped_plies).map(|(input, plies)| MoveInput { plies, ..**input }),
+        );
+
+        // A few positions would otherwise be one task, and leave every other core idle.
+        sizes.cpu = views.len().div_ceil(2).clamp(MIN_TASK_POSITIONS, sizes.cpu);
+        let mut predictions =
+            self.parameters.backend().in_batches(&views, sizes, |batch| self.predict_batch(batch))?;
+        let mut flipped = predictions.split_off(positions.len()).into_iter();
+        for (prediction, input) in predictions.iter_mut().zip(positions) {
+            if has_two_views(input)
+                && let Some(other) = flipped.next()
+            {
+                mix_in_flipped(&mut prediction.moves, &other.moves, share);
+            }
+        }
+        Ok(predictions)
     }
 
-    fn predict_batch(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Vec<(PackedMove, f32)>>> {
+    fn predict_batch(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
         let inputs = self.inputs(&[positions.into()], false)?;
-        let mut logits = self.policy_logits(&inputs)?;
+        let outputs = self.parameters.backend().infer_with(|tape| self.outputs(tape, &inputs))?;
         let mut predictions = Vec::with_capacity(positions.len());
-        for (index, range) in inputs.moves_by_position.iter().enumerate() {
-            let probabilities = &mut logits[range];
-            softmax(probabilities);
-            predictions.push(match positions[index].plies.last() {
-                Some(turn) => on_real_board(turn, &inputs.legal_moves[index], probabilities),
-                None => Vec::new(),
+        for (index, moves) in inputs.moves_by_position.iter().enumerate() {
+            let turn = positions[index].turn();
+            if moves.is_empty() {
+                predictions.push(Prediction {
+                    chances: self.gives_chances.then(|| by_the_rules(&turn)),
+                    ..Prediction::default()
+                });
+                continue;
+            }
+            let chances = outputs.value_logits.as_chunks().0.get(index).copied().map(Chances::from_logits);
+            let clock = turn.timing.before;
+            let time_logits = outputs.time_logits.as_chunks().0.get(index).filter(|_| !clock.is_nan());
+            predictions.push(Prediction {
+                moves: on_real_board(&turn, &inputs.legal_moves[index], &outputs.policy[moves]),
+                chances,
+                think_time: time_logits.map(|&logits| ThinkTime::new(logits, clock)),
             });
         }
         Ok(predictions)
     }
 
-    /// One for each legal move of each position.
-    fn policy_logits(&self, inputs: &Inputs) -> Result<Vec<f32>> {
+    fn outputs(&self, tape: &Tape, inputs: &Inputs) -> Result<Outputs> {
+        let mut outputs = Outputs::default();
         if inputs.legal_moves.iter().all(|moves| moves.is_empty()) {
-            return Ok(Vec::new());
+            return Ok(outputs);
         }
-        let forward = |tape: &Tape| self.network.policy(&self.network.trunk(tape, inputs)?, inputs);
-        self.parameters.backend().infer(forward)
+        let squares = self.network.trunk(tape, inputs)?;
+        outputs.policy = probabilities(&self.network.policy(&squares.for_policy, inputs)?, inputs)?;
+        if self.gives_chances {
+            outputs.value_logits = self.network.value.forward(&squares, inputs)?.to_vec()?;
+        }
+        if let Some(head) = self.network.think_time.as_ref().filter(|_| self.gives_think_time) {
+            outputs.time_logits = head.forward(&squares.for_policy, &outputs.policy, inputs)?.to_vec()?;
+        }
+        Ok(outputs)
+    }
+}
+
+/// Of each legal move, on the host.
+fn probabilities(logits: &Value, inputs: &Inputs) -> Result<Vec<f32>> {
+    let mut values = logits.to_vec()?;
+    for moves in inputs.moves_by_position.iter() {
+        softmax(&mut values[moves]);
+    }
+    Ok(values)
+}
+
+/// For a position with no legal move.
+fn by_the_rules(turn: &Turn) -> Chances {
+    let is_mate = turn.to_chess().is_some_and(|position| position.is_check());
+    Chances { win: 0.0, draw: f32::from(!is_mate), loss: f32::from(is_mate) }
+}
+
+/// Takes a weighted mean of the logits. The two views of a board err differently, so together they do better than either.
+fn mix_in_flipped(moves: &mut [(PackedMove, f32)], flipped: &[(PackedMove, f32)], share: f32) {
+    let logit = |probability: f32| probability.max(f32::MIN_POSITIVE).ln();
+    let mut mixed = Vec::with_capacity(moves.len());
+    for &(played, own) in &*moves {
+        let other =
+            flipped.iter().find(|(other, _)| *other == played.flipped()).map_or(own, |&(_, other)| other);
+        mixed.push((1.0 - share) * logit(own) + share * logit(other));
+    }
+    softmax(&mut mixed);
+    for ((_, probability), mixed) in moves.iter_mut().zip(mixed) {
+        *probability = mixed;
     }
 }
 

@@ -1,10 +1,12 @@
-//! The three move networks. Each is a tower, one or two policy heads whose logits add up, and a value head.
+//! The four move networks. Each is a trunk, one or two policy heads whose logits add up, a value head, and perhaps a head
+//! for think time.
 //!
 //! | Network | The player conditions | Policy heads |
 //! |---|---|---|
 //! | `thesis` | The first fully connected layer | Dense |
 //! | `compact` | Every block of the tower | From-to |
 //! | `lc0` | Every block of the tower | lc0's convolutional head, and from-to |
+//! | `maia3` | The transformer's input | Maia-3's dot products, and from-to |
 
 use anyhow::{Result, bail};
 use chessprint_config::{self as config, MoveConfig, MovesNetwork};
@@ -14,28 +16,40 @@ use chessprint_nn::{Activation, Init, Parameter, Parameters, SQUARES, Tape, Valu
 use super::{
     features::{CONTEXT_TABLE_ROWS, MOVE_TABLE_ROWS},
     inputs::{Inputs, player_width},
+    maia3::{DotProductHead, SquareTransformer},
     planes::plane_count,
+    think_time::ThinkTimeHead,
+    value_head::ValueHead,
 };
 use crate::tower::{ConvolutionBlock, Tower, TowerShape};
-
-/// The value head's classes: the mover wins, draws or loses.
-pub const RESULTS: usize = 3;
-const VALUE_HIDDEN_WIDTH: usize = 32;
 
 /// Which of a network's layers to build.
 #[derive(Clone, Copy)]
 pub enum Layers {
     All,
-    /// Without the context and the from-to head, which an lc0 file does not hold.
-    Lc0Only,
+    /// Without the context and the from-to head, which another project's file does not hold.
+    Published,
 }
 
 pub struct MoveNetwork {
     context: Option<ContextEncoder>,
-    tower: Tower,
+    trunk: Trunk,
     full_policy: Option<FullPolicyHead>,
     from_to: Option<FromToHead>,
-    value: ValueHead,
+    pub value: ValueHead,
+    pub think_time: Option<ThinkTimeHead>,
+}
+
+enum Trunk {
+    Tower(Box<Tower>),
+    Transformer(Box<SquareTransformer>),
+}
+
+/// What the heads read. Each is (positions x 64, channels).
+pub struct Squares {
+    pub last_block: Value,
+    /// A tower has one more convolution.
+    pub for_policy: Value,
 }
 
 /// Makes one vector of the player's embedding, the ratings and the clocks.
@@ -50,6 +64,7 @@ enum FullPolicyHead {
     /// lc0's, with a plane for each kind of move from a square.
     Convolutional(Box<ConvolutionBlock>),
     Dense(Box<DenseHead>),
+    DotProduct(Box<DotProductHead>),
 }
 
 /// A policy head that scores each legal move from its two squares and its features.
@@ -67,50 +82,70 @@ struct DenseHead {
     activation: Activation,
 }
 
-/// Predicts the game's result, as an auxiliary loss.
-struct ValueHead {
-    hidden: Linear,
-    logits: Linear,
-}
-
 impl MoveNetwork {
     pub fn new(parameters: &mut Parameters, config: &MoveConfig, layers: Layers) -> Result<Self> {
         let config::Moves { network, blocks, filters, squeeze_ratio, head_filters, move_width, .. } =
             config.moves;
         let context_width = match (network, layers) {
-            (MovesNetwork::Compact | MovesNetwork::Lc0, Layers::All) => Some(config.moves.context),
-            (MovesNetwork::Compact | MovesNetwork::Lc0, Layers::Lc0Only) | (MovesNetwork::Thesis, _) => None,
+            (MovesNetwork::Compact | MovesNetwork::Lc0 | MovesNetwork::Maia3, Layers::All) => {
+                Some(config.moves.context)
+            }
+            (MovesNetwork::Thesis, _) | (_, Layers::Published) => None,
         };
         let context = match context_width {
             Some(width) => Some(ContextEncoder::new(parameters, player_width(config), width)?),
             None => None,
         };
-        let planes = plane_count(network);
-        let shape =
-            TowerShape { planes, blocks, filters, squeeze_ratio, head_filters, context: context_width };
-        let tower = Tower::new(parameters, shape)?;
-        let full_policy = FullPolicyHead::new(parameters, config)?;
-        let from_to = if context.is_some() {
-            Some(FromToHead::new(parameters, head_filters, move_width)?)
-        } else {
-            None
+        let (trunk, channels) = match network {
+            MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 => {
+                let planes = plane_count(network);
+                let shape = TowerShape {
+                    planes,
+                    blocks,
+                    filters,
+                    squeeze_ratio,
+                    head_filters,
+                    context: context_width,
+                };
+                (Trunk::Tower(Tower::new(parameters, shape)?.into()), head_filters)
+            }
+            MovesNetwork::Maia3 => {
+                let sizes = &config.moves.maia3;
+                (
+                    Trunk::Transformer(SquareTransformer::new(parameters, sizes, context_width)?.into()),
+                    sizes.width(),
+                )
+            }
         };
-        let value = ValueHead::new(parameters, head_filters)?;
-        Ok(Self { context, tower, full_policy, from_to, value })
+        let full_policy = FullPolicyHead::new(parameters, config)?;
+        let from_to =
+            context.is_some().then(|| FromToHead::new(parameters, channels, move_width)).transpose()?;
+        let value = ValueHead::new(parameters, &config.moves)?;
+        let think_time =
+            config.has_think_time().then(|| ThinkTimeHead::new(parameters, config, channels)).transpose()?;
+        Ok(Self { context, trunk, full_policy, from_to, value, think_time })
     }
 
     /// Whether its inputs must include the features of each legal move.
     pub fn reads_move_features(&self) -> bool {
-        self.from_to.is_some()
+        self.from_to.is_some() || self.think_time.is_some()
     }
 
-    /// What all the heads read: (positions x 64, head_filters).
-    pub fn trunk(&self, tape: &Tape, inputs: &Inputs) -> Result<Value> {
+    pub fn trunk(&self, tape: &Tape, inputs: &Inputs) -> Result<Squares> {
         let context = match &self.context {
             Some(encoder) => Some(encoder.forward(tape, inputs)?),
             None => None,
         };
-        self.tower.forward(tape, &inputs.boards, context.as_ref())
+        Ok(match &self.trunk {
+            Trunk::Tower(tower) => {
+                let last_block = tower.body(tape, &inputs.boards, context.as_ref())?;
+                Squares { for_policy: tower.head(&last_block, &inputs.boards)?, last_block }
+            }
+            Trunk::Transformer(transformer) => {
+                let tokens = transformer.forward(tape, inputs, context.as_ref())?;
+                Squares { last_block: tokens.clone(), for_policy: tokens }
+            }
+        })
     }
 
     /// (legal moves, 1)
@@ -123,13 +158,6 @@ impl MoveNetwork {
             (None, Some(from_to)) => from_to.forward(squares, inputs),
             (None, None) => bail!("the network has no head"),
         }
-    }
-
-    /// (positions, [`RESULTS`])
-    pub fn value(&self, squares: &Value, inputs: &Inputs) -> Result<Value> {
-        let ValueHead { hidden, logits } = &self.value;
-        let positions = squares.mean_pool(&inputs.squares_by_position)?; // (positions, head_filters)
-        logits.forward(&hidden.forward(&positions)?)
     }
 }
 
@@ -159,6 +187,9 @@ impl FullPolicyHead {
         Ok(match config.moves.network {
             MovesNetwork::Compact => None,
             MovesNetwork::Thesis => Some(Self::Dense(Box::new(DenseHead::new(parameters, config)?))),
+            MovesNetwork::Maia3 => {
+                Some(Self::DotProduct(DotProductHead::new(parameters, &config.moves.maia3)?.into()))
+            }
             MovesNetwork::Lc0 => {
                 let block =
                     ConvolutionBlock::new(parameters, "policy", config.moves.head_filters, policy::PLANES)?;
@@ -172,6 +203,7 @@ impl FullPolicyHead {
         let all_logits = match self {
             Self::Convolutional(block) => block.forward(squares, &inputs.boards.norm_groups)?,
             Self::Dense(head) => head.forward(squares, inputs)?,
+            Self::DotProduct(head) => return head.forward(squares, inputs),
         };
         all_logits.lookup(&inputs.policy_indices)
     }
@@ -225,14 +257,5 @@ impl DenseHead {
             x = layer.forward(&x.activate(self.activation)?)?;
         }
         Ok(x)
-    }
-}
-
-impl ValueHead {
-    fn new(parameters: &mut Parameters, channels: usize) -> Result<Self> {
-        Ok(Self {
-            hidden: Linear::new(parameters, "judge.hidden", channels, VALUE_HIDDEN_WIDTH, Activation::Relu)?,
-            logits: Linear::zeros(parameters, "judge.logits", VALUE_HIDDEN_WIDTH, RESULTS)?,
-        })
     }
 }

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 pub use self::{
     local::LocalRun,
-    recipe::{Recipe, training_settings},
+    recipe::{Recipe, names_a_network, preset_of_run, training_settings},
 };
 use super::connections::io_runtime;
 use crate::{Options, Result, Task};
@@ -37,7 +37,8 @@ pub struct TrainRequest {
     pub init: Option<PathBuf>,
     /// For moves: the style run whose vectors tell the network who is to move.
     pub style: Option<PathBuf>,
-    /// For moves: an lc0 network to start from, such as Maia. The default preset is then `tune`.
+    /// For moves: a run, an lc0 network such as Maia, or a file of Maia-3 to start from. The default preset is then
+    /// `population`, or with `style` it is `tune`.
     pub base: Option<PathBuf>,
 }
 

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chessprint_analysis::outcome::vocabulary;
 use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
 use chessprint_coordinator::{AssetMaker, GameSplit, RunSpec, SamplingIndex, SplitMaker};
 use chessprint_dataset::{Dataset, Forgotten, Split};
-use chessprint_models::moves::{Lc0, MoveModel};
+use chessprint_models::moves::{Base, MoveModel};
 use chessprint_nn::Backend;
 use chessprint_store::{Asset, Location, Run, SavedModel, file};
 
@@ -31,7 +31,7 @@ pub struct Recipe {
     init: Option<Location>,
     /// Keeps that file, if it was made from another program's.
     imported: Option<ImportedWeights>,
-    /// For moves, the bytes of the style model and of the lc0 network.
+    /// For moves, the bytes of the style model and of the base.
     style: Option<Vec<u8>>,
     base: Option<Vec<u8>>,
 }
@@ -53,13 +53,15 @@ impl Recipe {
             None => inherited(Asset::Style),
         };
         let base = match &request.base {
-            Some(path) => Some(Location::parse(path)?),
+            Some(path) if names_a_network(path) => Some(Location::parse(path)?),
+            Some(run) => Some(Run::open(run)?.finished_model()?),
             None => inherited(Asset::Base),
         };
 
         let mut implied = Layers::default();
         if base.is_some() {
-            implied.set("preset", "tune", "--base");
+            let usual = if style.is_some() { "tune" } else { "population" };
+            implied.set("preset", &preset_of_run(&request.out, usual), "--base");
         }
         if let Some(earlier) = &earlier {
             implied.inherit(&earlier.settings()?, "model.")?;
@@ -119,12 +121,11 @@ impl Recipe {
             MovesNetwork::Thesis => {
                 misuse!("the thesis's network cannot start from --base: choose --preset tune")
             }
-            MovesNetwork::Compact | MovesNetwork::Lc0 => {}
+            MovesNetwork::Compact | MovesNetwork::Lc0 | MovesNetwork::Maia3 => {}
         }
-        let lc0 = Lc0::decode(&bytes, &name)?;
-        moves.shape =
-            lc0.shape(&moves.shape).with_context(|| format!("{name} is not a network like Maia's"))?;
-        moves.base = lc0.checksum().into();
+        let base = Base::decode(&bytes, &name)?;
+        moves.shape = base.shape(&moves.shape);
+        moves.base = base.checksum().into();
         // Layers that do not fit each other are found now, and not by a worker.
         MoveModel::decode(&bytes, &name, Backend::Cpu)?;
         self.base = Some(bytes);
@@ -237,6 +238,20 @@ impl Recipe {
         }
         assets
     }
+}
+
+/// That of the moves run from a base that is in `out`, so that it resumes whatever is usual now. Otherwise `usual`.
+pub fn preset_of_run(out: &Path, usual: &str) -> String {
+    match Run::open(out).and_then(|run| run.settings()) {
+        Ok(settings) if !settings.model.moves.base.is_empty() => settings.preset,
+        _ => usual.into(),
+    }
+}
+
+/// Whether `model` is a network's file, and not a run. An S3 URL or a missing path is judged by its extension.
+pub fn names_a_network(model: &Path) -> bool {
+    let looks_like_a_file = !model.is_dir() && model.extension().is_some();
+    model.is_file() || (looks_like_a_file && Run::open(model).is_err())
 }
 
 fn names_a_weights_file(init: &Path) -> bool {

@@ -27,12 +27,13 @@ use self::{memory::MemoryBudget, moves::MovesTask, outcome::OutcomeTask, per_exa
 
 /// The task that the settings name, with its initial weights.
 pub fn build(settings: &Settings, assets: AssetLoader<'_>, context: ModelContext) -> Result<Arc<dyn Task>> {
-    let Settings { model, loss, .. } = settings;
     let seed = Seed(settings.train.seed);
     let step = PerExampleStep::new(MemoryBudget::new(settings));
     Ok(match settings.task {
         config::Task::Style => Arc::new(StyleTask::new(settings, context)?),
-        config::Task::Moves => Arc::new(MovesTask::new(model, loss, seed, assets, context.backend, step)?),
-        config::Task::Outcome => Arc::new(OutcomeTask::new(model, seed, assets, context.backend, step)?),
+        config::Task::Moves => Arc::new(MovesTask::new(settings, assets, context.backend, step)?),
+        config::Task::Outcome => {
+            Arc::new(OutcomeTask::new(&settings.model, seed, assets, context.backend, step)?)
+        }
     })
 }

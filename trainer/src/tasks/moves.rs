@@ -1,11 +1,11 @@
 //! The moves task: the move that a player made, from the position and a vector of their other games.
 
 use anyhow::Result;
-use chessprint_config as config;
+use chessprint_config::{self as config, Settings};
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_models::{
     Forward,
-    moves::{Lc0, MoveInput, MoveModel, PlayerVectors},
+    moves::{Base, MoveInput, MoveModel, PlayerVectors, Targets},
 };
 use chessprint_nn::{Backend, Parameters};
 use chessprint_store::{Asset, Seed};
@@ -32,6 +32,7 @@ pub struct MovesTask {
     config: config::Moves,
     /// Of the value head's loss.
     outcome_weight: f32,
+    first_validated_ply: usize,
 }
 
 /// One position to train on.
@@ -43,16 +44,16 @@ struct Example<'a> {
 
 impl MovesTask {
     pub fn new(
-        model: &config::Model,
-        loss: &config::Loss,
-        seed: Seed,
+        settings: &Settings,
         assets: AssetLoader<'_>,
         backend: Backend,
         step: PerExampleStep,
     ) -> Result<Self> {
+        let Settings { model, loss, .. } = settings;
+        let seed = Seed(settings.train.seed);
         let mut base = None;
         if !model.moves.base.is_empty() {
-            base = Some(Lc0::decode(&assets(Asset::Base)?, "the base")?);
+            base = Some(Base::decode(&assets(Asset::Base)?, "the base")?);
         }
         Ok(Self {
             model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
@@ -60,6 +61,7 @@ impl MovesTask {
             has_vectors: !model.moves.style.is_empty(),
             config: model.moves.shape.clone(),
             outcome_weight: loss.outcome_weight as f32,
+            first_validated_ply: settings.validate.from_ply,
         })
     }
 
@@ -107,7 +109,12 @@ impl Task for MovesTask {
             inputs_by_shard.push(inputs);
         }
         let is_training = noise.is_some();
-        self.model.stage(&inputs_by_shard, outcomes, self.outcome_weight, is_training)
+        let first_ply = if is_training { 0 } else { self.first_validated_ply };
+        self.model.stage(
+            &inputs_by_shard,
+            Targets { outcomes, outcome_weight: self.outcome_weight, first_ply },
+            is_training,
+        )
     }
 
     fn forward_backward(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<StepOutput> {
