@@ -1,15 +1,21 @@
 use std::{
     io::{self, BufRead, Read},
-    time::SystemTime,
+    iter,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Result, ensure};
-use chessprint_analysis::moves::Engine;
+use chessprint_analysis::moves::{Engine, EngineOptions};
 use chessprint_store::Seed;
 use serde_json::json;
 
 use super::predict_moves::MoverFlags;
-use crate::{cli::flags::Common, loaded::LoneMover};
+use crate::{
+    cli::{flags::Common, output::Output},
+    loaded::LoneMover,
+};
 
 /// Far more than the moves of the longest possible game.
 const MAX_LINE: u64 = 1 << 20;
@@ -21,6 +27,9 @@ pub struct Arguments {
     /// Draw each move by its chance, in place of the first choice
     #[arg(long)]
     sample: bool,
+    /// Take as long over each move as the player might, but never lose on time
+    #[arg(long)]
+    human_time: bool,
     /// Decides those draws [default: the time]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -33,15 +42,36 @@ impl Arguments {
         let LoneMover { player, rating } = model.lone_mover(&request.question())?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let seed = Seed(self.seed.unwrap_or(now.as_nanos() as u64));
-        let mut engine = Engine::new(model.predictor, player, rating, self.sample, seed);
-
-        while let Some(command) = read_line()? {
-            let Some(answers) = engine.handle_command(command.trim_start_matches('\u{feff}'))? else { break };
-            for answer in answers {
-                common.output().result(&json!({"line": answer}), || [answer])?;
-            }
+        if self.human_time && !model.predictor.model.gives_think_time() {
+            tracing::warn!("--human-time does nothing, since this model has not learnt how long moves take");
         }
-        Ok(())
+        let mut options = EngineOptions::default();
+        options.samples = self.sample;
+        options.takes_human_time = self.human_time;
+        options.rating = rating;
+        converse(Engine::new(model.predictor, player, options, seed), common.output())
+    }
+}
+
+/// Another thread reads the commands, so that one may come while the engine takes its time.
+fn converse(mut engine: Engine, output: Output) -> Result<()> {
+    let (sender, commands) = mpsc::sync_channel(0);
+    thread::spawn(move || {
+        iter::from_fn(|| read_line().transpose()).try_for_each(|line| sender.send(line).ok())
+    });
+    let print = |answers: Vec<String>| {
+        answers.into_iter().try_for_each(|answer| output.result(&json!({"line": answer}), || [answer]))
+    };
+    loop {
+        let wait = engine.due().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        match commands.recv_timeout(wait) {
+            Ok(command) => match engine.handle_command(command?.trim_start_matches('\u{feff}'))? {
+                Some(answers) => print(answers)?,
+                None => return Ok(()),
+            },
+            Err(_) if engine.due().is_some() => print(engine.stop())?,
+            Err(_) => return Ok(()),
+        }
     }
 }
 
