@@ -3,6 +3,7 @@
 //! A task's report holds typed rows. Each kind of row lists its columns through [`Row`], and a [`Table`] made from
 //! such rows gives every form. Nothing here measures anything.
 
+mod board;
 mod chart;
 mod comparison;
 pub(crate) mod html;
@@ -10,6 +11,7 @@ pub mod moves;
 pub mod outcome;
 mod parts;
 mod plot;
+pub mod portrait;
 pub mod style;
 mod style_page;
 mod table;
@@ -82,8 +84,8 @@ impl Report {
     pub fn to_html(&self, steps: &[StepRecord]) -> String {
         match self {
             Self::Style(report) => style_page::page(report, steps),
-            Self::Moves(report) => report.tabular().page(steps),
-            Self::Outcome(report) => report.tabular().page(steps),
+            Self::Moves(report) => report.tabular().page(report.portrait.as_deref(), steps),
+            Self::Outcome(report) => report.tabular().page(None, steps),
         }
     }
 }

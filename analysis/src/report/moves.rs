@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{
     parts::{EvaluationInfo, Group},
     plot::Plot,
+    portrait::Portrait,
     table::{
         Cell, Column, Row, Table,
         Unit::{Decimal, Percent, Plain},
@@ -39,6 +40,8 @@ pub struct MovesReport {
     pub references: Vec<ReferenceRow>,
     /// For each group, top-1 by the number of the move.
     pub(crate) plots: Vec<Plot>,
+    /// For the page, if the model was tuned on one person.
+    pub portrait: Option<Box<Portrait>>,
 }
 
 impl MovesReport {

@@ -9,6 +9,7 @@ use super::{
     html,
     parts::{EvaluationInfo, Summary},
     plot::Plot,
+    portrait::Portrait,
     table::Table,
 };
 
@@ -51,15 +52,20 @@ impl TabularReport {
         Summary { tables: self.tables, conclusion: Some(self.headline) }
     }
 
-    pub fn page(&self, steps: &[StepRecord]) -> String {
+    /// With a `portrait`, the page is about its player first.
+    pub fn page(&self, portrait: Option<&Portrait>, steps: &[StepRecord]) -> String {
         let note = "Validation is on fixed batches of games that are not trained on, with nothing hidden from the network.";
         let body = html! {
+            @if let Some(portrait) = portrait {
+                (portrait.sections())
+                h1.part { "How well the engine predicts them" }
+            }
             (html::provenance(&self.info))
             p.headline { (self.headline) }
             @for table in &self.tables { (section(table)) }
             (html::training_curves(steps, note))
         };
-        html::page(self.title, &body)
+        html::page(portrait.map_or(self.title, Portrait::title), &body)
     }
 }
 
