@@ -241,7 +241,7 @@ fn in_run(run: &Run, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
     done.remaining.push(
         "its weights and checkpoints, if those learnt from them: only training again removes that".into(),
     );
-    if MimickedPlayer::read(run)?.is_some_and(|player| forgotten.contains(&player.name)) {
+    if MimickedPlayer::read(run)?.is_some_and(|player| player.names().any(|name| forgotten.contains(name))) {
         done.remaining.push("the whole of it, since it was made to play like them: remove its folder".into());
     }
     Ok(done)

@@ -1,27 +1,27 @@
 use std::{collections::BTreeMap, ops::Range, path::Path, slice, sync::Arc};
 
 use chessprint_analysis::{
-    moves::{MimickedPlayer, MoveProbabilities, MoveQuery, PlayerContext, PlayerIndex, Predictor},
+    moves::{MimickedPlayer, MoveQuery, PlayerContext, PlayerIndex, Predictor},
     names::asked_player,
     style::Gallery,
 };
 use chessprint_config::{ModelConfig, Sources, Usage, misuse};
 use chessprint_dataset::pgn::{RawGame, ReplayedGame};
-use chessprint_games::{Header, PackedMove, Replay, Side, Turn, Windows};
+use chessprint_games::{Header, Replay, Side, Turn, Windows};
 use chessprint_models::{
     arrays::moves::{Examples, Field},
     moves,
 };
 use chessprint_nn::Backend;
-use chessprint_store::{Location, Run};
+use chessprint_store::{Asset, Location, Run};
 use chessprint_telemetry::counted;
 
 use super::gallery::check_top;
 use crate::{
-    GameResult, Games, HostArray, MovePrediction, MoveProbability, Network, Options, Result,
+    GameResult, Games, HostArray, MovePrediction, Network, Options, Result,
     jobs::{
         listing::{each_game, ratings_only},
-        rounded,
+        train::names_a_network,
     },
 };
 
@@ -102,25 +102,31 @@ impl PreparedGame {
 }
 
 impl MoveModel {
-    /// `model` is a finished moves run, or the file of an lc0 network such as Maia. The players of a `gallery` get
+    /// `model` is a finished moves run, or the file of an lc0 network such as Maia, or of Maia-3. The players of a `gallery` get
     /// predictions of their own.
     pub fn open(model: impl AsRef<Path>, gallery: Option<&Path>, options: &Options) -> Result<Self> {
         let model = model.as_ref();
         options.run(|| {
             let run = if names_a_network(model) { None } else { Some(Run::open(model)?) };
-            let (settings, file, mimicked) = match &run {
+            let (settings, mut file, mimicked) = match &run {
                 Some(run) => (options.settings_for(run)?, run.finished_model()?, MimickedPlayer::read(run)?),
                 None => (options.settings()?, Location::parse(model)?, None),
             };
-            let model = moves::MoveModel::decode(
-                &file.read()?,
-                &file.to_string(),
-                Backend::open(&settings.runtime)?,
-            )?;
+            let backend = Backend::open(&settings.runtime)?;
+            let read = |file: &Location| moves::MoveModel::decode(&file.read()?, &file.to_string(), backend);
+            let mut for_others = None;
+            if let Some(run) = run.as_ref().filter(|_| mimicked.is_some()) {
+                for_others = Some(read(&run.asset(Asset::Base))?);
+                let whole_fit = Run::at(&MimickedPlayer::whole_fit(run).absolute()?)?;
+                if whole_fit.is_finished()? {
+                    file = whole_fit.model();
+                }
+            }
+            let model = read(&file)?;
             let gallery =
                 gallery.map(|path| Gallery::open(path, options.context_on(Backend::Cpu))).transpose()?;
             let players = PlayerIndex::new(&model, gallery.as_ref(), mimicked, &settings.repertoire)?;
-            let predictor = Predictor { model, repertoire_config: settings.repertoire };
+            let predictor = Predictor { model, for_others, repertoire_config: settings.repertoire };
             Ok(Self { predictor: predictor.into(), players, has_gallery: gallery.is_some() })
         })
     }
@@ -211,14 +217,23 @@ impl MoveModel {
     ) -> anyhow::Result<()> {
         self.check(question)?;
         let mut reference_games = 0;
+        let mut has_personal = false;
         let predict = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
             let game = self.prepare_game(record, replayed, question)?;
             Ok((self.predict_games(slice::from_ref(&game))?.swap_remove(0), game.is_reference_game))
         };
         each_game("predict", &games.resolve(reading)?, reading, predict, |games| {
             reference_games += games.iter().filter(|game| matches!(game.result, Ok((_, true)))).count();
+            let mut plies = games.iter().flat_map(|game| &game.result).flat_map(|(plies, _)| plies);
+            has_personal |= plies.any(|ply| ply.as_player.is_some());
             consume(games.into_iter().map(|game| game.map(|(plies, _)| plies)).collect())
         })?;
+        if let Some(player) = self.players.mimicked().filter(|_| !has_personal) {
+            tracing::warn!(
+                "{:?} is in none of these games, so every move is predicted by the base: --as takes them all to be theirs",
+                player.name
+            );
+        }
         if reference_games > 0 {
             tracing::warn!(
                 "in {} the opening is just that of a reference game: a game that was learnt from is predicted too well",
@@ -326,7 +341,8 @@ impl MoveModel {
         let mut predictions = Vec::new();
         for game in games {
             let own = answers.by_ref().take(game.positions());
-            predictions.push(own.map(|(query, moves)| prediction(query, &moves, game.top)).collect());
+            predictions
+                .push(own.map(|(query, output)| MovePrediction::new(query, &output, game.top)).collect());
         }
         Ok(predictions)
     }
@@ -349,24 +365,4 @@ impl MoveModel {
         }
         arrays
     }
-}
-
-fn prediction(query: &MoveQuery<'_>, moves: &MoveProbabilities, top: usize) -> MovePrediction {
-    let turn = query.plies[query.plies.len() - 1];
-    let likeliest = moves.iter().take(top).map(|&(candidate, probability)| MoveProbability {
-        uci: candidate.to_string(),
-        probability: rounded(probability),
-    });
-    MovePrediction {
-        ply: turn.ply(),
-        moves: likeliest.collect(),
-        played: (turn.played != PackedMove::NONE).then(|| turn.oriented(turn.played).to_string()),
-        as_player: query.player.map(|player| player.name.clone()),
-    }
-}
-
-/// Whether `model` is an lc0 network's file, and not a run. An S3 URL or a missing path is judged by its extension.
-fn names_a_network(model: &Path) -> bool {
-    let looks_like_a_file = !model.is_dir() && model.extension().is_some();
-    model.is_file() || (looks_like_a_file && Run::open(model).is_err())
 }

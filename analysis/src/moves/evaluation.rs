@@ -13,7 +13,8 @@ use rayon::prelude::*;
 
 use super::{
     metrics::GroupScores,
-    players::{MimickedPlayer, PlayerContext},
+    mimicked::MimickedPlayer,
+    players::PlayerContext,
     scoring::{Scorer, TestGame},
 };
 use crate::{
@@ -161,8 +162,13 @@ impl MoveEvaluator<'_> {
             }
         } else {
             for &size in sizes {
-                contexts
-                    .push(MimickedPlayer::of(self.dataset, player, latest(size))?.context(self.repertoire));
+                let seats = latest(size)
+                    .map(|ordinal| self.dataset.seat(player, ordinal))
+                    .collect::<Result<Vec<_>>>()?;
+                contexts.push(PlayerContext::of_mimicked(
+                    &MimickedPlayer::of_seats(self.dataset, &seats)?,
+                    self.repertoire,
+                ));
             }
         }
         Ok(contexts)

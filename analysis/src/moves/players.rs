@@ -8,23 +8,19 @@ use std::{
 
 use anyhow::Result;
 use chessprint_config::{RepertoireConfig, misuse};
-use chessprint_dataset::Dataset;
 use chessprint_games::{Game, PlayerId, Side};
 use chessprint_models::moves::MoveModel;
-use chessprint_store::{Run, file};
 use chessprint_telemetry::{counted, limits};
 use foldhash::HashMap;
 use quick_cache::sync::Cache;
-use serde::{Deserialize, Serialize};
 
-use super::repertoire::Repertoire;
+use super::{mimicked::MimickedPlayer, repertoire::Repertoire};
 use crate::{
     names::Suggestions,
     opening_lines::OpeningLines,
     style::{Gallery, Profile, ProfileFile, ProfileStore},
 };
 
-const MIMICKED_PLAYER_FILE: &str = "player.json";
 /// One of a gallery's files is kept for each so many bytes of the machine's memory. A full one takes a quarter of that.
 const MEMORY_PER_CACHED_FILE: u64 = 128 << 20;
 
@@ -39,6 +35,8 @@ pub struct PlayerContext {
     pub(super) repertoire: Repertoire,
     /// What the repertoire was made from.
     lines: OpeningLines,
+    /// Whether the run was tuned on them.
+    pub(super) is_mimicked: bool,
 }
 
 impl PlayerContext {
@@ -54,60 +52,24 @@ impl PlayerContext {
             name: profile.name,
             rating: 0,
             lines: profile.lines,
+            is_mimicked: false,
+        }
+    }
+
+    pub(super) fn of_mimicked(player: &MimickedPlayer, config: &RepertoireConfig) -> Self {
+        Self {
+            name: player.name.clone(),
+            rating: player.rating,
+            vector: None,
+            repertoire: Repertoire::new(&player.lines, config),
+            lines: player.lines.clone(),
+            is_mimicked: true,
         }
     }
 
     /// Whether this game seems to be among those that made the repertoire.
     pub fn is_made_from(&self, game: &Game<'_>, side: Side) -> bool {
         self.lines.contains(game, side)
-    }
-}
-
-/// `player.json`: the one player whom a run was fine-tuned on.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct MimickedPlayer {
-    /// As their games spell it.
-    pub name: String,
-    /// Their latest, or 0.
-    rating: u16,
-    lines: OpeningLines,
-}
-
-impl MimickedPlayer {
-    /// From the games with these ordinals, of a dataset's player.
-    pub fn of(dataset: &Dataset, player: usize, ordinals: impl Iterator<Item = u32>) -> Result<Self> {
-        let mut lines = OpeningLines::default();
-        let mut rating = 0;
-        for ordinal in ordinals {
-            let (game, side) = dataset.game(player, ordinal)?;
-            lines.extend(&OpeningLines::of(&game.as_game(), side));
-            rating = dataset.rating(player, ordinal)?.unwrap_or(rating);
-        }
-        Ok(Self { name: dataset.player(player)?.name.into(), rating, lines: lines.latest() })
-    }
-
-    /// Puts it into a run's folder.
-    pub fn write(&self, run: &Run) -> Result<()> {
-        run.folder().join(MIMICKED_PLAYER_FILE).write(file::to_json(self)?.as_bytes())
-    }
-
-    /// `None` unless `mimic` made the run.
-    pub fn read(run: &Run) -> Result<Option<Self>> {
-        let location = run.folder().join(MIMICKED_PLAYER_FILE);
-        if !location.exists()? {
-            return Ok(None);
-        }
-        Ok(Some(file::read_json(&location)?))
-    }
-
-    pub(super) fn context(&self, config: &RepertoireConfig) -> PlayerContext {
-        PlayerContext {
-            name: self.name.clone(),
-            rating: self.rating,
-            vector: None,
-            repertoire: Repertoire::new(&self.lines, config),
-            lines: self.lines.clone(),
-        }
     }
 }
 
@@ -212,13 +174,12 @@ impl PlayerIndex {
 
     /// The run's own player, if it has one.
     pub fn mimicked(&self) -> Option<PlayerContext> {
-        self.mimicked.as_ref().map(|mimicked| mimicked.context(&self.repertoire_config))
+        self.mimicked.as_ref().map(|mimicked| PlayerContext::of_mimicked(mimicked, &self.repertoire_config))
     }
 
     /// `None` for an unknown name, which is kept for [`warn_of_unknown_names`](Self::warn_of_unknown_names).
     pub fn find(&self, name: &str) -> Result<Option<PlayerContext>> {
-        let id = PlayerId::new(name);
-        if self.mimicked.as_ref().is_some_and(|mimicked| PlayerId::new(&mimicked.name) == id) {
+        if self.mimicked.as_ref().is_some_and(|mimicked| mimicked.is_called(name)) {
             return Ok(self.mimicked());
         }
         if let Some(enrolled) = &self.enrolled

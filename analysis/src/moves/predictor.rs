@@ -3,7 +3,7 @@
 use anyhow::Result;
 use chessprint_config::RepertoireConfig;
 use chessprint_games::{PackedMove, Turn};
-use chessprint_models::moves::{MoveInput, MoveModel};
+use chessprint_models::moves::{MoveInput, MoveModel, Prediction};
 
 use super::players::PlayerContext;
 
@@ -48,15 +48,34 @@ impl<'a> MoveQuery<'a> {
 pub struct Predictor {
     /// Its weights must not change.
     pub model: MoveModel,
+    /// If `model` was tuned on one player, the network that it started from, which predicts everyone else.
+    pub for_others: Option<MoveModel>,
     /// How much a repertoire counts.
     pub repertoire_config: RepertoireConfig,
 }
 
 impl Predictor {
     /// A finished prediction for each query.
-    pub fn predict(&self, queries: &[MoveQuery<'_>]) -> Result<Vec<MoveProbabilities>> {
-        let inputs: Vec<_> = queries.iter().map(MoveQuery::network_input).collect();
-        let outputs = queries.iter().zip(self.model.predict(&inputs)?);
-        Ok(outputs.map(|(query, moves)| query.adjust_and_sort(moves, &self.repertoire_config)).collect())
+    pub fn predict(&self, queries: &[MoveQuery<'_>]) -> Result<Vec<Prediction>> {
+        let is_for_model = |query: &MoveQuery<'_>| {
+            self.for_others.is_none() || query.player.is_some_and(|player| player.is_mimicked)
+        };
+        let (own, others): (Vec<_>, Vec<_>) = queries.iter().copied().partition(is_for_model);
+        let mut own = run(&self.model, &own)?.into_iter();
+        let mut others = run(self.for_others.as_ref().unwrap_or(&self.model), &others)?.into_iter();
+
+        let mut predictions = Vec::with_capacity(queries.len());
+        for query in queries {
+            let output = if is_for_model(query) { own.next() } else { others.next() }.unwrap_or_default();
+            predictions.push(Prediction {
+                moves: query.adjust_and_sort(output.moves, &self.repertoire_config),
+                ..output
+            });
+        }
+        Ok(predictions)
     }
+}
+
+fn run(model: &MoveModel, queries: &[MoveQuery<'_>]) -> Result<Vec<Prediction>> {
+    model.predict(&queries.iter().map(MoveQuery::network_input).collect::<Vec<_>>())
 }

@@ -145,7 +145,7 @@ impl Passes<'_> {
         for batch in self.moves.chunks(BATCH_POSITIONS) {
             let inputs: Vec<_> =
                 batch.iter().map(|test_move| self.scorer.query(test_move, choice).network_input()).collect();
-            outputs.extend(model.predict(&inputs)?);
+            outputs.extend(model.predict(&inputs)?.into_iter().map(|prediction| prediction.moves));
             self.progress.advance(batch.len() as u64)?;
         }
         Ok(outputs)

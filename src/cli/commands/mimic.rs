@@ -1,11 +1,12 @@
-use std::{path::PathBuf, slice};
+use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, bail};
-use chessprint_analysis::moves::MimickedPlayer;
-use chessprint_config::Layers;
+use chessprint_analysis::moves::{MimickedPlayer, seats_by_time};
+use chessprint_config::{Layers, Settings};
 use chessprint_dataset::{Dataset, Source};
+use chessprint_games::PlayerId;
 use chessprint_store::{
-    Run,
+    MetricsLog, Run,
     folder::{self, Kind},
 };
 use chessprint_telemetry::counted;
@@ -16,25 +17,34 @@ use crate::{
     EvaluateRequest, Options, Task, TrainRequest,
     cli::{
         flags::{Common, DeviceFlags, SourceFlags, TrainingFlags, refused},
+        output::Output,
         platform,
     },
-    jobs::{ingest::run_all_stages, train::Recipe},
+    jobs::{
+        ingest::run_all_stages,
+        train::{Recipe, preset_of_run},
+    },
 };
 
 /// With fewer games there is none both to validate on and to measure on.
 const FEWEST_GAMES: u32 = 10;
+const PRESET: &str = "person";
+/// That preset's steps grow with the games.
+const FEWEST_STEPS: usize = 100;
+const GAMES_PER_STEP: usize = 5;
+const MOST_STEPS: usize = 2000;
 
 #[derive(clap::Args)]
-#[command(mut_arg("preset", |flag| flag.help("The schedule of the tuning [default: mimic]")))]
+#[command(mut_arg("preset", |flag| flag.help("The schedule of the tuning [default: person]")))]
 #[command(mut_arg("holdout", |flag| refused(flag, "train.reserve is the share of games that mimic holds out")))]
 pub struct Arguments {
     #[command(flatten)]
     input: SourceFlags,
-    /// Whom to play like
-    #[arg(long, value_name = "NAME")]
-    player: String,
-    /// An lc0 network to start from: the Maia nearest to the player's rating
-    #[arg(long, value_name = "NET")]
+    /// Whom to play like; may be given once for each of their accounts
+    #[arg(long, value_name = "NAME", required = true)]
+    player: Vec<String>,
+    /// What to start from: a run of `train moves`, the Maia nearest to the player's rating, or a file of Maia-3
+    #[arg(long, value_name = "RUN|NET")]
     base: PathBuf,
     /// The run's folder; a run that is already there is resumed
     #[arg(long, value_name = "RUN")]
@@ -50,46 +60,105 @@ impl Arguments {
         let output = common.output();
         let options = self.options(common)?;
         let data = self.out.join(Kind::Data.name());
-        let request =
-            TrainRequest { base: Some(self.base), ..TrainRequest::new(Task::Moves, &data, &self.out) };
-        let recipe = Recipe::new(&request, &options)?;
-        let settings = &recipe.settings;
+        let request = TrainRequest {
+            base: Some(self.base.clone()),
+            ..TrainRequest::new(Task::Moves, &data, &self.out)
+        };
+        let settings = Recipe::new(&request, &options)?.settings;
         let sources = Source::resolve(&self.input.sources, &settings.sources)?;
 
         let _claim = folder::claim(&self.out, Kind::Run)?;
         let run = Run::at(&self.out)?;
-        run_all_stages(&sources, settings, &data, Some(&run))?;
+        run_all_stages(&sources, &settings, &data, Some(&run))?;
         let dataset = Dataset::open(&data)?;
-        let games = dataset.games_per_player().first().copied().unwrap_or(0);
-        if games < FEWEST_GAMES {
-            bail!(
-                "{:?} has {} there, and at least {FEWEST_GAMES} are needed",
-                self.player,
-                counted(games, "game")
-            );
-        }
-        let player = MimickedPlayer::of(&dataset, 0, 0..games)?;
-        let tuned_games = settings.train.unreserved(games);
-        output.say(&format!("Tuning on the first {tuned_games} of {}'s {games} games.", player.name))?;
+        let player = MimickedPlayer::of_accounts(&dataset)?;
+        let games: u32 = dataset.games_per_player().iter().sum();
+        self.check_accounts(&player, games)?;
 
-        train::print(&train::train(&recipe)?, output)?;
+        let options = options.over(defaults_for(&dataset, &settings)?);
+        let tuned_games: u32 =
+            dataset.games_per_player().iter().map(|&games| settings.train.unreserved(games)).sum();
+        output.say(&format!("Tuning on the first {tuned_games} of {}'s {games} games.", player.name))?;
+        train::print(&train::train(&Recipe::new(&request, &options)?)?, output)?;
         player.write(&run)?;
         let engine = platform::write_engine_script(&self.out)?;
         evaluate::evaluate(&EvaluateRequest::new(&self.out), &options, output)?;
+        fit_on_all_games(&run, request, options, output)?;
+
         let row = json!({"player": player.name, "games": games, "engine": engine.to_string_lossy()});
         let advice = "Give this file to a chess program as a UCI engine:";
         output.result(&row, || [String::new(), advice.into(), format!("  {}", engine.display())])
     }
 
-    /// For a dataset of this one player, all of whose earlier games are trained on.
+    /// For a dataset of this one person, all of whose earlier games are trained on.
     fn options(&self, common: &Common) -> Result<Options> {
         let mut defaults = Layers::default();
-        defaults.set("preset", "mimic", "mimic");
+        defaults.set("preset", &preset_of_run(&self.out, PRESET), "mimic");
         defaults.set("select.min_games", "1", "mimic");
         defaults.set("select.bots", "true", "mimic");
         let mut options =
             common.options(&[&self.input.reading, &self.training, &self.device])?.over(defaults);
-        options.layers.set_list("select.players", slice::from_ref(&self.player), "--player");
+        options.layers.set_list("select.players", &self.player, "--player");
         Ok(options.set("task", Task::Moves.name()).set("train.holdout", 0))
     }
+
+    fn check_accounts(&self, player: &MimickedPlayer, games: u32) -> Result<()> {
+        let asked: HashSet<_> = self.player.iter().map(|name| PlayerId::new(name)).collect();
+        if player.names().count() < asked.len() {
+            let found: Vec<_> = player.names().collect();
+            bail!("of the accounts {:?}, only {found:?} have games there", self.player);
+        }
+        if games < FEWEST_GAMES {
+            bail!(
+                "{:?} has {} there, and at least {FEWEST_GAMES} are needed",
+                player.name,
+                counted(games, "game")
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The settings that follow from the games, unless the user has chosen them.
+fn defaults_for(dataset: &Dataset, settings: &Settings) -> Result<Layers> {
+    let mut defaults = Layers::default();
+    if settings.preset != PRESET {
+        return Ok(defaults);
+    }
+    let seats = seats_by_time(dataset)?;
+    let steps = (FEWEST_STEPS + seats.len() / GAMES_PER_STEP).min(MOST_STEPS);
+    defaults.set("train.steps", &steps.to_string(), "mimic");
+    defaults.set("batch.players", &dataset.games_per_player().len().to_string(), "mimic");
+    let mut plies = 0;
+    for seat in &seats {
+        plies += dataset.game_at(seat.game)?.as_game().moves.len();
+    }
+    // Games this short may have no move to validate on after the opening.
+    if plies < 2 * settings.validate.from_ply * seats.len() {
+        defaults.set("validate.from_ply", "0", "mimic");
+    }
+    Ok(defaults)
+}
+
+/// Tunes the base again with no game held out, for as many steps as validated best.
+fn fit_on_all_games(run: &Run, request: TrainRequest, options: Options, output: Output) -> Result<()> {
+    let validated = MetricsLog::read(&run.metrics())?
+        .into_iter()
+        .filter_map(|record| Some((record.validation_loss?, record.step)));
+    let Some((_, steps)) = validated.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(()) };
+    let folder = MimickedPlayer::whole_fit(run);
+    let out = folder.absolute()?;
+    if Run::open(&out)
+        .and_then(|earlier| earlier.settings())
+        .is_ok_and(|earlier| earlier.train.steps != steps)
+    {
+        folder.remove_all()?;
+    }
+    output.say(&format!("Tuning the engine on all the games, for {}.", counted(steps, "step")))?;
+    let options = options
+        .set("train.steps", steps)
+        .set("train.reserve", 0)
+        .set("validate.every", 0)
+        .set("validate.patience", 0);
+    train::train(&Recipe::new(&TrainRequest { out, ..request }, &options)?).map(drop)
 }

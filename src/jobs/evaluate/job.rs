@@ -1,7 +1,7 @@
 use anyhow::{Result, anyhow, ensure};
 use chessprint_analysis::{
     exposure::{Exposure, training_dataset},
-    moves::MoveEvaluator,
+    moves::{MimickedPlayer, MoveEvaluator, portrait},
     outcome::{OutcomeEvaluator, calibrate},
     report::{Report, moves::MovesReport, outcome::OutcomeReport},
     style::{Measured, StyleEvaluator, StyleModelFile},
@@ -200,7 +200,13 @@ impl EvaluationJob {
             evaluate: &self.settings.evaluate,
             repertoire: &self.settings.repertoire,
         };
-        evaluator.run(&exposure.groups()?)
+        let mut report = evaluator.run(&exposure.groups()?)?;
+        if let (Some(player), Some(base)) = (MimickedPlayer::read(&self.run)?, &base)
+            && self.is_own_dataset()
+        {
+            report.portrait = Some(portrait(&player, &self.dataset, base)?.into());
+        }
+        Ok(report)
     }
 
     fn measure_outcomes(&self) -> Result<OutcomeReport> {

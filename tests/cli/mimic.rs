@@ -1,0 +1,103 @@
+//! `mimic`: from a run, for several accounts, and its report.
+
+use crate::support::{FAILURE, Sandbox, assert_contains, assert_lacks, column, game, lines, stdout_of};
+
+const SMALL: &str = "--steps 30 --set batch.examples=16 --set validate.batches=1 --set validate.every=10";
+
+/// Alder always opens alike: in 20 games as `Alder`, and in ten later ones as `<b>Aspen`.
+fn with_games(sandbox: Sandbox) -> Sandbox {
+    let mut games = String::new();
+    for round in 0..30 {
+        let name = if round < 20 { "Alder" } else { "<b>Aspen" };
+        let tags = [("White", name), ("Black", "birch"), ("Round", &round.to_string())];
+        games += &game(
+            &tags,
+            "1. Nc3 {[%clk 0:03:00]} e5 {[%clk 0:02:58]} 2. g3 {[%clk 0:02:55]} d5 {[%clk 0:02:50]} 3. Bg2",
+        );
+    }
+    sandbox.write("a.pgn", games);
+    sandbox.with_lc0_network()
+}
+
+#[test]
+fn only_the_players_accounts_get_their_habits_and_the_report_is_about_them() {
+    let sandbox = with_games(Sandbox::new());
+    let mimic = format!("mimic a.pgn --player alder --player <b>aspen --base net.pb --out alder {SMALL}");
+    let rows = sandbox.json(&mimic);
+    assert_eq!(rows.last().unwrap()["games"], 30);
+    assert_contains(&sandbox.read_text("alder/all-games/config.toml"), "reserve = 0.0");
+    assert_eq!(sandbox.json(&mimic).last(), rows.last());
+
+    let tuned = sandbox.json("predict moves a.pgn --model alder");
+    let base = sandbox.json("predict moves a.pgn --model net.pb");
+    for (tuned, base) in tuned.iter().zip(&base) {
+        if tuned["ply"].as_u64().unwrap() % 2 == 0 {
+            assert_eq!(tuned["as"], "Alder");
+            assert_eq!(tuned["moves"][0]["uci"], tuned["played"]);
+        } else {
+            assert_eq!(tuned, base);
+        }
+    }
+    sandbox.write("other.pgn", game(&[("White", "cedar")], "1. e4"));
+    assert_contains(&sandbox.stderr("predict moves other.pgn --model alder"), "is in none of these games");
+
+    let page = sandbox.read_text("alder/report.html");
+    for part in [
+        "<h1>Alder</h1>",
+        "1.Nc3 e5 2.g3 d5 3.Bg2",
+        "+30 =0 −0",
+        "On the clock",
+        "Nc3 in 30 of 30 games",
+        "♞",
+    ] {
+        assert_contains(&page, part);
+    }
+    assert_lacks(&page, "<b>Aspen");
+    assert!(page.find("With White") < page.find("Moves matched"));
+    sandbox.fails("mimic a.pgn --player alder --player ash --base net.pb --out other", FAILURE, &["ash"]);
+}
+
+#[test]
+fn a_run_is_a_base_with_or_without_its_style_model() {
+    let sandbox = with_games(Sandbox::with_model());
+    let frozen = "--set optimiser.learning_rate=0 --set model.moves.flipped_share=0";
+    sandbox.json(&format!("train moves --data data --style run --base net.pb --out tuned {SMALL}"));
+    sandbox.json(&format!("train moves --data data --base tuned --out again {SMALL} {frozen}"));
+    let moves = |model: &str| {
+        column(&sandbox.json(&format!("predict moves dumps --max-games 1 --model {model}")), "moves")
+    };
+    assert_eq!(moves("again"), moves("tuned"));
+    assert_ne!(moves("again"), moves("net.pb"));
+    assert_contains(&sandbox.read_text("again/config.toml"), "preset = \"population\"");
+
+    sandbox.json(&format!("mimic a.pgn --player alder --base again --out alder {SMALL}"));
+    assert_eq!(sandbox.uci("--model alder", "go"), ["bestmove b1c3"]);
+}
+
+#[test]
+fn a_run_of_an_earlier_default_preset_resumes_without_naming_it() {
+    let sandbox = with_games(Sandbox::with_dataset());
+    for (command, preset) in
+        [("train moves --data data --out tuned", "tune"), ("mimic a.pgn --player alder --out alder", "mimic")]
+    {
+        let command = format!("{command} --base net.pb {SMALL}");
+        let first = sandbox.first_row(&format!("{command} --preset {preset}"));
+        assert_eq!(sandbox.first_row(&command)["loss"], first["loss"]);
+    }
+}
+
+#[test]
+fn with_both_views_equal_a_board_and_its_flipped_twin_get_flipped_predictions() {
+    let sandbox = Sandbox::with_dataset().with_lc0_network();
+    sandbox.json(&format!(
+        "train moves --data data --base net.pb --out even {SMALL} --set model.moves.flipped_share=0.5"
+    ));
+    let probabilities = |model: &str, board: &str| {
+        let mut command = sandbox.command(&format!("predict moves --model {model} --json --fen"));
+        let line = lines(&stdout_of(command.arg(format!("{board} w - - 0 30")))).remove(0);
+        column(line["moves"].as_array().unwrap(), "p")
+    };
+    let [board, flipped] = ["6k1/5ppp/8/8/8/2N5/1P6/K7", "1k6/ppp5/8/8/8/5N2/6P1/7K"];
+    assert_eq!(probabilities("even", board), probabilities("even", flipped));
+    assert_ne!(probabilities("net.pb", board), probabilities("net.pb", flipped));
+}
