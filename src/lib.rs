@@ -87,7 +87,9 @@ pub use crate::{
         identify::{Identification, IdentifyRequest, Match, identify},
         ingest::{Ingested, ingest},
         listing::{GameResult, Skipped},
-        predict_moves::{MovePrediction, MoveProbability, PredictMovesRequest, predict_moves},
+        predict_moves::{
+            Chances, MovePrediction, MoveProbability, PredictMovesRequest, Seconds, predict_moves,
+        },
         predict_outcome::{OutcomeForecast, PredictOutcomeRequest, predict_outcome},
         simulate::simulate,
         train::{TrainRequest, Trained, train},

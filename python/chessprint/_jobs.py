@@ -56,7 +56,7 @@ def train(
     """Trains a model in the run `out`, or resumes training it. Returns its file, its steps and its last loss.
 
     `init` is a run to start from, or a safetensors file of weights. For moves, `style` is the style run whose vectors
-    say who is to move, and `base` is an lc0 network such as Maia to start from.
+    say who is to move, and `base` is a run, or a network such as Maia or Maia-3, to start from.
     """
     arguments = {"task": task, "data": data, "out": out, "init": init, "style": style, "base": base}
     shorthands = {"preset": preset, "train.steps": steps, "train.seed": seed, "runtime.device": device}

@@ -1,5 +1,6 @@
 //! The command line: arguments in, and text or JSON out.
 
+mod annotated_pgn;
 mod commands;
 mod flags;
 mod invocation;

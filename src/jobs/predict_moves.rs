@@ -3,11 +3,14 @@ use std::{
     path::PathBuf,
 };
 
+use chessprint_analysis::moves::MoveQuery;
 use chessprint_config::misuse;
+use chessprint_games::PackedMove;
+use chessprint_models::moves::Prediction;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::owned_sources;
+use super::{owned_sources, rounded};
 use crate::{GameResult, Games, MoveModel, MoveQuestion, Options, Position, Result};
 
 /// What [`predict_moves`] is asked.
@@ -20,7 +23,7 @@ pub struct PredictMovesRequest {
     pub fen: Option<String>,
     /// ...or a line such as `e4 e5 Nf3`, from that position or else from the start.
     pub moves: Option<String>,
-    /// A finished moves run, or the file of an lc0 network such as Maia.
+    /// A finished moves run, or the file of an lc0 network such as Maia, or of Maia-3.
     pub model: PathBuf,
     /// A gallery, whose players get predictions of their own.
     pub gallery: Option<PathBuf>,
@@ -67,9 +70,72 @@ pub struct MovePrediction {
     pub moves: Vec<MoveProbability>,
     /// The move of the game, in UCI notation.
     pub played: Option<String>,
+    /// The same in SAN.
+    pub played_san: Option<String>,
+    /// Of the game's result, for the side to move. Left out if the model has no value head.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chances: Option<Chances>,
+    /// How long the move is expected to take. Left out unless the model has learnt that, and the game has clocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<Seconds>,
     /// Whose prediction it is; `None` for the general one.
     #[serde(rename = "as")]
     pub as_player: Option<String>,
+}
+
+/// The probability of each result.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Chances {
+    /// That the side to move wins.
+    pub win: f64,
+    /// Of a draw.
+    pub draw: f64,
+    /// That it loses.
+    pub loss: f64,
+}
+
+/// Percentiles of the seconds that a move takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Seconds {
+    /// One move in ten is quicker.
+    pub p10: f64,
+    /// The median.
+    pub p50: f64,
+    /// One move in ten is slower.
+    pub p90: f64,
+}
+
+impl MovePrediction {
+    /// With the `top` likeliest moves.
+    pub(crate) fn new(query: &MoveQuery<'_>, prediction: &Prediction, top: usize) -> Self {
+        let turn = query.network_input().turn();
+        let position = turn.to_real_chess().unwrap_or_default();
+        let likeliest = prediction.moves.iter().take(top).map(|&(candidate, probability)| MoveProbability {
+            uci: candidate.to_string(),
+            san: candidate.san(&position).unwrap_or_default(),
+            probability: rounded(probability),
+        });
+        let played = (turn.played != PackedMove::NONE).then(|| turn.oriented(turn.played));
+        Self {
+            ply: turn.ply(),
+            moves: likeliest.collect(),
+            played: played.map(|played| played.to_string()),
+            played_san: played.and_then(|played| played.san(&position)),
+            chances: prediction.chances.map(|chances| Chances {
+                win: rounded(chances.win),
+                draw: rounded(chances.draw),
+                loss: rounded(chances.loss),
+            }),
+            seconds: prediction.think_time.as_ref().map(|think_time| {
+                let [p10, p50, p90] = [0.1, 0.5, 0.9]
+                    .map(|share| (100.0 * f64::from(think_time.quantile(share))).round() / 100.0);
+                Seconds { p10, p50, p90 }
+            }),
+            as_player: query.player.map(|player| player.name.clone()),
+        }
+    }
 }
 
 /// A position that is in no game counts as the one ply of game 0.
@@ -85,6 +151,8 @@ impl From<MovePrediction> for GameResult<Vec<MovePrediction>> {
 pub struct MoveProbability {
     /// Such as `e2e4`.
     pub uci: String,
+    /// Such as `e4`.
+    pub san: String,
     /// That it is played.
     #[serde(rename = "p")]
     pub probability: f64,

@@ -69,6 +69,10 @@ pub(crate) struct TypedTags {
     pub has_pseudonyms: bool,
 }
 
+fn unescaped(value: &str) -> String {
+    value.replace("\\\"", "\"").replace("\\\\", "\\")
+}
+
 impl<'a> Tags<'a> {
     #[inline]
     pub(crate) fn set(&mut self, tag: Tag, value: &'a [u8]) {
@@ -108,8 +112,13 @@ impl<'a> Tags<'a> {
         {
             return PlayerId::spelling(name).map(Cow::Borrowed);
         }
-        let unescaped = name.replace("\\\"", "\"").replace("\\\\", "\\");
-        PlayerId::spelling(&unescaped).map(|name| Cow::Owned(name.to_owned()))
+        PlayerId::spelling(&unescaped(&name)).map(|name| Cow::Owned(name.to_owned()))
+    }
+
+    /// The `Event`, `Site` and `Round` that it has, each after its tag's name.
+    pub fn occasion(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let tags = [("Event", Tag::Event), ("Site", Tag::Site), ("Round", Tag::Round)];
+        tags.into_iter().filter_map(|(name, tag)| Some((name, unescaped(&ascii::decode(self.get(tag)?)))))
     }
 
     /// Whether the names are pseudonyms from an earlier ingest.

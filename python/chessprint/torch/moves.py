@@ -16,8 +16,7 @@ RATING_SCALE = 500
 MAX_RATING = 3500
 RATING_INPUTS = 4
 VECTOR_SCALE = 4
-VALUE_HIDDEN = 32
-RESULTS = 3
+CARRIED_HEADS = ("judge.", "value.", "time.")
 # The logit of an illegal move. It is finite, so that a position with no legal move gives no NaN.
 ILLEGAL = -1e9
 ACTIVATIONS = {"relu": functional.relu, "swish": functional.silu, "tanh": torch.tanh}
@@ -46,16 +45,29 @@ class ConditionedTower(nn.Module):
         return self.head(x).relu()
 
 
+def carry(module: nn.Module, name: str, tensor: Tensor) -> None:
+    """Adds a tensor to the `state_dict` of `module` under its dotted name."""
+    *path, last = name.split(".")
+    for part in path:
+        if not hasattr(module, part):
+            module.add_module(part, nn.Module())
+        module = module.get_submodule(part)
+    module.register_buffer(last, tensor.clone())
+
+
 class MoveNetwork(nn.Module):
     """From the fields of a batch of moves to (positions, 1858) logits, in the order of `chessprint.policy.MOVES`.
 
-    `inputs` names the fields that it reads. The value head `judge` is only carried along, for training in chessprint.
+    `inputs` names the fields that it reads. The heads for the result and for think time are only carried along, for
+    training in chessprint.
     """
 
     def __init__(self, model: Settings, arrays: Mapping[str, Any]) -> None:
         super().__init__()
         tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
         sizes = model["moves"]
+        if sizes["network"] == "maia3":
+            raise ValueError("Maia-3's network has no twin here")
         channels = sizes["head_filters"]
         self.vector_width = model["embedding"]
         player_width = RATING_INPUTS + self.vector_width
@@ -64,9 +76,9 @@ class MoveNetwork(nn.Module):
         planes = tensors["tower.stem.conv.weight"].shape[1]
 
         self.tower = ConditionedTower(planes, sizes, sizes["context"] if has_context else None)
-        self.judge = nn.ModuleDict(
-            {"hidden": nn.Linear(channels, VALUE_HIDDEN), "logits": nn.Linear(VALUE_HIDDEN, RESULTS)}
-        )
+        for name, tensor in tensors.items():
+            if name.startswith(CARRIED_HEADS):
+                carry(self, name, tensor)
         self.policy = ConvolutionBlock(channels, policy.PLANES) if sizes["network"] == "lc0" else None
         self.dense = DenseHead(sizes, player_width) if sizes["network"] == "thesis" else None
         self.context = None

@@ -1,10 +1,13 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
+use chessprint_telemetry::counted;
+use serde_json::json;
 
 use crate::{
     Games, MovePrediction, PredictMovesRequest,
     cli::{
+        annotated_pgn,
         flags::{Common, DeviceFlags, ReadingFlags},
         output::{GameLine, chance},
     },
@@ -24,6 +27,9 @@ pub struct Arguments {
     /// How many moves to give for each ply
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
+    /// In place of printing them, write the games to this file with each prediction as a comment
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["fen", "moves"])]
+    pgn: Option<PathBuf>,
     #[command(flatten)]
     mover: MoverFlags,
     #[command(flatten)]
@@ -33,7 +39,7 @@ pub struct Arguments {
 /// Who predicts, and for whom: here and for `uci`.
 #[derive(clap::Args)]
 pub struct MoverFlags {
-    /// A folder that `train moves` or `mimic` wrote, or an lc0 network such as Maia
+    /// A folder that `train moves` or `mimic` wrote, or a network such as Maia or Maia-3
     #[arg(long, value_name = "RUN|NET")]
     model: PathBuf,
     /// A folder that `enroll` wrote, whose players get predictions of their own
@@ -76,6 +82,12 @@ impl Arguments {
             let games = Games::from_sources(&request.sources);
             let reading = options.settings()?.sources;
             let model = request.open_model(&options)?;
+            if let Some(path) = &self.pgn {
+                let games = annotated_pgn::write(&model, &games, &request.question(), &reading, path)?;
+                let row = json!({"file": path.to_string_lossy(), "games": games});
+                return output
+                    .result(&row, || [format!("Wrote {} to {}", counted(games, "game"), path.display())]);
+            }
             return model
                 .each_prediction(&games, &request.question(), &reading, |games| output.games(&games));
         }
@@ -92,12 +104,15 @@ impl GameLine for MovePrediction {
     fn words(&self) -> String {
         let dots = if self.ply.is_multiple_of(2) { "." } else { "..." };
         let number = format!("{}{dots}", self.ply / 2 + 1);
-        let mut line = format!("{number:<6}{:<6}|", self.played.as_deref().unwrap_or_default());
+        let mut line = format!("{number:<6}{:<7}|", self.played_san.as_deref().unwrap_or_default());
         for candidate in &self.moves {
-            line += &format!("  {:<5}{:>4}", candidate.uci, chance(candidate.probability));
+            line += &format!("  {:<6}{:>4}", candidate.san, chance(candidate.probability));
         }
         if self.moves.is_empty() {
             line += "  no move is legal";
+        }
+        if let Some(seconds) = self.seconds {
+            line += &format!("  | {:.1} s", seconds.p50);
         }
         line
     }
