@@ -22,6 +22,11 @@ mod fields {
     pub const WEIGHTS_INPUT: u8 = 1;
     pub const WEIGHTS_RESIDUAL: u8 = 2;
     pub const WEIGHTS_POLICY: u8 = 3;
+    pub const WEIGHTS_VALUE: u8 = 6;
+    pub const WEIGHTS_VALUE_HIDDEN: u8 = 7;
+    pub const WEIGHTS_VALUE_HIDDEN_BIASES: u8 = 8;
+    pub const WEIGHTS_VALUE_OUTPUT: u8 = 9;
+    pub const WEIGHTS_VALUE_OUTPUT_BIASES: u8 = 10;
     pub const WEIGHTS_POLICY1: u8 = 11;
     pub const RESIDUAL_CONV1: u8 = 1;
     pub const RESIDUAL_CONV2: u8 = 2;
@@ -48,6 +53,22 @@ impl Lc0Network {
     pub const SUPPORTED: Self = Self { has_squeeze_excitation: true, input_planes: 112 };
 
     pub fn encode(&self) -> Vec<u8> {
+        file(&self.tower_and_policy())
+    }
+
+    /// The head's biases strongly favour a win.
+    pub fn encode_with_value_head(&self) -> Vec<u8> {
+        let head = [
+            bytes_field(fields::WEIGHTS_VALUE, &random_layer(fields::CONV_WEIGHTS, 2 * FILTERS)),
+            random_layer(fields::WEIGHTS_VALUE_HIDDEN, 4 * 2 * 64),
+            random_layer(fields::WEIGHTS_VALUE_HIDDEN_BIASES, 4),
+            random_layer(fields::WEIGHTS_VALUE_OUTPUT, 3 * 4),
+            layer(fields::WEIGHTS_VALUE_OUTPUT_BIASES, 3.0, &[u16::MAX, 0, 0]),
+        ];
+        file(&[self.tower_and_policy(), head.concat()].concat())
+    }
+
+    fn tower_and_policy(&self) -> Vec<u8> {
         let mut block = convolution(fields::RESIDUAL_CONV1, FILTERS);
         block.extend(convolution(fields::RESIDUAL_CONV2, FILTERS));
         if self.has_squeeze_excitation {
@@ -59,7 +80,7 @@ impl Lc0Network {
             convolution(fields::WEIGHTS_POLICY1, FILTERS),
             bytes_field(fields::WEIGHTS_POLICY, &policy()),
         ];
-        file(&weights.concat())
+        weights.concat()
     }
 }
 

@@ -122,6 +122,7 @@ fn json_commands(mirror_url: &str, player: &str) -> String {
          verify a.pgn a.pgn --model all --player a --other b
          similar a.pgn --gallery gallery --player a
          predict moves a.pgn --model moves --gallery gallery
+         predict moves a.pgn --model moves --pgn annotated.pgn
          predict outcome a.pgn --model outcome --every-ply
          mimic dumps --base net.pb --out mimic --set train.steps=2 --player {player}
          forget a --gallery gallery
