@@ -112,8 +112,8 @@ def main() -> None:
     parser.add_argument("--binary", help="a chessprint to run in place of building one")
     args = parser.parse_args()
     chessprint = args.binary or build("--bin", "chessprint")
-    for line in lines(chessprint, "bench", args.game, "--model", args.moves, "--repeats", "10"):
-        print(f"`bench`: {line}")
+    for line in lines(chessprint, "bench", "--model", args.moves, "--repeats=10", "--set=batch.examples=1536"):
+        print(f"`bench`, {line['part']}: {1 / line['seconds']:,.0f} positions a second")
 
     with serve(chessprint, "--gallery", args.gallery, "--moves", args.moves) as service:
         print("| Route | Connections | Requests/s | Lines/s | p50 ms | p99 ms | Failed |\n" + "|---" * 7 + "|")

@@ -27,7 +27,7 @@ pub struct ModelPaths {
     /// A folder that `enroll` wrote, for identify, verify and similar; a change to it is taken up while serving
     #[arg(long, value_name = "GALLERY")]
     gallery: Option<PathBuf>,
-    /// A folder that `train moves` or `mimic` wrote, or an lc0 network such as Maia
+    /// A folder that `train moves` or `mimic` wrote, or a network such as Maia or Maia-3
     #[arg(long, value_name = "RUN|NET")]
     moves: Option<PathBuf>,
     /// A folder that `train outcome` wrote
