@@ -64,7 +64,8 @@ ok "all workers were deleted at once, and it ended on the bytes of a local run, 
 
 install_chart "${lab[@]}" --set workers.count=3,api.enabled=true
 kube rollout status deployment/lab-api --timeout=180s >/dev/null
-games=$DEPLOY/../tests/recorded/games.pgn
+games=$LAB/local/simulated/simulated_2022-03.pgn.zst
+chessprint enroll --data "$LAB/local/data" --model "$LAB/local/run" --out local-gallery >/dev/null
 token=$(kube get secret lab -o go-template='{{ .data.token | base64decode }}')
 # ready_replicas: the addresses to which the Service sends requests.
 ready_replicas() {
@@ -76,16 +77,16 @@ replicas_agree_with() {
   local addresses address expected
   read -ra addresses <<<"$(ready_replicas)"
   ((${#addresses[@]} == 2)) || return
-  expected=$(chessprint identify "$games" --gallery "$1" --json 2>/dev/null | grep -o '"player":"[^"]*"') || return
+  expected=$(chessprint identify "$games" --max-games 3 --gallery "$1" --json 2>/dev/null | grep -o '"player":"[^"]*"') || return
   for address in "${addresses[@]}"; do
     [[ $(inside curl --silent --fail --header "Authorization: Bearer $token" --data-binary "@$games" \
-      "http://$address:7411/v1/identify" | grep -o '"player":"[^"]*"') == "$expected" ]] || return
+      "http://$address:7411/v1/identify?max-games=3" | grep -o '"player":"[^"]*"') == "$expected" ]] || return
   done
 }
-await 30 replicas_agree_with "$LAB/local/gallery"
-ok "the finished run was enrolled, and two ready replicas answer as the command does with the local gallery"
+await 30 replicas_agree_with local-gallery
+ok "the finished run was enrolled, and two ready replicas answer as the command does with a gallery enrolled here"
 
-nearest=$(chessprint identify "$games" --gallery volume/lab/gallery --json 2>/dev/null | grep -o '"matches":\[{"player":"[^"]*' | sed -n '1s/.*"//p')
+nearest=$(chessprint identify "$games" --max-games 3 --gallery volume/lab/gallery --json 2>/dev/null | grep -o '"matches":\[{"player":"[^"]*' | sed -n '1s/.*"//p')
 chessprint forget "$nearest" --gallery volume/lab/gallery >/dev/null
 await 30 replicas_agree_with volume/lab/gallery
 [[ $(kube get pods --selector "$(selector lab api)" -o jsonpath='{.items[*].status.containerStatuses[0].restartCount}') == '0 0' ]]

@@ -35,8 +35,8 @@ start worker-2 env OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_ENDPOINT=
 start api chessprint serve api --gallery "$LAB/local" --token-file token
 query=(curl --silent --output /dev/null --header "Authorization: Bearer $(cat token)" --request POST)
 # shellcheck disable=SC2016
-start queries bash -c 'while sleep 1; do "$@"; done' _ "${query[@]}" --data-binary "@$DEPLOY/../tests/recorded/games.pgn" \
-  http://127.0.0.1:7420/v1/identify
+start queries bash -c 'while sleep 1; do "$@"; done' _ "${query[@]}" --data-binary "@$LAB/local/simulated/simulated_2022-03.pgn.zst" \
+  'http://127.0.0.1:7420/v1/identify?max-games=3'
 
 await 180 check dashboard "$DEPLOY/monitoring/dashboard.json"
 ok "Prometheus scrapes every service, and every query of the dashboard returns data"
