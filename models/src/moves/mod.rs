@@ -9,6 +9,7 @@ mod maia3;
 mod maia3_file;
 mod model;
 mod network;
+mod pickle;
 pub(crate) mod planes;
 mod state_dict;
 mod think_time;

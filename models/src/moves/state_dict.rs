@@ -10,10 +10,12 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use candle_core::{
     DType, Device, Tensor,
-    pickle::{Object, Stack, TensorInfo},
+    pickle::{Object, TensorInfo},
 };
 use chessprint_store::Array;
 use zip::ZipArchive;
+
+use super::pickle;
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// A checkpoint has the network's tensors under this key.
@@ -57,10 +59,8 @@ pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Array>> {
     Ok(tensors)
 }
 
-fn list_tensors(mut pickle: &[u8], storage_folder: &str) -> Result<Vec<TensorInfo>> {
-    let mut stack = Stack::empty();
-    stack.read_loop(&mut pickle).map_err(|_| anyhow!("its pickle is damaged, or holds more than tensors"))?;
-    let Ok(Object::Dict(mut entries)) = stack.finalize() else { bail!("it holds no state dict") };
+fn list_tensors(pickled: &[u8], storage_folder: &str) -> Result<Vec<TensorInfo>> {
+    let Object::Dict(mut entries) = pickle::parse(pickled)? else { bail!("it holds no state dict") };
     let nested = entries.iter().position(|(key, _)| *key == Object::Unicode(NESTED_KEY.into()));
     if let Some((_, Object::Dict(inner))) = nested.map(|index| entries.swap_remove(index)) {
         entries = inner;
