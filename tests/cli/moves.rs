@@ -46,6 +46,18 @@ fn variant_row<'a>(rows: &'a [Value], group: &str, variant: &str) -> &'a Value {
         .unwrap()
 }
 
+fn top_1_after_the_opening(rows: &[Value], group: &str, variant: &str) -> f64 {
+    let mut hits = 0.0;
+    let mut positions = 0.0;
+    for row in rows.iter().filter(|row| row["table"] == "phases" && row["phase"] != "opening") {
+        if row["group"] == group && row["variant"] == variant && row["positions"] != 0 {
+            hits += number(&row["top_1"]) * number(&row["positions"]);
+            positions += number(&row["positions"]);
+        }
+    }
+    hits / positions
+}
+
 #[test]
 fn the_evaluation_finds_that_a_player_is_best_predicted_from_their_own_games() {
     // Habits show in a few plies of each game, so it takes many games for them to stand out from noise.
@@ -62,6 +74,13 @@ fn the_evaluation_finds_that_a_player_is_best_predicted_from_their_own_games() {
         // A uniform guess has about 30 moves to choose from.
         let perplexity = number(&variant_row(&rows, group, "general")["perplexity"]);
         assert!(perplexity < 22.0, "{group}: {perplexity}");
+
+        let is_vector_row = |row: &&Value| row["group"] == group && row["over"] == "other_vector_alone";
+        let later = rows.iter().find(is_vector_row).unwrap();
+        let gain = number(&later["gain"]);
+        let own = top_1_after_the_opening(&rows, group, "no_repertoire");
+        assert!((gain - own + top_1_after_the_opening(&rows, group, "other_vector_alone")).abs() < 1e-9);
+        assert!(number(&later["low"]) < gain && gain < number(&later["high"]), "{later}");
     }
     assert_contains(&sandbox.read_text("moves/report.html"), "By phase of the game");
     assert_contains(&sandbox.stdout("compare moves run"), "top-5");

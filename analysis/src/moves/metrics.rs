@@ -4,7 +4,9 @@ use chessprint_games::{PackedMove, Turn};
 
 use crate::report::{
     Group, Plot, PlotSeries, Point,
-    moves::{Control, GainRow, MovesReport, Phase, PhaseRow, ReferenceRow, Variant, VariantRow},
+    moves::{
+        Control, GainRow, LaterGainRow, MovesReport, Phase, PhaseRow, ReferenceRow, Variant, VariantRow,
+    },
 };
 
 /// Maia's protocol leaves out this many first plies...
@@ -128,6 +130,7 @@ impl GroupScores {
     pub fn add_to(&self, report: &mut MovesReport) {
         report.variants.extend(self.variants.iter().map(|variant| self.variant_row(variant)));
         report.gains.push(self.gain_row());
+        report.later_gains.extend(self.later_gain_rows());
         for phase in [Phase::Opening, Phase::Middlegame, Phase::Endgame] {
             report.phases.extend(self.variants.iter().map(|variant| self.phase_row(phase, variant)));
         }
@@ -153,7 +156,7 @@ impl GroupScores {
 
     fn gain_row(&self) -> GainRow {
         let control = self.control();
-        let Gain { mean, margin } = self.gain_over(control.variant());
+        let Gain { mean, margin } = self.gain(Variant::Model, control.variant(), 0);
         // Without vectors, the model without its repertoire is the general prediction.
         let no_repertoire =
             if self.has(Variant::NoRepertoire) { Variant::NoRepertoire } else { Variant::General };
@@ -164,8 +167,32 @@ impl GroupScores {
             margin,
             low: mean - margin,
             high: mean + margin,
-            repertoire_share: (mean > 0.0).then(|| self.gain_over(no_repertoire).mean / mean),
+            repertoire_share: (mean > 0.0).then(|| self.gain(Variant::Model, no_repertoire, 0).mean / mean),
         }
+    }
+
+    fn later_gain_rows(&self) -> Vec<LaterGainRow> {
+        let pairs = [
+            (Variant::Model, self.control().variant()),
+            (Variant::Model, Variant::OtherPlayer),
+            (Variant::NoRepertoire, Variant::OtherVectorAlone),
+        ];
+        let mut rows = Vec::new();
+        for (variant, over) in pairs {
+            if self.has(over) {
+                let Gain { mean, margin } = self.gain(variant, over, OPENING_PLIES);
+                let group = self.group;
+                rows.push(LaterGainRow {
+                    group,
+                    variant,
+                    over,
+                    gain: mean,
+                    low: mean - margin,
+                    high: mean + margin,
+                });
+            }
+        }
+        rows
     }
 
     fn phase_row(&self, phase: Phase, VariantScores { variant, scores }: &VariantScores) -> PhaseRow {
@@ -225,12 +252,14 @@ impl GroupScores {
         }
     }
 
-    /// The whole model's lead. A game's moves are not independent, so the standard error is clustered by game.
-    fn gain_over(&self, other: Variant) -> Gain {
-        let pairs = self.scores_of(Variant::Model).iter().zip(self.scores_of(other));
+    /// The lead of one variant over another. A game's moves are not independent, so the standard error is clustered by game.
+    fn gain(&self, variant: Variant, over: Variant, first_ply: usize) -> Gain {
+        let pairs = self.scores_of(variant).iter().zip(self.scores_of(over));
         let mut leads = Vec::new();
-        for (test_move, (model, other)) in self.moves.iter().zip(pairs) {
-            leads.push(MoveLead { game: test_move.game, lead: model.hit(1) - other.hit(1) });
+        for (test_move, (own, other)) in self.moves.iter().zip(pairs) {
+            if test_move.ply >= first_ply {
+                leads.push(MoveLead { game: test_move.game, lead: own.hit(1) - other.hit(1) });
+            }
         }
         let count = leads.len() as f64;
         let mean = leads.iter().map(|one| one.lead).sum::<f64>() / count;

@@ -20,6 +20,8 @@ const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their
     has no vector and no repertoire, and the other player has both of someone else's.";
 const GAINS_NOTE: &str = "The lead in top-1 over the base, or without one over the general prediction, with its 95% interval. The repertoire's \
     share is what is lost without it.";
+const LATER_GAINS_NOTE: &str = "The lead in top-1 from ply 20 on, with its 95% interval. A lead over another player's vector \
+    is what the player's own vector tells of their play.";
 const PHASES_NOTE: &str =
     "The opening is the first 20 plies, and an endgame has at most 14 pieces and pawns.";
 const REFERENCES_NOTE: &str =
@@ -34,6 +36,8 @@ pub struct MovesReport {
     pub variants: Vec<VariantRow>,
     /// For each group.
     pub gains: Vec<GainRow>,
+    /// For each group, and each pair of ways of predicting that is worth comparing after the opening.
+    pub later_gains: Vec<LaterGainRow>,
     /// For each group, phase of the game and way of predicting.
     pub phases: Vec<PhaseRow>,
     /// For each group and number of reference games.
@@ -57,6 +61,7 @@ impl MovesReport {
     pub(super) fn tabular(&self) -> TabularReport {
         let variants = Table::new("variants", &self.variants).with_title("Moves matched");
         let gains = Table::new("gains", &self.gains).with_title("Where the gain comes from");
+        let later_gains = Table::new("later_gains", &self.later_gains).with_title("After the opening");
         let phases = Table::new("phases", &self.phases).with_title("By phase of the game");
         let references =
             Table::new("references", &self.references).with_title("By number of reference games");
@@ -68,6 +73,7 @@ impl MovesReport {
             tables: vec![
                 Table { note: VARIANTS_NOTE, ..variants },
                 Table { note: GAINS_NOTE, ..gains },
+                Table { note: LATER_GAINS_NOTE, ..later_gains },
                 Table { note: PHASES_NOTE, is_detail: true, plots: self.plots.clone(), ..phases },
                 Table { note: REFERENCES_NOTE, ..references },
             ],
@@ -225,6 +231,34 @@ impl Row for GainRow {
         Column::new("low", "From", Percent, |row| row.low.into()),
         Column::new("high", "To", Percent, |row| row.high.into()),
         Column::new("repertoire_share", "The repertoire's share", Percent, |row| row.repertoire_share.into()),
+    ];
+}
+
+/// The lead in top-1 of one way of predicting over another, from ply 20 on.
+#[derive(Serialize)]
+pub struct LaterGainRow {
+    /// Whose moves.
+    pub group: Group,
+    /// What leads.
+    pub variant: Variant,
+    /// What the lead is over.
+    pub over: Variant,
+    /// The lead.
+    pub gain: f64,
+    /// The lower bound of its 95% interval.
+    pub low: f64,
+    /// The upper bound.
+    pub high: f64,
+}
+
+impl Row for LaterGainRow {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
+        Column::new("variant", "Prediction", Plain, |row| Cell::name_of(row.variant)),
+        Column::new("over", "Over", Plain, |row| Cell::name_of(row.over)),
+        Column::new("gain", "Gain", Percent, |row| row.gain.into()),
+        Column::new("low", "From", Percent, |row| row.low.into()),
+        Column::new("high", "To", Percent, |row| row.high.into()),
     ];
 }
 
