@@ -2,15 +2,15 @@
 
 use std::{io::Write, path::Path};
 
-use anyhow::{Context, Result};
-use chessprint_config::Sources;
+use anyhow::{Context, Result, ensure};
+use chessprint_config::{Sources, misuse};
 use chessprint_dataset::pgn::{RawGame, ReplayedGame};
 use chessprint_games::{Clock, Date, Outcome, Side, TimeControl};
 use chessprint_store::file::AtomicFile;
 use chessprint_telemetry::printable;
 
 use super::output::chance;
-use crate::{Games, MoveModel, MovePrediction, MoveQuestion, jobs::listing::each_game};
+use crate::{Games, MoveModel, MovePrediction, MoveQuestion};
 
 /// Returns how many games were written. One that cannot be read is left out, with a warning.
 pub fn write(
@@ -20,24 +20,29 @@ pub fn write(
     reading: &Sources,
     path: &Path,
 ) -> Result<usize> {
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pgn")) {
+        misuse!("--pgn takes the name of a file that ends in .pgn");
+    }
+    // It may be a source, whose own comments and variations are not written back.
+    if path.symlink_metadata().is_ok() {
+        misuse!("{} is already there: give --pgn a new file", path.display());
+    }
     model.check(question)?;
     // The move that was played is looked for among them all.
     let every_move = MoveQuestion { top: usize::MAX, ..question.clone() };
-    let annotate = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
-        let plies = model.predict_games(&[model.prepare_game(record, replayed, &every_move)?])?.concat();
-        Ok(annotated(record, replayed, &plies, question.top))
+    let annotate = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>, plies: Vec<MovePrediction>| {
+        annotated(record, replayed, &plies, question.top)
     };
-    let sources = games.resolve(reading)?;
     let mut file = AtomicFile::create(path)?;
     let mut written = 0;
-    each_game("predict", &sources, reading, annotate, |games| {
+    model.each_described(games, &every_move, reading, annotate, |games| {
         for text in games.into_iter().filter_map(|game| game.result.ok()) {
             file.write_all(text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
             written += 1;
         }
         Ok(())
     })?;
-    model.warn_of_unknown_names();
+    ensure!(written > 0, "no game could be read, so {} was not written", path.display());
     file.commit()?;
     Ok(written)
 }

@@ -241,8 +241,8 @@ fn in_run(run: &Run, people: &[PlayerId]) -> anyhow::Result<Forgetting> {
     done.remaining.push(
         "its weights and checkpoints, if those learnt from them: only training again removes that".into(),
     );
-    if MimickedPlayer::read(run)?.is_some_and(|player| player.names().any(|name| forgotten.contains(name))) {
-        done.remaining.push("the whole of it, since it was made to play like them: remove its folder".into());
+    if MimickedPlayer::read(run)?.is_some_and(|player| player.is_forgotten(&forgotten)) {
+        done.forget_mimicked(run, &forgotten)?;
     }
     Ok(done)
 }
@@ -261,6 +261,24 @@ impl Forgetting {
             removed: Vec::new(),
             remaining: Vec::new(),
         }
+    }
+
+    fn forget_mimicked(&mut self, run: &Run, forgotten: &Forgotten) -> anyhow::Result<()> {
+        for name in run.folder().list()? {
+            if name.starts_with(Run::REPORT) && name.ends_with(".html") {
+                let page = run.folder().join(&name);
+                page.remove()?;
+                self.removed.push(format!("{page}, which was about them"));
+            }
+        }
+        if let Ok(whole_fit) = Run::open(&MimickedPlayer::whole_fit(run).absolute()?) {
+            let mut settings = whole_fit.settings()?;
+            if hide_in_settings(forgotten, &mut settings) {
+                whole_fit.record(&whole_fit.info()?, &settings)?;
+            }
+        }
+        self.remaining.push("the whole of it, since it was made to play like them: remove its folder".into());
+        Ok(())
     }
 
     /// The page changes first, so that a report whose JSON names nobody needs no more work.
@@ -285,7 +303,7 @@ impl Forgetting {
                     self.removed.push(format!("their names and points from {page} and its JSON"));
                 }
             }
-            // Such a report names only its sources, and its page cannot be made again from its JSON.
+            // Unless `mimic` made it, such a report names only its sources. Its page cannot be made again from its JSON.
             Task::Moves | Task::Outcome => {
                 let old = file::read_json::<EvaluationInfo>(&json)?;
                 let mut sources = old.sources.clone();

@@ -117,10 +117,7 @@ impl MoveModel {
             let mut for_others = None;
             if let Some(run) = run.as_ref().filter(|_| mimicked.is_some()) {
                 for_others = Some(read(&run.asset(Asset::Base))?);
-                let whole_fit = Run::at(&MimickedPlayer::whole_fit(run).absolute()?)?;
-                if whole_fit.is_finished()? {
-                    file = whole_fit.model();
-                }
+                file = MimickedPlayer::answering_model(run)?;
             }
             let model = read(&file)?;
             let gallery =
@@ -213,20 +210,43 @@ impl MoveModel {
         games: &Games,
         question: &MoveQuestion,
         reading: &Sources,
-        mut consume: impl FnMut(Vec<GameResult<Vec<MovePrediction>>>) -> anyhow::Result<()>,
+        consume: impl FnMut(Vec<GameResult<Vec<MovePrediction>>>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        self.each_described(games, question, reading, |_, _, plies| plies, consume)
+    }
+
+    /// Hands on what `describe` makes of each game and its predictions.
+    pub(crate) fn each_described<T: Send>(
+        &self,
+        games: &Games,
+        question: &MoveQuestion,
+        reading: &Sources,
+        describe: impl Fn(&RawGame<'_>, &ReplayedGame<'_>, Vec<MovePrediction>) -> T + Sync,
+        mut consume: impl FnMut(Vec<GameResult<T>>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        struct Predicted<T> {
+            description: T,
+            is_reference_game: bool,
+            is_personal: bool,
+        }
         self.check(question)?;
         let mut reference_games = 0;
         let mut has_personal = false;
         let predict = |record: &RawGame<'_>, replayed: &ReplayedGame<'_>| {
             let game = self.prepare_game(record, replayed, question)?;
-            Ok((self.predict_games(slice::from_ref(&game))?.swap_remove(0), game.is_reference_game))
+            let plies = self.predict_games(slice::from_ref(&game))?.swap_remove(0);
+            Ok(Predicted {
+                is_reference_game: game.is_reference_game,
+                is_personal: plies.iter().any(|ply| ply.as_player.is_some()),
+                description: describe(record, replayed, plies),
+            })
         };
         each_game("predict", &games.resolve(reading)?, reading, predict, |games| {
-            reference_games += games.iter().filter(|game| matches!(game.result, Ok((_, true)))).count();
-            let mut plies = games.iter().flat_map(|game| &game.result).flat_map(|(plies, _)| plies);
-            has_personal |= plies.any(|ply| ply.as_player.is_some());
-            consume(games.into_iter().map(|game| game.map(|(plies, _)| plies)).collect())
+            for game in games.iter().flat_map(|game| &game.result) {
+                reference_games += usize::from(game.is_reference_game);
+                has_personal |= game.is_personal;
+            }
+            consume(games.into_iter().map(|game| game.map(|predicted| predicted.description)).collect())
         })?;
         if let Some(player) = self.players.mimicked().filter(|_| !has_personal) {
             tracing::warn!(

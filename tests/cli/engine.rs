@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::{
     lc0_network::Lc0Network,
-    support::{Sandbox, assert_contains, column, fixture, game, number, stdout_of, text},
+    support::{Sandbox, USAGE_ERROR, assert_contains, column, fixture, game, number, stdout_of, text},
     think_time::with_timed_model,
 };
 
@@ -83,4 +83,8 @@ fn moves_are_in_san_and_a_game_comes_back_as_annotated_pgn() {
     assert_contains(&written, "[Date \"2022.03.??\"]");
     assert_contains(&written, "1. e4 { [%clk 0:02:59.5] ");
     assert_eq!(written.matches("Expected: ").count(), 5);
+
+    sandbox.fails("predict moves out.pgn --model net.pb --pgn out.pgn", USAGE_ERROR, &["already there"]);
+    sandbox.fails("predict moves out.pgn --model net.pb --pgn new.pgn.zst", USAGE_ERROR, &["ends in .pgn"]);
+    assert_eq!(sandbox.read_text("out.pgn"), written);
 }

@@ -55,6 +55,25 @@ fn only_the_players_accounts_get_their_habits_and_the_report_is_about_them() {
     assert_lacks(&page, "<b>Aspen");
     assert!(page.find("With White") < page.find("Moves matched"));
     sandbox.fails("mimic a.pgn --player alder --player ash --base net.pb --out other", FAILURE, &["ash"]);
+    assert!(tuned.iter().all(|line| line.get("seconds").is_none()), "30 steps do not teach think time");
+
+    sandbox.json("forget <b>aspen --model alder");
+    assert!(!sandbox.path("alder/report.html").exists());
+    assert_lacks(&sandbox.read_text("alder/all-games/config.toml"), "aspen");
+    sandbox.json("evaluate alder");
+    assert_lacks(&sandbox.read_text("alder/report.html"), "Aspen");
+}
+
+#[test]
+fn with_nothing_to_validate_on_the_engine_still_learns_from_all_the_games() {
+    let sandbox = with_games(Sandbox::new());
+    for (out, setting) in [("never", "validate.every=0"), ("late", "validate.from_ply=500")] {
+        sandbox
+            .json(&format!("mimic a.pgn --player alder --base net.pb --out {out} {SMALL} --set {setting}"));
+        assert_eq!(sandbox.metrics(&format!("{out}/all-games")).len(), 30);
+    }
+    sandbox.json(&format!("mimic a.pgn --player alder --base never --out again {SMALL}"));
+    assert!(sandbox.read("again/assets/base.pb.gz") == sandbox.read("never/all-games/model.safetensors"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, iter};
 
 use anyhow::{Context, Result};
-use chessprint_dataset::{Dataset, Seat};
+use chessprint_dataset::{Dataset, Forgotten, Seat};
 use chessprint_games::PlayerId;
 use chessprint_store::{Location, Run, file};
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,11 @@ impl MimickedPlayer {
         self.names().any(|own| PlayerId::new(own) == id)
     }
 
+    /// Whether any of their accounts is.
+    pub fn is_forgotten(&self, forgotten: &Forgotten) -> bool {
+        self.names().any(|name| forgotten.contains(name))
+    }
+
     /// Puts it into a run's folder.
     pub fn write(&self, run: &Run) -> Result<()> {
         run.folder().join(FILE).write(file::to_json(self)?.as_bytes())
@@ -92,5 +97,11 @@ impl MimickedPlayer {
     /// Where `mimic` puts the run that is tuned on all their games.
     pub fn whole_fit(run: &Run) -> Location {
         run.folder().join(WHOLE_FIT_FOLDER)
+    }
+
+    /// The model that answers for a moves run: that of the whole fit if there is one, and otherwise its own.
+    pub fn answering_model(run: &Run) -> Result<Location> {
+        let whole_fit = Run::at(&Self::whole_fit(run).absolute()?)?;
+        if whole_fit.is_finished()? { Ok(whole_fit.model()) } else { run.finished_model() }
     }
 }

@@ -33,6 +33,8 @@ const PRESET: &str = "person";
 const FEWEST_STEPS: usize = 100;
 const GAMES_PER_STEP: usize = 5;
 const MOST_STEPS: usize = 2000;
+/// With fewer steps, a new head for think time is still near the even spread that it starts with.
+const THINK_TIME_STEPS: u64 = 100;
 
 #[derive(clap::Args)]
 #[command(mut_arg("preset", |flag| flag.help("The schedule of the tuning [default: person]")))]
@@ -140,12 +142,19 @@ fn defaults_for(dataset: &Dataset, settings: &Settings) -> Result<Layers> {
     Ok(defaults)
 }
 
-/// Tunes the base again with no game held out, for as many steps as validated best.
+/// The step that validated best, or the last one if none was validated. A loss of 0 is over no positions.
+fn best_step(run: &Run) -> Result<u64> {
+    let records = MetricsLog::read(&run.metrics())?;
+    let validated = records.iter().filter_map(|record| Some((record.validation_loss?, record.step)));
+    match validated.filter(|&(loss, _)| loss > 0.0).min_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, step)) => Ok(step),
+        None => Ok(run.settings()?.train.steps),
+    }
+}
+
+/// Tunes the base again with no game held out.
 fn fit_on_all_games(run: &Run, request: TrainRequest, options: Options, output: Output) -> Result<()> {
-    let validated = MetricsLog::read(&run.metrics())?
-        .into_iter()
-        .filter_map(|record| Some((record.validation_loss?, record.step)));
-    let Some((_, steps)) = validated.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(()) };
+    let steps = best_step(run)?;
     let folder = MimickedPlayer::whole_fit(run);
     let out = folder.absolute()?;
     if Run::open(&out)
@@ -155,10 +164,14 @@ fn fit_on_all_games(run: &Run, request: TrainRequest, options: Options, output: 
         folder.remove_all()?;
     }
     output.say(&format!("Tuning the engine on all the games, for {}.", counted(steps, "step")))?;
-    let options = options
+    let mut options = options
         .set("train.steps", steps)
         .set("train.reserve", 0)
         .set("validate.every", 0)
         .set("validate.patience", 0);
+    if steps < THINK_TIME_STEPS {
+        // A head that the base has is kept all the same.
+        options = options.set("model.moves.think_time", false);
+    }
     train::train(&Recipe::new(&TrainRequest { out, ..request }, &options)?).map(drop)
 }

@@ -27,7 +27,7 @@ pub struct Arguments {
     /// How many moves to give for each ply
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
-    /// In place of printing them, write the games to this file with each prediction as a comment
+    /// In place of printing them, write the games to this new file with each prediction as a comment
     #[arg(long, value_name = "FILE", conflicts_with_all = ["fen", "moves"])]
     pgn: Option<PathBuf>,
     #[command(flatten)]

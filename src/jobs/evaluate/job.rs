@@ -203,6 +203,7 @@ impl EvaluationJob {
         let mut report = evaluator.run(&exposure.groups()?)?;
         if let (Some(player), Some(base)) = (MimickedPlayer::read(&self.run)?, &base)
             && self.is_own_dataset()
+            && !player.is_forgotten(&Forgotten::read(self.run.folder())?)
         {
             report.portrait = Some(portrait(&player, &self.dataset, base)?.into());
         }

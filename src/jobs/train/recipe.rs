@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use chessprint_analysis::outcome::vocabulary;
+use chessprint_analysis::{moves::MimickedPlayer, outcome::vocabulary};
 use chessprint_config::{
     Difference, Layers, ModelInfo, MovesNetwork, Settings, StyleNetworkKind, differences, misuse,
 };
@@ -54,7 +54,7 @@ impl Recipe {
         };
         let base = match &request.base {
             Some(path) if names_a_network(path) => Some(Location::parse(path)?),
-            Some(run) => Some(Run::open(run)?.finished_model()?),
+            Some(run) => Some(MimickedPlayer::answering_model(&Run::open(run)?)?),
             None => inherited(Asset::Base),
         };
 
