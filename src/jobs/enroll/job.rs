@@ -131,27 +131,22 @@ impl<'a> EnrollJob<'a> {
     fn rules(&self) -> anyhow::Result<Rules> {
         let EnrollRequest { min_games, latest, merge, .. } = *self.request;
         let asked = Rules { min_games: min_games.max(1), latest };
-        let Some(gallery) = &self.existing else { return Ok(asked) };
-        let rules = gallery.rules().unwrap_or(asked);
-        let differs =
-            (min_games > 0 && min_games != rules.min_games) || (latest.is_some() && latest != rules.latest);
-        if !merge {
-            if differs {
-                tracing::warn!(
-                    "{} was made with another --latest or --min-games, and these players keep theirs in merges",
-                    gallery.folder()
-                );
-            }
-            return Ok(asked);
-        }
+        let Some(gallery) = self.existing.as_ref().filter(|_| merge) else { return Ok(asked) };
         gallery.check_mergeable()?;
-        if differs {
+        if self.asks_for_other_rules(gallery) {
             misuse!(
                 "{} was made with another --latest or --min-games, and a merge keeps to those: leave them out",
                 gallery.folder()
             );
         }
-        Ok(rules)
+        Ok(gallery.rules().unwrap_or(asked))
+    }
+
+    fn asks_for_other_rules(&self, gallery: &Gallery) -> bool {
+        let EnrollRequest { min_games, latest, .. } = *self.request;
+        gallery.rules().is_some_and(|rules| {
+            (min_games > 0 && min_games != rules.min_games) || (latest.is_some() && latest != rules.latest)
+        })
     }
 
     pub fn merge_into(&self, gallery: &Gallery) -> anyhow::Result<Enrolled> {
@@ -272,6 +267,15 @@ impl<'a> EnrollJob<'a> {
         };
         let checked = self.existing.as_ref().map_or(Ok(()), |gallery| self.check_names(gallery, &dataset));
         let outcome = checked.and_then(|()| work(&enrolment, skipped));
+        if let Some(gallery) = &self.existing
+            && outcome.is_ok()
+            && self.asks_for_other_rules(gallery)
+        {
+            tracing::warn!(
+                "{} was made with another --latest or --min-games, and these players keep theirs in merges",
+                gallery.folder()
+            );
+        }
 
         drop(dataset);
         self.folder.lock.check()?;
