@@ -3,7 +3,7 @@ use std::{
     path::PathBuf,
 };
 
-use chessprint_analysis::{moves::MoveQuery, names::asked_player};
+use chessprint_analysis::moves::MoveQuery;
 use chessprint_config::misuse;
 use chessprint_games::PackedMove;
 use chessprint_models::moves::Prediction;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{owned_sources, rounded};
-use crate::{Error, GameResult, Games, MoveModel, MoveQuestion, Options, Position, Result};
+use crate::{GameResult, Games, MoveModel, MoveQuestion, Options, Position, Result};
 
 /// What [`predict_moves`] is asked.
 #[derive(Clone, Debug)]
@@ -56,9 +56,7 @@ impl PredictMovesRequest {
     }
 
     pub(crate) fn open_model(&self, options: &Options) -> Result<MoveModel> {
-        if let Some(name) = &self.as_player {
-            asked_player(name).map_err(|usage| Error::Usage(usage.to_string()))?;
-        }
+        options.run(|| self.question().check())?;
         MoveModel::open(&self.model, self.gallery.as_deref(), options)
     }
 }

@@ -51,6 +51,17 @@ impl Default for MoveQuestion {
     }
 }
 
+impl MoveQuestion {
+    /// Refuses what no model could answer.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        check_top(self.top)?;
+        if let Some(name) = &self.as_player {
+            asked_player(name)?;
+        }
+        Ok(())
+    }
+}
+
 /// A position that is in no game.
 #[derive(Clone, Debug, Default)]
 pub struct Position {
@@ -276,12 +287,12 @@ impl MoveModel {
     }
 
     pub(crate) fn check(&self, question: &MoveQuestion) -> anyhow::Result<()> {
-        check_top(question.top)?;
-        if let Some(name) = &question.as_player {
-            asked_player(name)?;
-            if !self.has_gallery && self.players.find(name)?.is_none() {
-                misuse!("--as needs the --gallery in which that player is enrolled");
-            }
+        question.check()?;
+        if let Some(name) = &question.as_player
+            && !self.has_gallery
+            && self.players.find(name)?.is_none()
+        {
+            misuse!("--as needs the --gallery in which that player is enrolled");
         }
         Ok(())
     }
