@@ -68,6 +68,7 @@ def evaluate(
     *,
     data: Path | None = None,
     checkpoint: int | None = None,
+    against: Path | None = None,
     quick: bool | None = None,
     device: str | None = None,
     settings: Settings = None,
@@ -77,7 +78,7 @@ def evaluate(
     shorthands = {"evaluate.quick": quick, "runtime.device": device}
     if checkpoint is not None:
         at_least("checkpoint", checkpoint, 0)
-    return line(_native.evaluate(run, data, checkpoint, options(settings, shorthands, on_progress)))
+    return line(_native.evaluate(run, data, checkpoint, against, options(settings, shorthands, on_progress)))
 
 
 def evaluate_vectors(

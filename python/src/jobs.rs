@@ -46,11 +46,13 @@ pub fn evaluate(
     run: PathBuf,
     data: Option<PathBuf>,
     checkpoint: Option<u64>,
+    against: Option<PathBuf>,
     options: &Options,
 ) -> PyResult<String> {
     let mut request = EvaluateRequest::new(run);
     request.data = data;
     request.checkpoint = checkpoint;
+    request.against = against;
     json(options.run(py, move |options| chessprint::evaluate(&request, options))?)
 }
 

@@ -29,6 +29,8 @@ pub struct MoveEvaluator<'a> {
     pub model: &'a MoveModel,
     /// The network that its training started from.
     pub base: Option<&'a MoveModel>,
+    /// Another that it is compared with.
+    pub other_model: Option<&'a MoveModel>,
     /// The model that made its players' vectors.
     pub style: Option<&'a StyleModel>,
     /// The dataset whose latest games are predicted.
@@ -134,6 +136,7 @@ impl MoveEvaluator<'_> {
         let scorer = Scorer {
             model: self.model,
             base: self.base,
+            other_model: self.other_model,
             uses_vectors: self.style.is_some(),
             repertoire: self.repertoire,
             games: &test_set.games,

@@ -176,6 +176,7 @@ impl GroupScores {
             (Variant::Model, self.control().variant()),
             (Variant::Model, Variant::OtherPlayer),
             (Variant::NoRepertoire, Variant::OtherVectorAlone),
+            (Variant::General, Variant::OtherModel),
         ];
         let mut rows = Vec::new();
         for (variant, over) in pairs {

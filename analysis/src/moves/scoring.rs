@@ -29,6 +29,7 @@ pub struct TestGame {
 pub struct Scorer<'a> {
     pub model: &'a MoveModel,
     pub base: Option<&'a MoveModel>,
+    pub other_model: Option<&'a MoveModel>,
     /// Whether the model takes a player's vector.
     pub uses_vectors: bool,
     pub repertoire: &'a RepertoireConfig,
@@ -87,11 +88,11 @@ impl Scorer<'_> {
                 add(Variant::OtherVectorAlone, other.without_repertoire);
             }
         }
-        if let Some(base) = self.base {
-            add(
-                Variant::Base,
-                passes.score(&passes.predict(base, ContextChoice::Nobody)?, ContextChoice::Nobody),
-            );
+        for (variant, model) in [(Variant::Base, self.base), (Variant::OtherModel, self.other_model)] {
+            if let Some(model) = model {
+                let outputs = passes.predict(model, ContextChoice::Nobody)?;
+                add(variant, passes.score(&outputs, ContextChoice::Nobody));
+            }
         }
 
         let mut references = Vec::new();
@@ -105,10 +106,10 @@ impl Scorer<'_> {
         Ok(GroupScores { group, moves, variants, references })
     }
 
-    /// How often a network sees each position: for nobody, as the base, and with each size's and another's vector.
+    /// How often a network sees each position: for nobody, as the base, as the other model, and with each size's and another's vector.
     fn network_passes(&self) -> usize {
         let with_vectors = if self.uses_vectors { self.reference_sizes.len() + 1 } else { 0 };
-        1 + usize::from(self.base.is_some()) + with_vectors
+        1 + usize::from(self.base.is_some()) + usize::from(self.other_model.is_some()) + with_vectors
     }
 
     fn test_moves(&self) -> Vec<TestMove> {

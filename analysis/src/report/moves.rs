@@ -20,8 +20,8 @@ const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their
     has no vector and no repertoire, and the other player has both of someone else's.";
 const GAINS_NOTE: &str = "The lead in top-1 over the base, or without one over the general prediction, with its 95% interval. The repertoire's \
     share is what is lost without it.";
-const LATER_GAINS_NOTE: &str = "The lead in top-1 from ply 20 on, with its 95% interval. A lead over another player's vector \
-    is what the player's own vector tells of their play.";
+const LATER_GAINS_NOTE: &str = "The lead in top-1 from ply 20 on, with its 95% interval. A lead over another player's vector, \
+    or over a model that was tuned on another, is what the player's own tells of their play.";
 const PHASES_NOTE: &str =
     "The opening is the first 20 plies, and an endgame has at most 14 pieces and pawns.";
 const REFERENCES_NOTE: &str =
@@ -127,6 +127,8 @@ pub enum Variant {
     OtherVectorAlone,
     /// The network that training started from.
     Base,
+    /// The general prediction of the run that `--against` names.
+    OtherModel,
 }
 
 /// What the model's gain is measured against.

@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(required_unless_present = "vectors")]
     run: Option<PathBuf>,
     /// In place of a run, anyone's vector for each seat of --data, in the form that `embed` writes
-    #[arg(long, value_name = "FILE", requires_all = ["data", "out"], conflicts_with_all = ["run", "checkpoint", "part", "wait"])]
+    #[arg(long, value_name = "FILE", requires_all = ["data", "out"], conflicts_with_all = ["run", "checkpoint", "against", "part", "wait"])]
     vectors: Option<PathBuf>,
     /// With --vectors: the folder for the report
     #[arg(long, value_name = "DIR", requires = "vectors", conflicts_with = "run")]
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Measure a checkpoint in place of the finished model: its step, `latest`, or its file in the run
     #[arg(long, value_name = "STEP")]
     checkpoint: Option<PathBuf>,
+    /// For moves: another run to compare with on the same positions, such as a `mimic` of somebody else
+    #[arg(long, value_name = "RUN")]
+    against: Option<PathBuf>,
     /// Only embed share I of N of the games, counting from 0; the same command without --part then finishes
     #[arg(long, value_name = "I/N")]
     part: Option<Partition>,
@@ -62,7 +65,7 @@ impl Arguments {
             Some(choice) => Some(checkpoint_step(&Run::open(&run)?, choice)?),
             None => None,
         };
-        let request = EvaluateRequest { run, data: self.data, checkpoint };
+        let request = EvaluateRequest { run, data: self.data, checkpoint, against: self.against };
         if self.wait {
             EvaluationJob::open(&request, &options)?.wait_for_parts()?;
         }

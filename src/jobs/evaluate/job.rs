@@ -31,6 +31,8 @@ pub struct EvaluationJob {
     /// The step that is measured in place of the finished model.
     checkpoint: Option<u64>,
     model_file: Location,
+    /// The model that it is compared with.
+    other_model_file: Option<Location>,
     context: ModelContext,
 }
 
@@ -57,8 +59,22 @@ impl EvaluationJob {
             }
             None => run.finished_model()?,
         };
+        let other_model_file = match &request.against {
+            Some(_) if info.task != Task::Moves => misuse!("--against is only for a move model"),
+            Some(other) => Some(Run::open(other)?.finished_model()?),
+            None => None,
+        };
         let context = options.context(&settings.runtime)?;
-        Ok(Self { run, info, dataset, settings, checkpoint: request.checkpoint, model_file, context })
+        Ok(Self {
+            run,
+            info,
+            dataset,
+            settings,
+            checkpoint: request.checkpoint,
+            model_file,
+            other_model_file,
+            context,
+        })
     }
 
     /// Where the report goes, as `json` or as `html`. Its name says if it is quick, or of a checkpoint or of another dataset.
@@ -184,7 +200,9 @@ impl EvaluationJob {
 
     fn measure_moves(&self) -> Result<MovesReport> {
         let backend = self.context.backend;
-        let model = MoveModel::decode(&self.model_file.read()?, &self.model_file.to_string(), backend)?;
+        let read = |file: &Location| MoveModel::decode(&file.read()?, &file.to_string(), backend);
+        let model = read(&self.model_file)?;
+        let other_model = self.other_model_file.as_ref().map(read).transpose()?;
         let base = self.asset(Asset::Base, |bytes, name| MoveModel::decode(&bytes, name, backend))?;
         let style =
             self.asset(Asset::Style, |bytes, name| StyleModelFile::decode(bytes, name, self.context))?;
@@ -193,6 +211,7 @@ impl EvaluationJob {
         let evaluator = MoveEvaluator {
             model: &model,
             base: base.as_ref(),
+            other_model: other_model.as_ref(),
             style: style.as_ref().map(|file| &file.model),
             excluded_games: trained_on.as_ref(),
             dataset: &self.dataset,

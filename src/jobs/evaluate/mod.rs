@@ -25,12 +25,14 @@ pub struct EvaluateRequest {
     pub data: Option<PathBuf>,
     /// Measure the checkpoint of this step in place of the finished model.
     pub checkpoint: Option<u64>,
+    /// For moves: another run to compare with on the same positions, such as one that was tuned on somebody else.
+    pub against: Option<PathBuf>,
 }
 
 impl EvaluateRequest {
     /// For the finished model, on what its run held out.
     pub fn new(run: impl Into<PathBuf>) -> Self {
-        Self { run: run.into(), data: None, checkpoint: None }
+        Self { run: run.into(), data: None, checkpoint: None, against: None }
     }
 }
 
