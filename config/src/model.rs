@@ -207,6 +207,13 @@ pub struct Moves {
     pub think_time: bool,
     #[garde(custom(within(0.0, 0.5)))]
     pub flipped_share: f64,
+    pub lookahead: bool,
+    #[garde(custom(within(0, 256)), custom(multiple_of_8))]
+    pub adapter_rank: usize,
+    #[garde(length(max = 16))]
+    pub family: Vec<u16>,
+    #[garde(custom(within(0.0, 1.0)))]
+    pub family_share: f64,
     #[garde(dive)]
     pub maia3: Maia3,
 }
@@ -277,6 +284,10 @@ impl Default for Moves {
             value_width: 128,
             think_time: false,
             flipped_share: 0.0,
+            lookahead: false,
+            adapter_rank: 0,
+            family: Vec::new(),
+            family_share: 0.0,
             maia3: Maia3::default(),
         }
     }

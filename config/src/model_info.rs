@@ -164,6 +164,10 @@ mod tests {
             "value_width": 128,
             "think_time": false,
             "flipped_share": 0.0,
+            "lookahead": false,
+            "adapter_rank": 0,
+            "family": [],
+            "family_share": 0.0,
             "maia3": crate::Maia3::default(),
         });
         moves.extend(added_in_version_2.as_object().unwrap().clone());

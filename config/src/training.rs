@@ -21,6 +21,8 @@ pub struct Train {
     pub test_since: DateBound,
     #[garde(custom(within(0.0, 0.9)))]
     pub reserve: f64,
+    #[garde(custom(within(0.0, 1.0)))]
+    pub shrinkage: f64,
 }
 
 impl Train {

@@ -29,8 +29,8 @@ impl SplitCache {
         }
         let SplitRequest { holdout, split_seed, reserve, .. } = request;
         let test_since = DateBound::try_from(request.test_since.clone()).map_err(Status::invalid_argument)?;
-        // The steps and their seed have no part in a split.
-        let train = Train { steps: 1, seed: 0, holdout, split_seed, test_since, reserve };
+        // The steps, their seed and the shrinkage have no part in a split.
+        let train = Train { steps: 1, seed: 0, shrinkage: 0.0, holdout, split_seed, test_since, reserve };
         let split =
             Split::of(&self.dataset, &train).map_err(|error| Status::data_loss(format!("{error:#}")))?;
         let rows = [&[split.training.len() as u32], &split.training[..], &split.validation[..]].concat();

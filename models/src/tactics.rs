@@ -4,6 +4,8 @@ use shakmaty::{Bitboard, Board, Chess, Color, Move, MoveList, Position, Role, Sq
 
 /// The most plies that the quiescence search plays.
 const MAX_DEPTH: u32 = 6;
+/// The same after a reply, of which there are many to search.
+const DEPTH_AFTER_REPLY: u32 = 4;
 const MATE_SCORE: i32 = 30;
 /// In move ordering, how much more the victim's value counts than the attacker's.
 const VICTIM_WEIGHT: i32 = 16;
@@ -94,6 +96,25 @@ pub fn material_balance(board: &Board, side: Color) -> i32 {
 /// Plays out the captures and promotions that pay, and the replies to any checks among them.
 pub fn quiescence_search(position: &Chess) -> QuietPosition {
     alpha_beta(position, -MATE_SCORE, MATE_SCORE, MAX_DEPTH)
+}
+
+/// The mover's material balance after `played`, the opponent's best reply, and the captures that then pay.
+pub fn balance_after_best_reply(position: &Chess, played: Move) -> i32 {
+    let mut after = position.clone();
+    after.play_unchecked(played);
+    let mut replies = after.legal_moves();
+    if replies.is_empty() && !after.is_check() {
+        return 0;
+    }
+    replies.sort_by_key(|reply| -reply.capture().map_or(0, piece_value));
+    // Above any balance, so that a mate is best.
+    let mut worst = 2 * MATE_SCORE;
+    for reply in replies {
+        let mut answered = after.clone();
+        answered.play_unchecked(reply);
+        worst = worst.min(alpha_beta(&answered, -MATE_SCORE, worst, DEPTH_AFTER_REPLY).score);
+    }
+    worst
 }
 
 fn alpha_beta(position: &Chess, mut alpha: i32, beta: i32, depth: u32) -> QuietPosition {

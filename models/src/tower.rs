@@ -29,6 +29,8 @@ pub struct TowerShape {
     pub head_filters: usize,
     /// The width of a context vector that adds to every block's gates and shifts, if there is one.
     pub context: Option<usize>,
+    /// Of an adapter on the head and on each block's first convolution; 0 for none.
+    pub adapter_rank: usize,
 }
 
 /// Some boards on the device.
@@ -49,7 +51,14 @@ pub enum NormStatistics {
 /// A convolution and its batch norm.
 pub struct ConvolutionBlock {
     convolution: Convolution,
+    adapter: Option<Adapter>,
     norm: BatchNorm,
+}
+
+/// A low-rank change to a convolution's filters, as in LoRA. It starts at zero.
+struct Adapter {
+    down: Convolution,
+    up: Linear,
 }
 
 struct ResidualBlock {
@@ -91,16 +100,38 @@ impl ConvolutionBlock {
     pub fn new(parameters: &mut Parameters, name: &str, inputs: usize, outputs: usize) -> Result<Self> {
         Ok(Self {
             convolution: Convolution::new(parameters, &format!("{name}.conv"), inputs, outputs)?,
+            adapter: None,
             norm: BatchNorm::new(parameters, &format!("{name}.norm"), outputs)?,
         })
     }
 
+    /// With the adapter that `shape` asks for, if any.
+    fn adapted(parameters: &mut Parameters, name: &str, shape: TowerShape, outputs: usize) -> Result<Self> {
+        let mut block = Self::new(parameters, name, shape.filters, outputs)?;
+        let rank = shape.adapter_rank;
+        if rank > 0 {
+            block.adapter = Some(Adapter {
+                down: Convolution::new(parameters, &format!("{name}.adapter.down"), shape.filters, rank)?,
+                up: Linear::zeros(parameters, &format!("{name}.adapter.up"), rank, outputs)?,
+            });
+        }
+        Ok(block)
+    }
+
     pub fn forward(&self, x: &Value, groups: &NormGroups) -> Result<Value> {
-        self.norm.forward(&self.convolution.forward(x)?, groups)
+        self.norm.forward(&self.convolve(x)?, groups)
     }
 
     fn forward_relu(&self, x: &Value, groups: &NormGroups) -> Result<Value> {
-        self.norm.forward_relu(&self.convolution.forward(x)?, groups)
+        self.norm.forward_relu(&self.convolve(x)?, groups)
+    }
+
+    fn convolve(&self, x: &Value) -> Result<Value> {
+        let output = self.convolution.forward(x)?;
+        match &self.adapter {
+            Some(Adapter { down, up }) => up.project(&down.forward(x)?)?.plus(&output),
+            None => Ok(output),
+        }
     }
 }
 
@@ -108,7 +139,7 @@ impl ResidualBlock {
     fn new(parameters: &mut Parameters, name: &str, shape: TowerShape) -> Result<Self> {
         let filters = shape.filters;
         let squeezed = (filters / shape.squeeze_ratio).max(1);
-        let first = ConvolutionBlock::new(parameters, &format!("{name}.first"), filters, filters)?;
+        let first = ConvolutionBlock::adapted(parameters, &format!("{name}.first"), shape, filters)?;
         let second = ConvolutionBlock::new(parameters, &format!("{name}.second"), filters, filters)?;
         let squeeze_excite = SqueezeExcite::new(parameters, name, second.norm, filters, squeezed)?;
         let condition = match shape.context {
@@ -135,7 +166,7 @@ impl Tower {
         for index in 0..shape.blocks {
             blocks.push(ResidualBlock::new(parameters, &format!("tower.blocks.{index}"), shape)?);
         }
-        let head = ConvolutionBlock::new(parameters, "tower.head", shape.filters, shape.head_filters)?;
+        let head = ConvolutionBlock::adapted(parameters, "tower.head", shape, shape.head_filters)?;
         Ok(Self { stem, blocks, head })
     }
 

@@ -193,6 +193,11 @@ impl Parameters {
         parameter.set(values.into())
     }
 
+    /// Lets an inherited parameter learn at the full rate.
+    pub fn release(&mut self, name: &str) {
+        self.inherited.retain(|&index| self.all[index].name() != name);
+    }
+
     pub(crate) fn is_inherited(&self, parameter: &Parameter) -> bool {
         self.inherited.contains(&parameter.index)
     }

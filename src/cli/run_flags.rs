@@ -38,7 +38,7 @@ impl RunFlags {
         let Self { task, data, out, init, style, base, training, workers } = self;
         let request = TrainRequest { task: task.into(), data, out, init, style, base };
         let recipe = Recipe::new(&request, &common.options(&[&training, &workers, more])?)?;
-        recipe.warn_if_impersonal();
+        recipe.announce();
         Ok(recipe)
     }
 }

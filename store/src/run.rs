@@ -44,6 +44,8 @@ pub enum Asset {
     Style,
     /// The lc0 network to start from, as it was given.
     Base,
+    /// The frozen Maias that a move model takes in when it is finished.
+    Family,
     /// The names of the players that training sees.
     Vocabulary,
 }
@@ -54,6 +56,7 @@ impl Asset {
         match self {
             Self::Style => "style.safetensors",
             Self::Base => "base.pb.gz",
+            Self::Family => "family.safetensors",
             Self::Vocabulary => "vocabulary.safetensors",
         }
     }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use chessprint_config::{self as config, MoveConfig, MovesNetwork, misuse};
-use chessprint_nn::Parameters;
-use chessprint_store::{SavedModel, file};
+use chessprint_nn::{Backend, Parameters};
+use chessprint_store::{Array, SavedModel, Seed, file};
 
-use super::{features::RATING_INPUTS, lc0::Lc0, maia3_file, state_dict, value_head};
+use super::{
+    MoveModel, family, features::RATING_INPUTS, lc0::Lc0, maia3_file, state_dict, think_time, value_head,
+};
 
 /// The weights of layers whose inputs are the ratings and then a player's vector.
 const PLAYER_WEIGHTS: [&str; 2] = ["context.player.weight", "time.player.weight"];
@@ -89,22 +91,57 @@ impl Base {
             shape.move_width = own.move_width;
             shape.think_time |= own.think_time;
         }
+        if own.adapter_rank > 0 {
+            shape.adapter_rank = own.adapter_rank;
+        }
         shape
     }
 
     /// Overwrites the parameters that it has, in a network of its [shape](Self::shape).
     pub(super) fn load_into(&self, parameters: &mut Parameters, config: &MoveConfig) -> Result<()> {
         for (name, values) in &self.arrays {
+            let is_for_time = name.starts_with(think_time::PREFIX);
             let is_left_out = (name.starts_with(value_head::LC0_PREFIX) && config.moves.value_filters == 0)
-                || (name.starts_with("time.") && !config.has_think_time());
+                || (is_for_time && !config.has_think_time())
+                || name.starts_with(family::PREFIX);
             if is_left_out {
                 continue;
             }
-            match self.embedding {
+            let values = match self.embedding {
                 Some(embedding) if PLAYER_WEIGHTS.contains(&name.as_str()) => {
-                    parameters.inherit(name, &without_vectors(values, embedding, config.embedding))?;
+                    &without_vectors(values, embedding, config.embedding)
                 }
-                _ => parameters.inherit(name, values)?,
+                _ => values,
+            };
+            parameters.inherit(name, values)?;
+            // People differ far more in their pace than in their moves, and this head cannot change a move.
+            if is_for_time {
+                parameters.release(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves each of `tuned` a `share` of the way back to where a run with this `seed` began. What tuning learns adds up
+    /// from step to step and its noise does not, so a point on the way predicts better than either end.
+    pub fn shrink(
+        &self,
+        tuned: &mut BTreeMap<String, Array>,
+        share: f32,
+        config: &MoveConfig,
+        seed: Seed,
+    ) -> Result<()> {
+        let start = MoveModel::new(config, Some(self), seed, Backend::Cpu)?.parameters.save()?;
+        for (name, first) in start {
+            let is_in_a_head =
+                [think_time::PREFIX, value_head::OWN_PREFIX].iter().any(|head| name.starts_with(head));
+            // A head that began from nothing has nowhere to go back to.
+            if is_in_a_head && !self.arrays.contains_key(&name) {
+                continue;
+            }
+            let array = tuned.get_mut(&name).with_context(|| format!("the tuned network lacks {name}"))?;
+            for (value, first) in array.values.iter_mut().zip(first.values) {
+                *value += share * (first - *value);
             }
         }
         Ok(())

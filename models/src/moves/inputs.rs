@@ -22,6 +22,12 @@ const EMBEDDING_SCALE: f32 = 4.0;
 const POSITIONS_PER_TASK: usize = 64;
 /// The target of a position in which no legal move was played. It is past every class, and so gives no loss.
 const NO_TARGET: u32 = u32::MAX;
+const ASSUMED_RATING: u16 = 1500;
+
+/// For what has no way to say that a rating is unknown.
+pub fn known_or_assumed(rating: u16) -> u16 {
+    if rating == 0 { ASSUMED_RATING } else { rating }
+}
 
 /// All that a prediction may know.
 #[derive(Clone, Copy)]
@@ -38,6 +44,12 @@ impl MoveInput<'_> {
     /// The ply to predict.
     pub fn turn(&self) -> Turn {
         self.plies.last().copied().unwrap_or_else(Turn::zeroed)
+    }
+
+    /// The mover's, or one that is assumed.
+    pub(super) fn rating(&self) -> u16 {
+        let [own, _] = self.ratings;
+        known_or_assumed(own)
     }
 }
 

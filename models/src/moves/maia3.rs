@@ -11,14 +11,12 @@ use chessprint_nn::{
 use shakmaty::{MoveList, Role};
 
 use super::{
-    inputs::{Inputs, MoveInput, square_row},
+    inputs::{Inputs, MoveInput, known_or_assumed, square_row},
     planes::plane_count,
 };
 
 /// A rating's vector lies between two that are learnt, by its share of this.
 const RATING_RANGE: f32 = 5000.0;
-/// The network has no way to say that a rating is unknown.
-const ASSUMED_RATING: u16 = 1500;
 const PROMOTIONS: [Role; 4] = [Role::Queen, Role::Rook, Role::Bishop, Role::Knight];
 
 pub struct SquareTransformer {
@@ -41,8 +39,15 @@ struct Block {
     attention_gain: Parameter,
     expand: Linear,
     contract: Linear,
+    adapter: Option<Adapter>,
     mlp_gain: Parameter,
     heads: usize,
+}
+
+/// A low-rank linear branch beside a block's MLP. It starts at zero.
+struct Adapter {
+    down: Linear,
+    up: Linear,
 }
 
 /// From a board's tokens to each head's mixture of the templates.
@@ -83,8 +88,7 @@ impl TokenInputs {
     ) -> Result<Self> {
         let mut ratings = Vec::new();
         for rating in positions.iter().flat_map(|input| input.ratings) {
-            let share =
-                (f32::from(if rating == 0 { ASSUMED_RATING } else { rating }) / RATING_RANGE).min(1.0);
+            let share = (f32::from(known_or_assumed(rating)) / RATING_RANGE).min(1.0);
             // The end that its authors call low grows with the rating.
             ratings.extend([(0, share), (1, 1.0 - share)]);
         }
@@ -117,12 +121,18 @@ impl TokenInputs {
 }
 
 impl SquareTransformer {
-    pub fn new(parameters: &mut Parameters, sizes: &config::Maia3, context: Option<usize>) -> Result<Self> {
+    pub fn new(parameters: &mut Parameters, moves: &config::Moves, context: Option<usize>) -> Result<Self> {
+        let sizes = &moves.maia3;
         let width = sizes.width();
         let marks = plane_count(MovesNetwork::Maia3);
         let mut blocks = Vec::new();
         for index in 0..sizes.blocks {
-            blocks.push(Block::new(parameters, &format!("transformer.blocks.{index}"), sizes)?);
+            blocks.push(Block::new(
+                parameters,
+                &format!("transformer.blocks.{index}"),
+                sizes,
+                moves.adapter_rank,
+            )?);
         }
         let condition =
             context.map(|context| Linear::zeros(parameters, "transformer.condition", context, width));
@@ -164,9 +174,22 @@ impl SquareTransformer {
 }
 
 impl Block {
-    fn new(parameters: &mut Parameters, name: &str, sizes: &config::Maia3) -> Result<Self> {
+    fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        sizes: &config::Maia3,
+        adapter_rank: usize,
+    ) -> Result<Self> {
         let width = sizes.width();
+        let mut adapter = None;
+        if adapter_rank > 0 {
+            adapter = Some(Adapter {
+                down: Linear::without_bias(parameters, &format!("{name}.adapter.down"), width, adapter_rank)?,
+                up: Linear::zeros(parameters, &format!("{name}.adapter.up"), adapter_rank, width)?,
+            });
+        }
         Ok(Self {
+            adapter,
             bias: AttentionBias::new(parameters, &format!("{name}.bias"), sizes)?,
             qkv: Linear::without_bias(parameters, &format!("{name}.qkv"), width, 3 * width)?,
             output: Linear::without_bias(parameters, &format!("{name}.output"), width, width)?,
@@ -193,7 +216,10 @@ impl Block {
         let bias = templates.forward(&self.bias.forward(x, inputs)?)?; // (positions x heads, 64 x 64)
         let mixed = self.qkv.forward(x)?.board_attention(&bias, self.heads)?;
         let x = x.add_rms_norm(&self.output.forward(&mixed)?, &tape.parameter(&self.attention_gain))?;
-        let branch = self.contract.forward(&self.expand.forward(&x)?)?;
+        let mut branch = self.contract.forward(&self.expand.forward(&x)?)?;
+        if let Some(Adapter { down, up }) = &self.adapter {
+            branch = up.project(&down.forward(&x)?)?.plus(&branch)?;
+        }
         x.add_rms_norm(&branch, &tape.parameter(&self.mlp_gain))
     }
 }

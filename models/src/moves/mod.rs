@@ -1,10 +1,13 @@
 //! Predicting a player's move.
 
 mod base;
+mod blend;
+mod family;
 pub(crate) mod features;
 mod inputs;
 mod lc0;
 mod lc0_proto;
+mod lookahead;
 mod maia3;
 mod maia3_file;
 mod model;
@@ -18,6 +21,7 @@ mod vectors;
 
 pub use self::{
     base::Base,
+    family::FamilyTensors,
     inputs::MoveInput,
     model::{Chances, MoveModel, Prediction, Targets},
     think_time::ThinkTime,

@@ -9,14 +9,18 @@ use chessprint_nn::{
     Backend, BatchSizes, CrossEntropy, IndexBuffer, Parameters, Segments, Tape, Value, simd::softmax,
 };
 use chessprint_store::{SavedModel, Seed};
+use rayon::prelude::*;
 use shakmaty::{Move, Position};
 
 use super::{
     base::{Base, Published, unlike_maia},
+    blend::Blend,
+    family::Family,
     inputs::{Inputs, MoveInput, time_targets},
+    lookahead::weigh_by_material,
     network::{Layers, MoveNetwork},
     think_time::{BINS, ThinkTime},
-    value_head::RESULTS,
+    value_head::{self, RESULTS},
 };
 use crate::forward::Forward;
 
@@ -32,6 +36,7 @@ pub struct MoveModel {
     /// The steps that its file says it was trained for.
     pub step: u64,
     network: Arc<MoveNetwork>,
+    family: Family,
     config: MoveConfig,
     /// The checksum of the style model whose embeddings it takes.
     style_checksum: Option<String>,
@@ -104,6 +109,7 @@ impl MoveModel {
             parameters,
             step: 0,
             network,
+            family: Family::default(),
             config: config.clone(),
             style_checksum: None,
             gives_chances: false,
@@ -119,7 +125,9 @@ impl MoveModel {
                 let SavedModel { info, mut arrays } = SavedModel::decode(bytes, name)?;
                 let model = Self::build(info.moves(name)?, Layers::All, Seed(0), backend)?;
                 model.parameters.load(&mut arrays).with_context(|| format!("{name} is damaged"))?;
-                Self { step: info.step, style_checksum: info.assets.style, ..model }
+                let family = Family::load(&arrays, &model.config.moves, backend)
+                    .with_context(|| format!("{name} is damaged"))?;
+                Self { family, step: info.step, style_checksum: info.assets.style, ..model }
             }
         };
         model.gives_chances = model.network.value.has_learnt()?;
@@ -130,7 +138,7 @@ impl MoveModel {
     }
 
     /// With only the layers that the file holds.
-    fn from_published(Published { arrays, sizes }: Published, backend: Backend) -> Result<Self> {
+    pub(super) fn from_published(Published { arrays, sizes }: Published, backend: Backend) -> Result<Self> {
         let config = MoveConfig { moves: sizes, ..MoveConfig::default() };
         let mut model = Self::build(&config, Layers::Published, Seed(0), backend)?;
         for (name, values) in &arrays {
@@ -138,7 +146,9 @@ impl MoveModel {
         }
         // A file without a value head gets ours, which says nothing.
         let mut needed = model.parameters.all().iter().map(|parameter| parameter.name());
-        if let Some(name) = needed.find(|name| !arrays.contains_key(*name) && !name.starts_with("judge.")) {
+        if let Some(name) =
+            needed.find(|name| !arrays.contains_key(*name) && !name.starts_with(value_head::OWN_PREFIX))
+        {
             bail!("it has nothing for {name}");
         }
         Ok(model)
@@ -207,33 +217,52 @@ impl MoveModel {
 
     /// One for each position. After this the weights must not change.
     pub fn predict(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
+        let mut predictions = self.run_network(positions)?;
+        let mut blends: Vec<_> = predictions.iter().map(|prediction| Blend::new(&prediction.moves)).collect();
+        self.blend_in_flipped(&mut blends, positions)?;
+        self.family.blend_into(&mut blends, positions)?;
+        for (prediction, blend) in predictions.iter_mut().zip(blends) {
+            prediction.moves = blend.finish();
+        }
+        if self.config.moves.lookahead {
+            predictions.par_iter_mut().zip(positions).for_each(|(prediction, input)| {
+                weigh_by_material(&mut prediction.moves, &input.turn(), input.rating());
+            });
+        }
+        Ok(predictions)
+    }
+
+    /// Where nobody can castle, gives the board with its files reversed its share.
+    fn blend_in_flipped(&self, blends: &mut [Blend], positions: &[MoveInput<'_>]) -> Result<()> {
+        let share = self.config.moves.flipped_share as f32;
+        if share == 0.0 {
+            return Ok(());
+        }
+        let (blends, inputs): (Vec<&mut Blend>, Vec<&MoveInput<'_>>) =
+            blends.iter_mut().zip(positions).filter(|(_, input)| input.turn().castling == 0).unzip();
+        let flipped_plies: Vec<Vec<_>> =
+            inputs.iter().map(|input| input.plies.iter().map(Turn::flipped).collect()).collect();
+        let views: Vec<_> =
+            inputs.iter().zip(&flipped_plies).map(|(input, plies)| MoveInput { plies, ..**input }).collect();
+        for (blend, Prediction { mut moves, .. }) in blends.into_iter().zip(self.run_network(&views)?) {
+            for (played, _) in &mut moves {
+                *played = played.flipped();
+            }
+            blend.scale(1.0 - share);
+            blend.add(&moves, share);
+        }
+        Ok(())
+    }
+
+    /// What its own network says of each position as it is given.
+    pub(super) fn run_network(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
         let mut sizes = match self.config.moves.network {
             MovesNetwork::Compact | MovesNetwork::Thesis | MovesNetwork::Lc0 => TOWER_BATCH_SIZES,
             MovesNetwork::Maia3 => TRANSFORMER_BATCH_SIZES,
         };
-        let share = self.config.moves.flipped_share as f32;
-        let has_two_views = |input: &MoveInput<'_>| share > 0.0 && input.turn().castling == 0;
-        let two_sided: Vec<_> = positions.iter().filter(|input| has_two_views(input)).collect();
-        let flipped_plies: Vec<Vec<_>> =
-            two_sided.iter().map(|input| input.plies.iter().map(Turn::flipped).collect()).collect();
-        let mut views = positions.to_vec();
-        views.extend(
-            two_sided.iter().zip(&flipped_plies).map(|(input, plies)| MoveInput { plies, ..**input }),
-        );
-
         // A few positions would otherwise be one task, and leave every other core idle.
-        sizes.cpu = views.len().div_ceil(2).clamp(MIN_TASK_POSITIONS, sizes.cpu);
-        let mut predictions =
-            self.parameters.backend().in_batches(&views, sizes, |batch| self.predict_batch(batch))?;
-        let mut flipped = predictions.split_off(positions.len()).into_iter();
-        for (prediction, input) in predictions.iter_mut().zip(positions) {
-            if has_two_views(input)
-                && let Some(other) = flipped.next()
-            {
-                mix_in_flipped(&mut prediction.moves, &other.moves, share);
-            }
-        }
-        Ok(predictions)
+        sizes.cpu = positions.len().div_ceil(2).clamp(MIN_TASK_POSITIONS, sizes.cpu);
+        self.parameters.backend().in_batches(positions, sizes, |batch| self.predict_batch(batch))
     }
 
     fn predict_batch(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
@@ -291,21 +320,6 @@ fn probabilities(logits: &Value, inputs: &Inputs) -> Result<Vec<f32>> {
 fn by_the_rules(turn: &Turn) -> Chances {
     let is_mate = turn.to_chess().is_some_and(|position| position.is_check());
     Chances { win: 0.0, draw: f32::from(!is_mate), loss: f32::from(is_mate) }
-}
-
-/// Takes a weighted mean of the logits. The two views of a board err differently, so together they do better than either.
-fn mix_in_flipped(moves: &mut [(PackedMove, f32)], flipped: &[(PackedMove, f32)], share: f32) {
-    let logit = |probability: f32| probability.max(f32::MIN_POSITIVE).ln();
-    let mut mixed = Vec::with_capacity(moves.len());
-    for &(played, own) in &*moves {
-        let other =
-            flipped.iter().find(|(other, _)| *other == played.flipped()).map_or(own, |&(_, other)| other);
-        mixed.push((1.0 - share) * logit(own) + share * logit(other));
-    }
-    softmax(&mut mixed);
-    for ((_, probability), mixed) in moves.iter_mut().zip(mixed) {
-        *probability = mixed;
-    }
 }
 
 /// Pairs each move with its probability, and undoes the mirroring of Black's moves.

@@ -106,15 +106,13 @@ impl MoveNetwork {
                     squeeze_ratio,
                     head_filters,
                     context: context_width,
+                    adapter_rank: config.moves.adapter_rank,
                 };
                 (Trunk::Tower(Tower::new(parameters, shape)?.into()), head_filters)
             }
             MovesNetwork::Maia3 => {
-                let sizes = &config.moves.maia3;
-                (
-                    Trunk::Transformer(SquareTransformer::new(parameters, sizes, context_width)?.into()),
-                    sizes.width(),
-                )
+                let transformer = SquareTransformer::new(parameters, &config.moves, context_width)?;
+                (Trunk::Transformer(transformer.into()), config.moves.maia3.width())
             }
         };
         let full_policy = FullPolicyHead::new(parameters, config)?;

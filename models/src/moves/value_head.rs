@@ -12,6 +12,8 @@ use super::{inputs::Inputs, network::Squares};
 pub const RESULTS: usize = 3;
 /// What the names of the tensors of a head like lc0's start with.
 pub const LC0_PREFIX: &str = "value.";
+/// The same for our own small head.
+pub const OWN_PREFIX: &str = "judge.";
 const SMALL_HIDDEN_WIDTH: usize = 32;
 
 pub struct ValueHead {

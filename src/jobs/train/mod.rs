@@ -3,6 +3,7 @@
 //! A request becomes a [`Recipe`]. [`LocalRun`] serves that with a coordinator and an ingest service. Its workers are
 //! threads here, and child processes for the command line.
 
+mod family;
 mod local;
 mod recipe;
 mod threads;
@@ -72,7 +73,7 @@ pub struct Trained {
 pub fn train(request: &TrainRequest, options: &Options) -> Result<Trained> {
     options.run(|| {
         let recipe = Recipe::new(request, options)?;
-        recipe.warn_if_impersonal();
+        recipe.announce();
         let runtime = io_runtime()?;
         let ending = match LocalRun::open(&recipe, &runtime, None)? {
             Some(run) => threads::serve(run, &runtime, &recipe.settings.runtime, options)?,

@@ -9,11 +9,11 @@ use chessprint_config::{
 };
 use chessprint_coordinator::{AssetMaker, GameSplit, RunSpec, SamplingIndex, SplitMaker};
 use chessprint_dataset::{Dataset, Forgotten, Split};
-use chessprint_models::moves::{Base, MoveModel};
+use chessprint_models::moves::{Base, FamilyTensors, MoveModel};
 use chessprint_nn::Backend;
 use chessprint_store::{Asset, Location, Run, SavedModel, file};
 
-use super::weights_file::ImportedWeights;
+use super::{family, weights_file::ImportedWeights};
 use crate::{Options, Task, TrainRequest, jobs::forget::hide_in_settings};
 
 /// The settings that decide what is kept out of training.
@@ -34,6 +34,7 @@ pub struct Recipe {
     /// For moves, the bytes of the style model and of the base.
     style: Option<Vec<u8>>,
     base: Option<Vec<u8>>,
+    family: FamilyTensors,
 }
 
 impl Recipe {
@@ -74,6 +75,7 @@ impl Recipe {
             imported: None,
             style: None,
             base: None,
+            family: FamilyTensors::default(),
         };
         if let Some(style) = &style {
             recipe.add_style(style)?;
@@ -88,6 +90,7 @@ impl Recipe {
         if let Some(earlier) = &earlier {
             recipe.start_from(earlier)?;
         }
+        recipe.add_family(request.base.as_deref())?;
         if let Some(file) = weights_file {
             let imported = ImportedWeights::new(&Location::parse(file)?, &recipe.settings, options)?;
             recipe.init = Some(imported.location());
@@ -96,7 +99,11 @@ impl Recipe {
         Ok(recipe)
     }
 
-    pub fn warn_if_impersonal(&self) {
+    /// Tells the user what they may not expect of the model.
+    pub fn announce(&self) {
+        if !self.family.ratings.is_empty() {
+            tracing::info!("the model takes in the Maias for the ratings {:?}", self.family.ratings);
+        }
         if self.settings.task == Task::Moves && self.style.is_none() {
             tracing::warn!(
                 "without --style the network is the same for every player, and only their repertoires differ"
@@ -132,6 +139,23 @@ impl Recipe {
         Ok(())
     }
 
+    /// Takes the family of the model that the run starts from, or else the Maias beside its `base`.
+    fn add_family(&mut self, base: Option<&Path>) -> Result<()> {
+        let moves = &mut self.settings.model.moves.shape;
+        if self.settings.task == Task::Moves && moves.family_share > 0.0 {
+            self.family = match (&self.init, &self.base) {
+                (Some(init), _) => FamilyTensors::of_model(&init.read()?, &init.to_string())?,
+                (None, Some(base)) => FamilyTensors::of_model(base, "the base")?,
+                (None, None) => FamilyTensors::default(),
+            };
+            if let Some(base) = base.filter(|_| self.init.is_none() && self.family.ratings.is_empty()) {
+                self.family = family::beside(base, moves)?;
+            }
+        }
+        moves.family.clone_from(&self.family.ratings);
+        Ok(())
+    }
+
     /// Takes the first weights from a run whose network is this one's.
     fn start_from(&mut self, earlier: &Run) -> Result<()> {
         let model = earlier.finished_model()?;
@@ -151,7 +175,9 @@ impl Recipe {
             );
         }
         for Difference { key, was, now } in differences(&theirs.config, &ours.config)? {
-            let shapes_the_weights = !key.ends_with("dropout") && !key.starts_with("model.repertoire.");
+            let shapes_the_weights = !key.ends_with("dropout")
+                && !key.starts_with("model.repertoire.")
+                && !key.starts_with("model.moves.family");
             if shapes_the_weights {
                 misuse!("--init needs the same network, but {key} is {was} in {folder} and {now} here");
             }
@@ -235,6 +261,9 @@ impl Recipe {
         }
         if let Some(base) = &self.base {
             assets.push((Asset::Base, Box::new(|| Ok(base.clone()))));
+        }
+        if !self.family.ratings.is_empty() {
+            assets.push((Asset::Family, Box::new(|| self.family.encode())));
         }
         assets
     }

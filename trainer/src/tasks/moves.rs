@@ -1,14 +1,16 @@
 //! The moves task: the move that a player made, from the position and a vector of their other games.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use chessprint_config::{self as config, Settings};
 use chessprint_games::{Header, Turn, Windows};
 use chessprint_models::{
     Forward,
-    moves::{Base, MoveInput, MoveModel, PlayerVectors, Targets},
+    moves::{Base, FamilyTensors, MoveInput, MoveModel, PlayerVectors, Targets},
 };
 use chessprint_nn::{Backend, Parameters};
-use chessprint_store::{Asset, Seed};
+use chessprint_store::{Array, Asset, Seed};
 use rand::Rng;
 
 use super::{
@@ -33,6 +35,11 @@ pub struct MovesTask {
     /// Of the value head's loss.
     outcome_weight: f32,
     first_validated_ply: usize,
+    /// These four make the final model of the trained weights.
+    base: Option<Base>,
+    seed: Seed,
+    shrinkage: f32,
+    family: FamilyTensors,
 }
 
 /// One position to train on.
@@ -55,6 +62,10 @@ impl MovesTask {
         if !model.moves.base.is_empty() {
             base = Some(Base::decode(&assets(Asset::Base)?, "the base")?);
         }
+        let mut family = FamilyTensors::default();
+        if !model.moves.shape.family.is_empty() {
+            family = FamilyTensors::decode(&assets(Asset::Family)?)?;
+        }
         Ok(Self {
             model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
             step,
@@ -62,6 +73,10 @@ impl MovesTask {
             config: model.moves.shape.clone(),
             outcome_weight: loss.outcome_weight as f32,
             first_validated_ply: settings.validate.from_ply,
+            base,
+            seed,
+            shrinkage: settings.train.shrinkage as f32,
+            family,
         })
     }
 
@@ -123,5 +138,17 @@ impl Task for MovesTask {
 
     fn validate(&self, batch: &StagedBatch, exchange: &mut dyn Exchange) -> Result<BatchMetrics> {
         self.step.validate(self.parameters(), batch, exchange)
+    }
+
+    fn fit_after_training(
+        &self,
+        _batches: &mut dyn Iterator<Item = Result<Batch>>,
+    ) -> Result<BTreeMap<String, Array>> {
+        let mut arrays = self.parameters().save()?;
+        if let Some(base) = &self.base {
+            base.shrink(&mut arrays, self.shrinkage, self.model.config(), self.seed)?;
+        }
+        arrays.extend(self.family.arrays.clone());
+        Ok(arrays)
     }
 }

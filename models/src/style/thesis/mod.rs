@@ -55,8 +55,15 @@ impl ThesisNetwork {
     pub fn new(parameters: &mut Parameters, config: &config::Thesis, style: &StyleConfig) -> Result<Self> {
         let config::Thesis { blocks, filters, squeeze_ratio, move_width, width, .. } = *config;
         let planes = if style.clocks { planes::WITH_CLOCKS } else { planes::BOARD };
-        let shape =
-            TowerShape { planes, blocks, filters, squeeze_ratio, head_filters: filters, context: None };
+        let shape = TowerShape {
+            planes,
+            blocks,
+            filters,
+            squeeze_ratio,
+            head_filters: filters,
+            context: None,
+            adapter_rank: 0,
+        };
 
         let tower = Tower::new(parameters, shape)?;
         let move_hidden =
