@@ -42,15 +42,18 @@ mod fields {
     pub const LAYER_PARAMS: u8 = 3;
 }
 
-/// One residual block of random weights, and a policy whose biases strongly favour a double step.
+/// One residual block of random weights, and a policy whose biases strongly favour one kind of move.
 pub struct Lc0Network {
     pub has_squeeze_excitation: bool,
     pub input_planes: usize,
+    /// Of the policy. 0 is for one step forward.
+    pub favoured_plane: usize,
 }
 
 impl Lc0Network {
     /// With the architecture of Maia, which chessprint reads.
-    pub const SUPPORTED: Self = Self { has_squeeze_excitation: true, input_planes: 112 };
+    pub const SUPPORTED: Self =
+        Self { has_squeeze_excitation: true, input_planes: 112, favoured_plane: DOUBLE_STEP_PLANE };
 
     pub fn encode(&self) -> Vec<u8> {
         file(&self.tower_and_policy())
@@ -78,7 +81,7 @@ impl Lc0Network {
             convolution(fields::WEIGHTS_INPUT, self.input_planes),
             bytes_field(fields::WEIGHTS_RESIDUAL, &block),
             convolution(fields::WEIGHTS_POLICY1, FILTERS),
-            bytes_field(fields::WEIGHTS_POLICY, &policy()),
+            bytes_field(fields::WEIGHTS_POLICY, &policy(self.favoured_plane)),
         ];
         weights.concat()
     }
@@ -116,9 +119,9 @@ fn squeeze_excitation() -> Vec<u8> {
     layers.concat()
 }
 
-fn policy() -> Vec<u8> {
+fn policy(favoured_plane: usize) -> Vec<u8> {
     let mut biases = [0; POLICY_PLANES];
-    biases[DOUBLE_STEP_PLANE] = u16::MAX;
+    biases[favoured_plane] = u16::MAX;
     let weights = random_layer(fields::CONV_WEIGHTS, POLICY_PLANES * FILTERS * KERNEL_SIZE);
     [weights, layer(fields::CONV_BIASES, 3.0, &biases)].concat()
 }

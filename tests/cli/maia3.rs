@@ -53,7 +53,7 @@ fn training_begins_with_its_predictions_and_learns_from_nothing() {
         "--set batch.examples=32 --set batch.shards=2 --set validate.batches=1 --set schedule.warmup=5";
     sandbox.json(&format!(
         "train moves --data data --base maia3.pt --out tuned --steps 2 {small} --set optimiser.learning_rate=0 \
-         --set model.moves.flipped_share=0"
+         --set model.moves.flipped_share=0 --set model.moves.lookahead=false --set model.moves.adapter_rank=8"
     ));
     let first_moves = |model: &str| sandbox.json(&format!("predict moves maia3.pgn --top 1 --model {model}"));
     assert_agree(&first_moves("maia3.pt"), &first_moves("tuned"));

@@ -25,6 +25,7 @@ mod engine;
 mod evaluation;
 mod exposure;
 mod failures;
+mod family;
 #[cfg(unix)]
 mod faults;
 mod finished_runs;

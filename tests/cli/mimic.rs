@@ -1,6 +1,10 @@
 //! `mimic`: from a run, for several accounts, and its report.
 
-use crate::support::{FAILURE, Sandbox, assert_contains, assert_lacks, column, game, lines, stdout_of};
+use chessprint_store::SavedModel;
+
+use crate::support::{
+    FAILURE, Sandbox, USAGE_ERROR, assert_contains, assert_lacks, column, game, lines, stdout_of,
+};
 
 const SMALL: &str = "--steps 30 --set batch.examples=16 --set validate.batches=1 --set validate.every=10";
 
@@ -69,7 +73,7 @@ fn with_nothing_to_validate_on_the_engine_still_learns_from_all_the_games() {
     let sandbox = with_games(Sandbox::new());
     for (out, setting) in [("never", "validate.every=0"), ("late", "validate.from_ply=500")] {
         sandbox
-            .json(&format!("mimic a.pgn --player alder --base net.pb --out {out} {SMALL} --set {setting}"));
+            .json(&format!("mimic a.pgn --player alder --base net.pb --out {out} {SMALL} --set validate.patience=3 --set {setting}"));
         assert_eq!(sandbox.metrics(&format!("{out}/all-games")).len(), 30);
     }
     sandbox.json(&format!("mimic a.pgn --player alder --base never --out again {SMALL}"));
@@ -79,7 +83,8 @@ fn with_nothing_to_validate_on_the_engine_still_learns_from_all_the_games() {
 #[test]
 fn a_run_is_a_base_with_or_without_its_style_model() {
     let sandbox = with_games(Sandbox::with_model());
-    let frozen = "--set optimiser.learning_rate=0 --set model.moves.flipped_share=0";
+    let frozen =
+        "--set optimiser.learning_rate=0 --set model.moves.flipped_share=0 --set model.moves.lookahead=false";
     sandbox.json(&format!("train moves --data data --style run --base net.pb --out tuned {SMALL}"));
     sandbox.json(&format!("train moves --data data --base tuned --out again {SMALL} {frozen}"));
     let moves = |model: &str| {
@@ -119,4 +124,42 @@ fn with_both_views_equal_a_board_and_its_flipped_twin_get_flipped_predictions() 
     let [board, flipped] = ["6k1/5ppp/8/8/8/2N5/1P6/K7", "1k6/ppp5/8/8/8/5N2/6P1/7K"];
     assert_eq!(probabilities("even", board), probabilities("even", flipped));
     assert_ne!(probabilities("net.pb", board), probabilities("net.pb", flipped));
+}
+
+#[test]
+fn few_games_move_only_the_adapters_and_new_layers() {
+    let sandbox = with_games(Sandbox::new());
+    for (out, steps) in [("short", 2), ("long", 30)] {
+        sandbox.json(&format!("mimic a.pgn --player alder --base net.pb --out {out} --steps {steps}"));
+    }
+    let [short, long] = ["short", "long"].map(|run| {
+        SavedModel::decode(&sandbox.read(&format!("{run}/model.safetensors")), run).unwrap().arrays
+    });
+    for name in ["tower.blocks.0.first.conv.weight", "policy.norm.bias"] {
+        assert_eq!(short[name], long[name], "{name}");
+    }
+    assert_ne!(
+        short["tower.blocks.0.first.adapter.up.weight"],
+        long["tower.blocks.0.first.adapter.up.weight"]
+    );
+}
+
+#[test]
+fn another_run_is_compared_on_the_same_positions() {
+    let sandbox = Sandbox::with_model().with_lc0_network();
+    for (out, rate) in [("tuned", 0.01), ("untuned", 0.0)] {
+        let rate = format!("--set optimiser.learning_rate={rate} --set schedule.warmup=0");
+        sandbox
+            .json(&format!("train moves --data data --base net.pb --preset tune --out {out} {SMALL} {rate}"));
+    }
+    let rows = sandbox.json("evaluate tuned --against untuned --quick");
+    let perplexity = |variant: &str| {
+        let row = rows.iter().find(|row| row["table"] == "variants" && row["variant"] == variant);
+        row.unwrap()["perplexity"].as_f64().unwrap()
+    };
+    assert!((perplexity("other_model") - perplexity("base")).abs() < 1e-3);
+    assert!(perplexity("general") < perplexity("other_model") - 1.0);
+    assert!(rows.iter().any(|row| row["table"] == "later_gains" && row["over"] == "other_model"));
+    sandbox.fails("evaluate run --against tuned", USAGE_ERROR, &["--against is only for a move model"]);
+    sandbox.fails("evaluate tuned --against run", USAGE_ERROR, &["is from `train style`"]);
 }

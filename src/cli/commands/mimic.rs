@@ -29,10 +29,17 @@ use crate::{
 /// With fewer games there is none both to validate on and to measure on.
 const FEWEST_GAMES: u32 = 10;
 const PRESET: &str = "person";
-/// That preset's steps grow with the games.
-const FEWEST_STEPS: usize = 100;
-const GAMES_PER_STEP: usize = 5;
-const MOST_STEPS: usize = 2000;
+/// That preset's steps grow with the games, so that each position is seen about once.
+const FEWEST_STEPS: usize = 20;
+const GAMES_PER_STEP: usize = 3;
+const MOST_STEPS: usize = 4000;
+/// With fewer games only the adapters and the new layers learn. From there on the base's own weights do too.
+const GAMES_FOR_ALL_WEIGHTS: usize = 300;
+const BASE_RATE: f64 = 0.04;
+/// The share of the tuning that is kept grows by the same amount with each tenfold of games.
+const KEPT_OF_100_GAMES: f64 = 0.45;
+const KEPT_PER_TENFOLD: f64 = 0.15;
+const MOST_KEPT: f64 = 0.8;
 /// With fewer steps, a new head for think time is still near the even spread that it starts with.
 const THINK_TIME_STEPS: u64 = 100;
 
@@ -130,31 +137,34 @@ fn defaults_for(dataset: &Dataset, settings: &Settings) -> Result<Layers> {
     let seats = seats_by_time(dataset)?;
     let steps = (FEWEST_STEPS + seats.len() / GAMES_PER_STEP).min(MOST_STEPS);
     defaults.set("train.steps", &steps.to_string(), "mimic");
+    let base_rate = if seats.len() < GAMES_FOR_ALL_WEIGHTS { 0.0 } else { BASE_RATE };
+    defaults.set("optimiser.base_rate", &format!("{base_rate:.2}"), "mimic");
+    let kept = (KEPT_OF_100_GAMES + KEPT_PER_TENFOLD * (seats.len() as f64 / 100.0).log10()).min(MOST_KEPT);
+    // A base with a family is shrunk toward that, which predicts better than its own network.
+    let has_family = !settings.model.moves.shape.family.is_empty();
+    let shrinkage = if has_family { "model.moves.family_share" } else { "train.shrinkage" };
+    defaults.set(shrinkage, &format!("{:.2}", 1.0 - kept), "mimic");
     defaults.set("batch.players", &dataset.games_per_player().len().to_string(), "mimic");
-    let mut plies = 0;
-    for seat in &seats {
-        plies += dataset.game_at(seat.game)?.as_game().moves.len();
-    }
-    // Games this short may have no move to validate on after the opening.
-    if plies < 2 * settings.validate.from_ply * seats.len() {
-        defaults.set("validate.from_ply", "0", "mimic");
-    }
     Ok(defaults)
 }
 
-/// The step that validated best, or the last one if none was validated. A loss of 0 is over no positions.
-fn best_step(run: &Run) -> Result<u64> {
+/// The step whose weights the run kept: with early stopping, the one that validated best. A loss of 0 is over no positions.
+fn kept_step(run: &Run) -> Result<u64> {
+    let settings = run.settings()?;
+    if settings.validate.patience == 0 {
+        return Ok(settings.train.steps);
+    }
     let records = MetricsLog::read(&run.metrics())?;
     let validated = records.iter().filter_map(|record| Some((record.validation_loss?, record.step)));
     match validated.filter(|&(loss, _)| loss > 0.0).min_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, step)) => Ok(step),
-        None => Ok(run.settings()?.train.steps),
+        None => Ok(settings.train.steps),
     }
 }
 
 /// Tunes the base again with no game held out.
 fn fit_on_all_games(run: &Run, request: TrainRequest, options: Options, output: Output) -> Result<()> {
-    let steps = best_step(run)?;
+    let steps = kept_step(run)?;
     let folder = MimickedPlayer::whole_fit(run);
     let out = folder.absolute()?;
     if Run::open(&out)
