@@ -122,8 +122,9 @@ def test_onnxruntime_gives_the_moves_of_the_thesis(data, some_games, tmp_path):
 
 def test_onnxruntime_gives_the_moves_of_lc0(data, some_games, tmp_path):
     assert_onnx_predicts_alike(MoveModel(LC0_NETWORK), some_games, tmp_path / "base.onnx")
-    # An exported network sees only the board that it is given.
-    settings = SMALL_BATCH | {"model.moves.flipped_share": 0}
+    # An exported network sees only the board that it is given, and does not search.
+    alone = {"model.moves.flipped_share": 0, "model.moves.lookahead": False}
+    settings = SMALL_BATCH | alone | {"model.moves.adapter_rank": 8, "schedule.warmup": 0}
     chessprint.train("moves", data, tmp_path / "run", base=LC0_NETWORK, steps=10, settings=settings)
     assert_onnx_predicts_alike(MoveModel(tmp_path / "run"), some_games, tmp_path / "tuned.onnx")
 

@@ -22,6 +22,18 @@ ILLEGAL = -1e9
 ACTIVATIONS = {"relu": functional.relu, "swish": functional.silu, "tanh": torch.tanh}
 
 
+class Adapter(nn.Module):
+    """A low-rank change to a convolution's filters."""
+
+    def __init__(self, inputs: int, rank: int, outputs: int) -> None:
+        super().__init__()
+        self.down = nn.Conv2d(inputs, rank, 3, padding=1, bias=False)
+        self.up = nn.Linear(rank, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.up(self.down(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class ConditionedBlock(ResidualBlock):
     def __init__(self, filters: int, ratio: int, context: int | None) -> None:
         super().__init__(filters, ratio)
@@ -36,6 +48,9 @@ class ConditionedTower(nn.Module):
         blocks = [ConditionedBlock(filters, sizes["squeeze_ratio"], context) for _ in range(sizes["blocks"])]
         self.blocks = nn.ModuleList(blocks)
         self.head = ConvolutionBlock(filters, sizes["head_filters"])
+        if rank := sizes["adapter_rank"]:
+            for layer in [*(block.first for block in blocks), self.head]:
+                layer.adapter = Adapter(filters, rank, layer.conv.out_channels)
 
     def forward(self, planes: Tensor, context: Tensor | None) -> Tensor:
         """From (positions, planes, 8, 8) to (positions, head_filters, 8, 8)."""

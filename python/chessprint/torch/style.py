@@ -66,10 +66,14 @@ class ConvolutionBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+        self.adapter: nn.Module | None = None
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm.forward(self.conv(x))
+        output = self.conv(x)
+        if self.adapter is not None:
+            output = output + self.adapter(x)
+        return self.norm.forward(output)
 
 
 class ResidualBlock(nn.Module):
