@@ -184,7 +184,7 @@ class MoveModel(Opened):
         return self._native.encode(arguments, options(self._settings))
 
     def to_torch(self) -> MoveNetwork:
-        """A PyTorch module from `encode`'s arrays to logits, without any repertoire or flipped view."""
+        """A PyTorch module from `encode`'s arrays to logits, of its own network alone."""
         from .torch import MoveNetwork
 
         config, tensors = self._native.network()

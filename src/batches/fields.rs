@@ -23,7 +23,7 @@ const USUAL_OF_OUTCOME: &[&str] = &["planes", "lengths", "ratings", "games", "pl
 /// Each by its name.
 pub enum Fields {
     Style { fields: BTreeMap<String, style::Field>, reads_clocks: bool },
-    Moves { fields: BTreeMap<String, moves::Field>, config: MoveConfig },
+    Moves { fields: BTreeMap<String, moves::Field>, config: Box<MoveConfig> },
     Outcome { fields: BTreeMap<String, outcome::Field>, reads_clocks: bool },
 }
 
@@ -33,9 +33,10 @@ impl Fields {
         let reads_clocks = settings.model.clocks;
         Ok(match settings.task {
             Task::Style => Self::Style { fields: by_name(names, USUAL_OF_STYLE)?, reads_clocks },
-            Task::Moves => {
-                Self::Moves { fields: by_name(names, USUAL_OF_MOVES)?, config: settings.model.move_config() }
-            }
+            Task::Moves => Self::Moves {
+                fields: by_name(names, USUAL_OF_MOVES)?,
+                config: settings.model.move_config().into(),
+            },
             Task::Outcome => Self::Outcome { fields: by_name(names, USUAL_OF_OUTCOME)?, reads_clocks },
         })
     }
