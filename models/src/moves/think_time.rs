@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use chessprint_config::MoveConfig;
-use chessprint_games::{PackedMove, Turn};
+use chessprint_games::Turn;
 use chessprint_nn::{
     Activation, Init, InputRows, LookupTerms, Parameter, Parameters, Value, layers::Linear, simd::softmax,
 };
@@ -13,7 +13,7 @@ use shakmaty::{Color, Role};
 
 use super::{
     features::{CONTEXT_TABLE_ROWS, MOVE_CROSSES, MOVE_TABLE_ROWS},
-    inputs::{Inputs, player_width, square_row},
+    inputs::{Inputs, player_width},
 };
 
 /// Between the bins. Lichess's clocks are in whole seconds, and each of the first few has a bin around it.
@@ -25,7 +25,7 @@ pub const BINS: usize = 24;
 /// What the names of the head's tensors start with.
 pub const PREFIX: &str = "time.";
 const HIDDEN_WIDTH: usize = 128;
-/// The head sees the features and the squares of so many of the likeliest moves.
+/// The head sees the features of so many of the likeliest moves.
 const LIKELIEST_MOVES: usize = 3;
 const TIMES: usize = 14;
 const COUNTS: usize = 6;
@@ -71,8 +71,6 @@ pub fn bin_of(seconds: f32) -> Option<u32> {
 pub struct ThinkTimeHead {
     numbers: Linear,
     board: Linear,
-    /// Reads the likeliest moves' origins, and then their targets.
-    ends: Linear,
     player: Linear,
     context_table: Parameter,
     move_table: Parameter,
@@ -88,7 +86,6 @@ impl ThinkTimeHead {
         Ok(Self {
             numbers: Linear::new(parameters, "time.numbers", NUMBERS, width, Activation::Identity)?,
             board: Linear::zeros(parameters, "time.board", channels, width)?,
-            ends: Linear::zeros(parameters, "time.ends", 2 * channels, width)?,
             player: Linear::new(
                 parameters,
                 "time.player",
@@ -125,25 +122,18 @@ impl ThinkTimeHead {
         let tape = squares.tape();
         let mut numbers = Vec::new();
         let mut move_terms = Vec::new();
-        let mut square_terms = Vec::new();
         for (board, moves) in inputs.moves_by_position.iter().enumerate() {
             let mut ranked: Vec<_> = moves.clone().collect();
             ranked.sort_by(|&a, &b| policy[b].total_cmp(&policy[a]));
             let mut probabilities = [0.0; LIKELIEST_MOVES];
             let mut features = [[(0, 0.0); MOVE_CROSSES]; LIKELIEST_MOVES];
-            let mut origins = [(0, 0.0); LIKELIEST_MOVES];
-            let mut targets = origins;
             for (rank, &index) in ranked.iter().take(LIKELIEST_MOVES).enumerate() {
                 let probability = policy[index];
-                let played = PackedMove::new(inputs.legal_moves[board][index - moves.start]);
                 let rows = &inputs.move_rows[index * MOVE_CROSSES..];
                 probabilities[rank] = probability;
                 features[rank] = std::array::from_fn(|cross| (rows[cross], probability));
-                origins[rank] = (square_row(board, played.from()) as u32, probability);
-                targets[rank] = (square_row(board, played.to()) as u32, probability);
             }
             move_terms.extend(features.as_flattened());
-            square_terms.extend(origins.into_iter().chain(targets));
             numbers.extend(inputs.time_numbers[board].0);
             numbers.extend(probabilities.map(|probability| 4.0 * probability - 1.0));
             let entropy: f32 = policy[moves].iter().map(|p| -p * p.max(f32::MIN_POSITIVE).ln()).sum();
@@ -151,14 +141,11 @@ impl ThinkTimeHead {
         }
         let backend = tape.backend();
         let moves = LookupTerms::weighted(move_terms, LIKELIEST_MOVES * MOVE_CROSSES, self.width);
-        let ends = LookupTerms::weighted(square_terms, LIKELIEST_MOVES, squares.width());
-        let squares = squares.detach();
 
         let mut x = tape.parameter(&self.move_table).lookup(&moves.stage(inputs.is_training, backend)?)?;
         x = x.add(&tape.parameter(&self.context_table).lookup(&inputs.context_features)?)?;
         x = self.numbers.project(&tape.input(&InputRows::new(numbers, NUMBERS, backend)?)?)?.plus(&x)?;
-        x = self.board.project(&squares.mean_pool(&inputs.squares_by_position)?)?.plus(&x)?;
-        x = self.ends.project(&squares.lookup(&ends.stage(inputs.is_training, backend)?)?)?.plus(&x)?;
+        x = self.board.project(&squares.detach().mean_pool(&inputs.squares_by_position)?)?.plus(&x)?;
         x = self.player.project(&tape.input(&inputs.player)?)?.plus(&x)?.relu()?;
         for layer in &self.hidden {
             x = layer.forward(&x)?;
