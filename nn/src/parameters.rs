@@ -183,19 +183,21 @@ impl Parameters {
         Ok(parameter)
     }
 
-    /// Gives a parameter values that are already trained.
-    pub fn inherit(&mut self, name: &str, values: &[f32]) -> Result<()> {
+    /// Gives a parameter other values to start from.
+    pub fn assign(&self, name: &str, values: &[f32]) -> Result<&Parameter> {
         let parameter = self.all.iter().find(|parameter| parameter.name() == name);
         let parameter = parameter
             .filter(|parameter| parameter.tensor.elem_count() == values.len())
             .with_context(|| format!("{name} does not fit its other layers"))?;
-        self.inherited.insert(parameter.index);
-        parameter.set(values.into())
+        parameter.set(values.into())?;
+        Ok(parameter)
     }
 
-    /// Lets an inherited parameter learn at the full rate.
-    pub fn release(&mut self, name: &str) {
-        self.inherited.retain(|&index| self.all[index].name() != name);
+    /// Gives a parameter values that are already trained, so that it learns at the optimiser's base rate.
+    pub fn inherit(&mut self, name: &str, values: &[f32]) -> Result<()> {
+        let index = self.assign(name, values)?.index;
+        self.inherited.insert(index);
+        Ok(())
     }
 
     pub(crate) fn is_inherited(&self, parameter: &Parameter) -> bool {

@@ -113,10 +113,11 @@ impl Base {
                 }
                 _ => values,
             };
-            parameters.inherit(name, values)?;
-            // People differ far more in their pace than in their moves, and this head cannot change a move.
             if is_for_time {
-                parameters.release(name);
+                // This head cannot change a move, so it may learn at the full rate.
+                parameters.assign(name, values)?;
+            } else {
+                parameters.inherit(name, values)?;
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use chessprint_config as config;
-use chessprint_nn::Backend;
+use chessprint_nn::{Backend, simd::softmax};
 use chessprint_store::{Array, SavedModel, TensorFile};
 
 use super::{MoveInput, MoveModel, base::Published, blend::Blend, value_head};
@@ -105,9 +105,13 @@ impl Family {
         Ok(Self { ratings: model.family.clone(), members, share: model.family_share as f32 })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
     /// Gives the family its share of each position's blend.
     pub fn blend_into(&self, blends: &mut [Blend], positions: &[MoveInput<'_>]) -> Result<()> {
-        if self.members.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
         for blend in blends.iter_mut() {
@@ -132,13 +136,15 @@ fn weights(ratings: &[u16], rating: u16) -> Vec<f32> {
     let rating = rating.clamp(lowest, highest);
     let mut nearest: Vec<_> = (0..ratings.len()).collect();
     nearest.sort_by_key(|&member| ratings[member].abs_diff(rating));
-    let mut logits = vec![f32::NEG_INFINITY; ratings.len()];
-    for &member in nearest.iter().take(NEAREST) {
-        logits[member] = -0.5 * (f32::from(ratings[member].abs_diff(rating)) / RATING_SPREAD).powi(2);
+    nearest.truncate(NEAREST);
+    let distance = |member: usize| f32::from(ratings[member].abs_diff(rating)) / RATING_SPREAD;
+    let mut shares: Vec<_> = nearest.iter().map(|&member| -0.5 * distance(member).powi(2)).collect();
+    softmax(&mut shares);
+    let mut weights = vec![0.0; ratings.len()];
+    for (member, share) in nearest.into_iter().zip(shares) {
+        weights[member] = share;
     }
-    let largest = logits[nearest[0]];
-    let total: f32 = logits.iter().map(|logit| (logit - largest).exp()).sum();
-    logits.iter().map(|logit| (logit - largest).exp() / total).collect()
+    weights
 }
 
 #[cfg(test)]

@@ -218,11 +218,14 @@ impl MoveModel {
     /// One for each position. After this the weights must not change.
     pub fn predict(&self, positions: &[MoveInput<'_>]) -> Result<Vec<Prediction>> {
         let mut predictions = self.run_network(positions)?;
-        let mut blends: Vec<_> = predictions.iter().map(|prediction| Blend::new(&prediction.moves)).collect();
-        self.blend_in_flipped(&mut blends, positions)?;
-        self.family.blend_into(&mut blends, positions)?;
-        for (prediction, blend) in predictions.iter_mut().zip(blends) {
-            prediction.moves = blend.finish();
+        if self.config.moves.flipped_share > 0.0 || !self.family.is_empty() {
+            let mut blends: Vec<_> =
+                predictions.iter().map(|prediction| Blend::new(&prediction.moves)).collect();
+            self.blend_in_flipped(&mut blends, positions)?;
+            self.family.blend_into(&mut blends, positions)?;
+            for (prediction, blend) in predictions.iter_mut().zip(blends) {
+                prediction.moves = blend.finish();
+            }
         }
         if self.config.moves.lookahead {
             predictions.par_iter_mut().zip(positions).for_each(|(prediction, input)| {

@@ -35,11 +35,17 @@ pub struct MovesTask {
     /// Of the value head's loss.
     outcome_weight: f32,
     first_validated_ply: usize,
-    /// These four make the final model of the trained weights.
-    base: Option<Base>,
-    seed: Seed,
-    shrinkage: f32,
+    shrinkage: Option<Shrinkage>,
+    /// Joins the trained weights in the final model.
     family: FamilyTensors,
+}
+
+/// How the trained weights go part of the way back to where they began.
+struct Shrinkage {
+    base: Base,
+    share: f32,
+    /// Of the layers that the base lacks.
+    seed: Seed,
 }
 
 /// One position to train on.
@@ -66,6 +72,7 @@ impl MovesTask {
         if !model.moves.shape.family.is_empty() {
             family = FamilyTensors::decode(&assets(Asset::Family)?)?;
         }
+        let share = settings.train.shrinkage as f32;
         Ok(Self {
             model: MoveModel::new(&model.move_config(), base.as_ref(), seed, backend)?,
             step,
@@ -73,9 +80,7 @@ impl MovesTask {
             config: model.moves.shape.clone(),
             outcome_weight: loss.outcome_weight as f32,
             first_validated_ply: settings.validate.from_ply,
-            base,
-            seed,
-            shrinkage: settings.train.shrinkage as f32,
+            shrinkage: base.filter(|_| share > 0.0).map(|base| Shrinkage { base, share, seed }),
             family,
         })
     }
@@ -145,8 +150,8 @@ impl Task for MovesTask {
         _batches: &mut dyn Iterator<Item = Result<Batch>>,
     ) -> Result<BTreeMap<String, Array>> {
         let mut arrays = self.parameters().save()?;
-        if let Some(base) = &self.base {
-            base.shrink(&mut arrays, self.shrinkage, self.model.config(), self.seed)?;
+        if let Some(Shrinkage { base, share, seed }) = &self.shrinkage {
+            base.shrink(&mut arrays, *share, self.model.config(), *seed)?;
         }
         arrays.extend(self.family.arrays.clone());
         Ok(arrays)
