@@ -72,7 +72,7 @@ impl OutcomeModel {
         every_ply: bool,
     ) -> anyhow::Result<CurveQuery> {
         let [white, black] = Side::BOTH.map(|side| record.tags.name(side).unwrap_or("?".into()));
-        CurveQuery::new(&self.model, &replayed.game, ratings_only(record), [&white, &black], every_ply)
+        CurveQuery::new(&self.model, replayed, ratings_only(record), [&white, &black], every_ply)
     }
 
     pub(crate) fn curves(&self, queries: &[CurveQuery]) -> anyhow::Result<Vec<ForecastCurve>> {

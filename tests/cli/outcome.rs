@@ -92,7 +92,9 @@ fn a_forecast_is_unchanged_by_later_moves_and_by_the_result() {
     let mated = forecast(&sandbox, "0-1", "Qh4# {[%clk 0:02:57]}", "--every-ply --chart a.svg");
     assert_eq!(mated[3], Forecast { ply: 4.0, white: 0.0, draw: 0.0, black: 1.0 });
     let chart = sandbox.read_text("a.svg");
-    assert_contains(&chart, "2... Qh4#");
+    assert_contains(&chart, "2... Qh4#: White 0%, draw 0%, Black 100%");
+    assert_contains(&chart, "Black won, 0-1");
+    assert_contains(&chart, "1.</tspan> f3 e5");
     assert_contains(&chart, "&lt;b&gt;&amp;");
 
     let continued = forecast(&sandbox, "1-0", "a6 {[%clk 0:00:01]} 3. a3", "--every-ply");

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use chessprint_games::{Game, Header, PackedMove, Replay, Side, Windows};
+use chessprint_dataset::pgn::ReplayedGame;
+use chessprint_games::{Header, Outcome, PackedMove, Replay, Side, Windows};
 use chessprint_models::outcome::{CONTEXT_INPUTS, OutcomeInput, OutcomeModel, OutcomeProbabilities};
 
 /// A turning point moves White's expected score by at least this much.
@@ -16,6 +17,10 @@ const MIN_PLIES_APART: usize = 4;
 pub struct ForecastCurve {
     /// Who played it.
     pub title: String,
+    /// How the game ended, if its record says. No forecast knows it.
+    pub result: Option<Outcome>,
+    /// In SAN. Empty if only the last position was forecast.
+    pub moves: Vec<String>,
     /// By rising ply.
     pub points: Vec<CurvePoint>,
     /// By rising ply.
@@ -42,6 +47,7 @@ pub struct TurningPoint {
 /// A game whose curve is wanted.
 pub struct CurveQuery {
     title: String,
+    result: Option<Outcome>,
     moves: Vec<PackedMove>,
     windows: Windows,
     header: Header,
@@ -54,7 +60,7 @@ impl CurveQuery {
     /// For a forecast after the last move, or with `every_ply` after each. `names` are White's and Black's.
     pub fn new(
         model: &OutcomeModel,
-        game: &Game<'_>,
+        ReplayedGame { game, outcome }: &ReplayedGame<'_>,
         header: Header,
         names: [&str; 2],
         every_ply: bool,
@@ -63,6 +69,7 @@ impl CurveQuery {
         let first = if every_ply { last.min(1) } else { last };
         Ok(Self {
             title: names.join(" - "),
+            result: *outcome,
             moves: game.moves.into(),
             windows: Windows::from_plies(game, header)?,
             header,
@@ -96,28 +103,38 @@ impl ForecastCurve {
         for query in queries {
             let own = query.cuts.clone().zip(&mut forecasts);
             let points: Vec<_> = own.map(|(ply, probabilities)| CurvePoint { ply, probabilities }).collect();
-            let turning_points = name_moves(&query.moves, &turning_plies(&points))?;
-            curves.push(Self { title: query.title.clone(), points, turning_points });
+            let moves = if *query.cuts.start() <= 1 { sans(&query.moves)? } else { Vec::new() };
+            let mut turning_points = Vec::new();
+            for ply in turning_plies(&points) {
+                turning_points.push(TurningPoint { ply, played: numbered(ply, &moves[ply - 1]) });
+            }
+            turning_points.sort_by_key(|point| point.ply);
+            curves.push(Self {
+                title: query.title.clone(),
+                result: query.result,
+                moves,
+                points,
+                turning_points,
+            });
         }
         Ok(curves)
     }
 }
 
-/// Replays the game to write out the move that led to each of `plies`.
-fn name_moves(moves: &[PackedMove], plies: &[usize]) -> Result<Vec<TurningPoint>> {
-    let last = plies.iter().copied().max().unwrap_or(0);
+fn sans(moves: &[PackedMove]) -> Result<Vec<String>> {
     let mut replay = Replay::default();
-    let mut turning_points = Vec::new();
-    for (index, &played) in moves.iter().enumerate().take(last) {
-        if plies.contains(&(index + 1)) {
-            let number = index / 2 + 1;
-            let dots = if index % 2 == Side::White as usize { "." } else { "..." };
-            let san = played.san(replay.position()).unwrap_or_default();
-            turning_points.push(TurningPoint { ply: index + 1, played: format!("{number}{dots} {san}") });
-        }
+    let mut sans = Vec::new();
+    for &played in moves {
+        sans.push(played.san(replay.position()).unwrap_or_default());
         replay.play(played)?;
     }
-    Ok(turning_points)
+    Ok(sans)
+}
+
+/// The move after which so many plies had been played, such as `21... Rxe4`.
+pub(super) fn numbered(ply: usize, san: &str) -> String {
+    let dots = if (ply - 1) % 2 == Side::White as usize { "." } else { "..." };
+    format!("{}{dots} {san}", ply.div_ceil(2))
 }
 
 /// How far one ply moved White's expected score.
