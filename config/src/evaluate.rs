@@ -94,11 +94,11 @@ impl Condition {
             Self::WholeSeconds => "clocks in whole seconds",
             Self::BoardOnly => "board only",
             Self::ClockOnly => "clock only",
-            Self::NoLowTime => "without low_time",
-            Self::NoMoveTime => "without move_time",
-            Self::NoOppClock => "without opp_clock",
-            Self::NoOppClockPercent => "without opp_clock_percent",
-            Self::NoPostClockPercent => "without post_clock_percent",
+            Self::NoLowTime => "without the mark of time trouble",
+            Self::NoMoveTime => "without the time spent on a move",
+            Self::NoOppClock => "without the opponent's clock",
+            Self::NoOppClockPercent => "without the opponent's share of time left",
+            Self::NoPostClockPercent => "without their own share of time left",
         }
     }
 }

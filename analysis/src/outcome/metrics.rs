@@ -41,7 +41,7 @@ pub fn report(info: EvaluationInfo, cuts: &[usize], forecasts: &[Forecast]) -> O
         }
         if !samples.is_empty() {
             report.plots.push(Plot {
-                title: format!("Right ({})", protocol.name()),
+                title: format!("Right ({})", protocol.describe()),
                 x_label: "chance given",
                 is_x_share: true,
                 series: samples.iter().map(Sample::reliability_series).collect(),

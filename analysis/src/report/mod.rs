@@ -6,6 +6,7 @@
 mod board;
 mod chart;
 mod comparison;
+mod confusion;
 pub(crate) mod html;
 pub mod moves;
 pub mod outcome;

@@ -8,16 +8,16 @@ use super::{
     plot::Plot,
     portrait::Portrait,
     table::{
-        Cell, Column, Row, Table,
+        Column, Row, Table,
         Unit::{Decimal, Percent, Plain},
         percent,
     },
     tabular::{KeyFigure, TabularReport},
 };
 
-const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. No move of an unseen player was trained on. \
+const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. No move of a held-out player was trained on. \
     \"From ply 10\" is Maia's protocol, which also leaves out moves made with under 30 seconds left. The general prediction \
-    has no vector and no repertoire, and the other player has both of someone else's.";
+    has no vector and no repertoire, and another player's has both of someone else's.";
 const GAINS_NOTE: &str = "The lead in top-1 over the base, or without one over the general prediction, with its 95% interval. The repertoire's \
     share is what is lost without it.";
 const LATER_GAINS_NOTE: &str = "The lead in top-1 from ply 20 on, with its 95% interval. A lead over another player's vector, \
@@ -131,6 +131,21 @@ pub enum Variant {
     OtherModel,
 }
 
+impl Variant {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Model => "personal",
+            Self::General => "general",
+            Self::NoRepertoire => "their vector alone",
+            Self::NoVector => "their repertoire alone",
+            Self::OtherPlayer => "another player's",
+            Self::OtherVectorAlone => "another's vector alone",
+            Self::Base => "the base's",
+            Self::OtherModel => "the other run's",
+        }
+    }
+}
+
 /// What the model's gain is measured against.
 #[derive(Clone, Copy)]
 pub enum Control {
@@ -168,6 +183,16 @@ pub enum Phase {
     Endgame,
 }
 
+impl Phase {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Opening => "opening",
+            Self::Middlegame => "middlegame",
+            Self::Endgame => "endgame",
+        }
+    }
+}
+
 /// How one way of predicting did on one group.
 #[derive(Serialize)]
 pub struct VariantRow {
@@ -193,8 +218,8 @@ pub struct VariantRow {
 
 impl Row for VariantRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
-        Column::new("variant", "Prediction", Plain, |row| Cell::name_of(row.variant)),
+        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
         Column::new("positions", "Positions", Plain, |row| row.positions.into()),
         Column::new("top_1", "Top-1", Percent, |row| row.top_1.into()),
         Column::new("top_5", "Top-5", Percent, |row| row.top_5.into()),
@@ -228,7 +253,7 @@ pub struct GainRow {
 
 impl Row for GainRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
+        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
         Column::new("gain", "Gain", Percent, |row| row.gain.into()),
         Column::new("low", "From", Percent, |row| row.low.into()),
         Column::new("high", "To", Percent, |row| row.high.into()),
@@ -255,9 +280,9 @@ pub struct LaterGainRow {
 
 impl Row for LaterGainRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
-        Column::new("variant", "Prediction", Plain, |row| Cell::name_of(row.variant)),
-        Column::new("over", "Over", Plain, |row| Cell::name_of(row.over)),
+        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
+        Column::new("over", "Over", Plain, |row| row.over.describe().into()),
         Column::new("gain", "Gain", Percent, |row| row.gain.into()),
         Column::new("low", "From", Percent, |row| row.low.into()),
         Column::new("high", "To", Percent, |row| row.high.into()),
@@ -285,9 +310,9 @@ pub struct PhaseRow {
 
 impl Row for PhaseRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
-        Column::new("phase", "Phase", Plain, |row| Cell::name_of(row.phase)),
-        Column::new("variant", "Prediction", Plain, |row| Cell::name_of(row.variant)),
+        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("phase", "Phase", Plain, |row| row.phase.describe().into()),
+        Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
         Column::new("positions", "Positions", Plain, |row| row.positions.into()),
         Column::new("top_1", "Top-1", Percent, |row| row.top_1.into()),
         Column::new("top_5", "Top-5", Percent, |row| row.top_5.into()),
@@ -314,7 +339,7 @@ pub struct ReferenceRow {
 
 impl Row for ReferenceRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| Cell::name_of(row.group)),
+        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
         Column::new("reference_games", "Games", Plain, |row| row.reference_games.into()),
         Column::new("top_1", "Top-1", Percent, |row| row.top_1.into()),
         Column::new("top_5", "Top-5", Percent, |row| row.top_5.into()),

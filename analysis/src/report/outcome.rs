@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::{
+    confusion::{ConfusionMatrix, MatrixRow},
     parts::EvaluationInfo,
     plot::Plot,
     table::{
-        Cell, Column, Row, Table,
+        Column, Row, Table,
         Unit::{Decimal, Percent, Plain},
         percent,
     },
@@ -17,7 +18,8 @@ const ACCURACY_NOTE: &str = "The paper's protocol counts every game, those that 
     ended. The baselines are a logistic regression on the ratings, and always naming the commonest result.";
 const RELIABILITY_NOTE: &str = "Forecasts are grouped by the chance that they give their likeliest result. The calibration error above is the mean \
     distance from the diagonal.";
-const CONFUSION_NOTE: &str = "Each row has the games with one result, by what was forecast.";
+const CONFUSION_NOTE: &str =
+    "Each row has the games with one result, and how they divide among the forecasts. The diagonal is right.";
 
 /// All the figures of one model on one dataset. In each table the running games come first.
 #[derive(Default)]
@@ -57,9 +59,21 @@ impl OutcomeReport {
             tables: vec![
                 Table { note: ACCURACY_NOTE, ..accuracy },
                 Table { note: RELIABILITY_NOTE, is_detail: true, plots: self.plots.clone(), ..reliability },
-                Table { note: CONFUSION_NOTE, is_detail: true, ..confusion },
+                Table { note: CONFUSION_NOTE, is_detail: true, matrices: self.matrices(), ..confusion },
             ],
         }
+    }
+
+    /// One for each protocol and cut.
+    fn matrices(&self) -> Vec<ConfusionMatrix> {
+        let mut matrices = Vec::new();
+        for rows in self.confusion.chunk_by(|a, b| a.protocol == b.protocol && a.plies == b.plies) {
+            matrices.push(ConfusionMatrix {
+                title: format!("At ply {}, {}", rows[0].plies, rows[0].protocol.describe()),
+                rows: rows.iter().map(ConfusionRow::matrix_row).collect(),
+            });
+        }
+        matrices
     }
 
     fn headline(&self) -> String {
@@ -90,10 +104,19 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    pub(crate) fn name(self) -> &'static str {
+    /// As in JSON.
+    fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
             Self::Paper => "paper",
+        }
+    }
+
+    /// The games that count, in words.
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::Running => "still running",
+            Self::Paper => "all, as in the paper",
         }
     }
 }
@@ -108,6 +131,16 @@ pub enum ResultClass {
     Draw,
     /// Black won.
     Black,
+}
+
+impl ResultClass {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::White => "1-0",
+            Self::Draw => "draw",
+            Self::Black => "0-1",
+        }
+    }
 }
 
 /// How the model and the baselines did at one cut.
@@ -144,7 +177,7 @@ impl AccuracyRow {
 
 impl Row for AccuracyRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("protocol", "Games", Plain, |row| row.protocol.name().into()),
+        Column::new("protocol", "Games", Plain, |row| row.protocol.describe().into()),
         Column::new("plies", "Ply", Plain, |row| row.plies.into()),
         Column::new("games", "Count", Plain, |row| row.games.into()),
         Column::new("accuracy", "Right", Percent, |row| row.accuracy.into()),
@@ -174,7 +207,7 @@ pub struct ReliabilityRow {
 
 impl Row for ReliabilityRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("protocol", "Games", Plain, |row| row.protocol.name().into()),
+        Column::new("protocol", "Games", Plain, |row| row.protocol.describe().into()),
         Column::new("plies", "Ply", Plain, |row| row.plies.into()),
         Column::new("games", "Count", Plain, |row| row.games.into()),
         Column::new("chance", "Chance", Percent, |row| row.probability.into()),
@@ -199,11 +232,17 @@ pub struct ConfusionRow {
     pub black: usize,
 }
 
+impl ConfusionRow {
+    fn matrix_row(&self) -> MatrixRow {
+        MatrixRow { class: self.result.describe(), counts: vec![self.white, self.draw, self.black] }
+    }
+}
+
 impl Row for ConfusionRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("protocol", "Games", Plain, |row| row.protocol.name().into()),
+        Column::new("protocol", "Games", Plain, |row| row.protocol.describe().into()),
         Column::new("plies", "Ply", Plain, |row| row.plies.into()),
-        Column::new("result", "Result", Plain, |row| Cell::name_of(row.result)),
+        Column::new("result", "Result", Plain, |row| row.result.describe().into()),
         Column::new("white", "White", Plain, |row| row.white.into()),
         Column::new("draw", "Draw", Plain, |row| row.draw.into()),
         Column::new("black", "Black", Plain, |row| row.black.into()),

@@ -180,12 +180,7 @@ fn player_map(points: &[MapPoint]) -> Markup {
     let scale = map_scale(points);
     html! {
         figure {
-            figcaption {
-                b { "Players on the two main axes" }
-                @if let (Some(low), Some(high)) = (ratings.first(), ratings.last()) {
-                    span.key.model { "rated " (low.round()) } span.key.second { "rated " (high.round()) }
-                }
-            }
+            figcaption { b { "Players on the two main axes" } }
             svg.map viewBox="-440 -230 880 460" role="img" aria-label="A map of the players" {
                 @for MapPoint { player, coordinates: [x, y], rating } in points {
                     @let fill = rating.map(|rating| rating_fill(rating, &ratings));
@@ -194,6 +189,19 @@ fn player_map(points: &[MapPoint]) -> Markup {
                     }
                 }
             }
+            @if !ratings.is_empty() { (rating_scale(&ratings)) }
+        }
+    }
+}
+
+/// The colours as a bar, over the lowest rating, the quartiles and the highest.
+fn rating_scale(sorted_ratings: &[f32]) -> Markup {
+    let last = sorted_ratings.len() - 1;
+    html! {
+        div.scale {
+            p { "Rating" }
+            div {}
+            p { @for quarter in 0..=4 { span { (sorted_ratings[last * quarter / 4].round()) } } }
         }
     }
 }
@@ -233,6 +241,13 @@ mod tests {
         assert!(page.contains("&lt;/title&gt;"));
         assert!(!page.contains("<script>"));
         assert!(!page.contains("NaN"));
+    }
+
+    #[test]
+    fn the_scale_is_labelled_where_the_colours_put_each_quarter_of_the_players() {
+        let ratings = [900.0, 1400.0, 1450.0, 1480.0, 1500.0, 1510.0, 1600.0, 1700.0, 2900.0];
+        let labels = "<span>900</span><span>1450</span><span>1500</span><span>1600</span><span>2900</span>";
+        assert!(rating_scale(&ratings).into_string().contains(labels));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::plot::Plot;
+use super::{confusion::ConfusionMatrix, plot::Plot};
 
 /// A row of a table. Programs get its serialised fields, and people get its columns.
 ///
@@ -112,14 +112,6 @@ pub enum Cell {
 }
 
 impl Cell {
-    /// An enum's name in JSON, with spaces for its underscores.
-    pub(super) fn name_of(variant: impl Serialize) -> Self {
-        match json!(variant) {
-            Value::String(name) => Self::Text(name.replace('_', " ")),
-            _ => Self::Missing,
-        }
-    }
-
     pub(super) fn text(&self, unit: Unit) -> String {
         match self {
             Self::Missing => "-".into(),
@@ -183,6 +175,9 @@ pub struct Table {
     pub(super) is_detail: bool,
     /// A page draws them above it.
     pub(super) plots: Vec<Plot>,
+    /// A page draws them in its place.
+    #[serde(skip)]
+    pub(super) matrices: Vec<ConfusionMatrix>,
     /// By row, then column.
     #[serde(skip)]
     pub(super) cells: Vec<Vec<Cell>>,
@@ -214,6 +209,7 @@ impl Table {
             rows: objects,
             is_detail: false,
             plots: Vec::new(),
+            matrices: Vec::new(),
             cells,
         }
     }
@@ -251,20 +247,19 @@ mod tests {
 
     impl Row for Example {
         const COLUMNS: &'static [Column<Self>] = &[
-            Column::new("kind", "Kind", Unit::Plain, |row| Cell::name_of(row.kind)),
+            Column::new("kind", "Kind", Unit::Plain, |row| row.kind.into()),
             Column::new("share", "Share", Unit::Percent, |row| row.share.into()),
             Column::new("loss", "Loss", Unit::Decimal, |row| row.loss.into()),
         ];
     }
 
     fn example() -> Table {
-        Table::new("example", &[Example { kind: "no_vector", share: f64::NAN, loss: 0.5 }])
-            .with_title("Title")
+        Table::new("example", &[Example { kind: "blitz", share: f64::NAN, loss: 0.5 }]).with_title("Title")
     }
 
     #[test]
     fn people_get_each_cell_in_its_unit() {
-        assert_eq!(example().text(), [["Kind", "Share", "Loss"], ["no vector", "-", "0.500"]]);
+        assert_eq!(example().text(), [["Kind", "Share", "Loss"], ["blitz", "-", "0.500"]]);
     }
 
     #[test]
@@ -274,7 +269,7 @@ mod tests {
             "title": "Title",
             "note": "",
             "columns": [["kind", "Kind", "plain"], ["share", "Share", "percent"], ["loss", "Loss", "decimal"]],
-            "rows": [{"kind": "no_vector", "share": null, "loss": 0.5}],
+            "rows": [{"kind": "blitz", "share": null, "loss": 0.5}],
             "is_detail": false,
             "plots": [],
         });

@@ -74,7 +74,9 @@ fn section(table: &Table) -> Markup {
         h2 { (table.title) }
         p { (table.note) }
         div.pair { @for plot in &table.plots { (draw(plot)) } }
-        @if table.is_detail && !table.plots.is_empty() {
+        @if !table.matrices.is_empty() {
+            div.boards { @for matrix in &table.matrices { (matrix.draw()) } }
+        } @else if table.is_detail && !table.plots.is_empty() {
             details { summary.note { "In figures" } (html::table(table)) }
         } @else {
             (html::table(table))
