@@ -40,6 +40,6 @@ pub use select::{DateBound, InputLimits, Rule, Select, Sources};
 pub use settings::{Settings, Task};
 pub use table::{Difference, differences};
 pub use training::{
-    Batch, Calibration, Loss, Optimiser, OptimiserKind, Reduction, Train, Validation, Whitening,
+    Batch, Calibration, Habits, Loss, Optimiser, OptimiserKind, Reduction, Train, Validation, Whitening,
 };
 pub use usage::Usage;

@@ -5,8 +5,8 @@ use garde::Validate;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Api, Batch, Calibration, Difference, Evaluate, Identify, Loss, Model, Optimiser, RepertoireConfig,
-    Runtime, Schedule, Select, Services, Sources, Train, Validation, Whitening, misuse,
+    Api, Batch, Calibration, Difference, Evaluate, Habits, Identify, Loss, Model, Optimiser,
+    RepertoireConfig, Runtime, Schedule, Select, Services, Sources, Train, Validation, Whitening, misuse,
 };
 
 /// The most games in one shard of a batch.
@@ -37,6 +37,8 @@ pub struct Settings {
     pub schedule: Schedule,
     #[garde(dive)]
     pub whitening: Whitening,
+    #[garde(dive)]
+    pub habits: Habits,
     #[garde(dive)]
     pub calibration: Calibration,
     #[garde(dive)]

@@ -121,6 +121,20 @@ pub struct Whitening {
     pub shrinkage: f64,
 }
 
+/// `[habits]`: parts of a player's vector that are fitted after training, beside the network's and the repertoire.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
+#[serde(deny_unknown_fields)]
+#[garde(allow_unvalidated)]
+pub struct Habits {
+    #[garde(custom(within(0, 512)))]
+    pub clock: usize,
+    #[garde(custom(within(0, 512)))]
+    pub moves: usize,
+    #[garde(custom(within(0, 512)))]
+    pub structure: usize,
+    pub setups: bool,
+}
+
 /// `[calibration]`: the map from scores to probabilities that is fitted after training.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Validate)]
 #[serde(deny_unknown_fields)]

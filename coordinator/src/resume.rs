@@ -5,7 +5,7 @@ use chessprint_config::{Difference, Settings, Validation, misuse};
 use chessprint_store::{Run, RunInfo, file};
 
 /// A setting affects the trained model if its key starts with one of these.
-const MODEL_KEY_PREFIXES: [&str; 10] = [
+const MODEL_KEY_PREFIXES: [&str; 11] = [
     "task",
     "train.",
     "batch.",
@@ -14,6 +14,7 @@ const MODEL_KEY_PREFIXES: [&str; 10] = [
     "optimiser.",
     "schedule.",
     "whitening.",
+    "habits.",
     "calibration.",
     "validate.patience",
 ];

@@ -21,5 +21,5 @@ pub use style::{
     model::StyleModel,
     network::{Cost, Network},
     opening::Opening,
-    post_training::{Calibration, EmbeddingSum, LikelihoodRatios, PlayerEmbedding, SampleInfo},
+    post_training::{Calibration, EmbeddingSum, LikelihoodRatios, PlayerEmbedding, SampleInfo, ScoreParts},
 };

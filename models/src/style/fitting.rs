@@ -1,9 +1,9 @@
-//! Post-training fitting: the whitenings, the opening books, the parts' weights and the calibration.
+//! Post-training fitting: the whitenings, the opening books, the habits, the parts' weights and the calibration.
 
 use std::{collections::BTreeMap, mem, ops::Range};
 
 use anyhow::{Result, ensure};
-use chessprint_config as config;
+use chessprint_config::{self as config, Settings};
 use chessprint_games::{ClockDetail, Windows};
 use chessprint_nn::{Matrix, simd::add_scaled};
 use chessprint_store::Array;
@@ -13,8 +13,9 @@ use super::{
     model::StyleModel,
     opening::Opening,
     post_training::{
-        BOOKS, BookSpec, Calibration, EmbeddingSum, MoveCounts, PARTS, PlayerEmbedder, SAMPLE_SIZES,
-        ScatterMatrix, TrialEmbeddings, Trials, VIEWS, regression,
+        BOOKS, BookSpec, Calibration, CountedGame, EmbeddingSum, HabitFit, HabitKind, MoveCounts, PARTS,
+        PlayerEmbedder, SAMPLE_SIZES, ScatterMatrix, TrialEmbeddings, Trials, VIEWS, habit_features,
+        regression,
     },
 };
 
@@ -29,11 +30,13 @@ type PlayerShards = [Windows; ClockDetail::ALL.len()];
 /// Fits all that a trained network needs to compare players, from players' games as they arrive.
 pub struct PostTrainingFit<'a> {
     model: &'a StyleModel,
-    whitening: &'a config::Whitening,
-    calibration: &'a config::Calibration,
+    settings: &'a Settings,
     /// One for each view. It is empty before the first player, and again once the whitenings are fitted.
     scatters: Vec<ScatterMatrix>,
-    move_counts: [MoveCounts; BOOKS],
+    /// For each book. `None` if it is not wanted.
+    move_counts: [Option<MoveCounts>; BOOKS],
+    /// For each habit that is wanted, until they are fitted.
+    habit_fits: Vec<HabitFit>,
     /// What has been fitted so far.
     embedder: PlayerEmbedder,
     trials: Trials,
@@ -62,17 +65,22 @@ impl EmbeddedGames {
 
 impl<'a> PostTrainingFit<'a> {
     /// Only the weights of `model` are used.
-    pub fn new(
-        model: &'a StyleModel,
-        whitening: &'a config::Whitening,
-        calibration: &'a config::Calibration,
-    ) -> Self {
+    pub fn new(model: &'a StyleModel, settings: &'a Settings) -> Self {
+        let config::Habits { clock, moves, structure, setups } = settings.habits;
+        let mut habit_fits = Vec::new();
+        for (kind, width) in HabitKind::ALL.into_iter().zip([clock, moves, structure]) {
+            if width > 0 {
+                habit_fits.push(HabitFit::new(kind, width));
+            }
+        }
+        let [by_position, by_colour, by_setup] =
+            BookSpec::all(&model.config().repertoire).map(MoveCounts::new);
         Self {
             model,
-            whitening,
-            calibration,
+            settings,
             scatters: Vec::new(),
-            move_counts: BookSpec::all(&model.config().repertoire).map(MoveCounts::new),
+            move_counts: [Some(by_position), Some(by_colour), setups.then_some(by_setup)],
+            habit_fits,
             embedder: PlayerEmbedder::unfitted(model.config()),
             trials: Trials::default(),
         }
@@ -86,15 +94,16 @@ impl<'a> PostTrainingFit<'a> {
         let embedded =
             players.par_iter().map(|player| self.embed_views(player)).collect::<Result<Vec<_>>>()?;
         if is_for_calibration {
-            self.fit_whitenings_and_books();
+            self.fit_parts();
             for views in &embedded {
                 self.add_trials(views);
             }
         } else {
             self.add_to_scatters(&embedded);
+            self.add_to_habits(&embedded);
             // Every shard of a player has the same moves.
             for [games, ..] in players {
-                for counts in &mut self.move_counts {
+                for counts in self.move_counts.iter_mut().flatten() {
                     counts.add(games.turns());
                 }
             }
@@ -104,7 +113,7 @@ impl<'a> PostTrainingFit<'a> {
 
     /// The tensors of the final model: the network's, and all that was fitted.
     pub fn tensors(mut self) -> Result<BTreeMap<String, Array>> {
-        self.fit_whitenings_and_books();
+        self.fit_parts();
         if self.trials.players >= config::Calibration::FEWEST_PLAYERS {
             for view in 0..VIEWS {
                 self.embedder.part_weights[view] = self.fit_part_weights(view);
@@ -124,11 +133,7 @@ impl<'a> PostTrainingFit<'a> {
             let mut previous_detail = None;
             for shard in shards {
                 let windows = shard.after_move(opening.skipped_moves());
-                let detail = if self.model.reads_clocks() {
-                    ClockDetail::of(shard.turns())
-                } else {
-                    ClockDetail::Absent
-                };
+                let detail = self.embedder.clocks_shown(shard.turns());
                 let vectors = match views.last() {
                     // Clocks that were whole or absent to begin with need not be embedded again.
                     Some(previous) if previous_detail == Some(detail) => previous.vectors.clone(),
@@ -151,23 +156,57 @@ impl<'a> PostTrainingFit<'a> {
         });
     }
 
-    /// Does nothing if they are already fitted, or if no player has been added.
-    fn fit_whitenings_and_books(&mut self) {
+    fn add_to_habits(&mut self, players: &[Vec<EmbeddedGames>]) {
+        if self.habit_fits.is_empty() {
+            return;
+        }
+        let counted: Vec<Vec<_>> = players
+            .par_iter()
+            .map(|views| views.iter().map(|view| self.count_habits(&view.windows)).collect())
+            .collect();
+        self.habit_fits.par_iter_mut().for_each(|fit| {
+            for views in &counted {
+                fit.add_player(views);
+            }
+        });
+    }
+
+    /// For each game that has moves.
+    fn count_habits(&self, windows: &Windows) -> Vec<CountedGame> {
+        let mut games = Vec::new();
+        for turns in windows.iter().filter(|turns| !turns.is_empty()) {
+            let clocks = self.embedder.clocks_shown(turns);
+            games.push(CountedGame { clocks, features: habit_features::of_game(turns) });
+        }
+        games
+    }
+
+    /// Fits the whitenings, the books and the habits. Does nothing if they are already fitted, or if no player has been added.
+    fn fit_parts(&mut self) {
         if self.scatters.is_empty() {
             return;
         }
         let scatters = mem::take(&mut self.scatters);
-        let shrinkage = self.whitening.shrinkage;
+        let shrinkage = self.settings.whitening.shrinkage;
         self.embedder.whitenings = scatters.into_par_iter().map(|scatter| scatter.fit(shrinkage)).collect();
-        self.embedder.books = self.move_counts.each_ref().map(MoveCounts::fit);
+        self.embedder.books = self.move_counts.each_ref().map(|counts| counts.as_ref()?.fit());
+        let habits: Vec<_> =
+            mem::take(&mut self.habit_fits).into_par_iter().filter_map(HabitFit::fit).collect();
+        for habit in habits {
+            let slot = habit.kind as usize;
+            self.embedder.habits[slot] = Some(habit);
+        }
     }
 
     /// Adds one player: the last games as queries, and those before as references.
     fn add_trials(&mut self, views: &[EmbeddedGames]) {
         self.trials.players += 1;
+        let games = views[0].windows.lengths().len();
+        self.trials.reference_games.push(games.saturating_sub(self.settings.calibration.games));
         for (view, EmbeddedGames { opening, windows, vectors }) in views.iter().enumerate() {
             let games = self.embedder.embedding_sums(windows, vectors);
-            let (references, queries) = games.split_at(games.len().saturating_sub(self.calibration.games));
+            let (references, queries) =
+                games.split_at(games.len().saturating_sub(self.settings.calibration.games));
             append_samples(&mut self.trials.references[view], &self.embedder, references, *opening);
             append_samples(&mut self.trials.queries[view], &self.embedder, queries, *opening);
         }

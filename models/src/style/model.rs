@@ -13,7 +13,9 @@ use super::{
     custom::{CustomModule, ModelContext},
     network::Network,
     opening::Opening,
-    post_training::{EmbeddingSum, LikelihoodRatios, PlayerEmbedder, PlayerEmbedding, SampleInfo},
+    post_training::{
+        EmbeddingSum, LikelihoodRatios, PlayerEmbedder, PlayerEmbedding, SampleInfo, ScoreParts,
+    },
     thesis::ThesisNetwork,
 };
 
@@ -84,6 +86,11 @@ impl StyleModel {
         self.player_embedder.width()
     }
 
+    /// The length of the vectors in its [`EmbeddingSum`]s.
+    pub fn summed_width(&self) -> usize {
+        self.player_embedder.summed_width()
+    }
+
     /// The configuration that it was built from.
     pub fn config(&self) -> &StyleConfig {
         &self.config
@@ -139,6 +146,11 @@ impl StyleModel {
     /// A player's embedding, from the sum of their games.
     pub fn player_embedding(&self, embedding_sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
         self.player_embedder.player_embedding(embedding_sum, opening)
+    }
+
+    /// Splits the cosine of two players' embeddings by the kind of evidence.
+    pub fn score_parts(&self, first: &[f32], second: &[f32]) -> ScoreParts {
+        self.player_embedder.score_parts(first, second)
     }
 
     /// What turns a query's scores into likelihood ratios. `None` if training had too few players to calibrate on.

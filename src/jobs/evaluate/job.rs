@@ -182,7 +182,7 @@ impl EvaluationJob {
             self.run.folder()
         );
 
-        let mut fit = PostTrainingFit::new(model, &settings.whitening, &settings.calibration);
+        let mut fit = PostTrainingFit::new(model, &settings);
         for plan in
             chessprint_coordinator::fitting_plans(dataset.games_per_player(), &self.info.held_out, &settings)
         {

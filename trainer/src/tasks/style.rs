@@ -213,7 +213,7 @@ impl Task for StyleTask {
         &self,
         batches: &mut dyn Iterator<Item = Result<Batch>>,
     ) -> Result<BTreeMap<String, Array>> {
-        let mut fit = PostTrainingFit::new(&self.model, &self.settings.whitening, &self.settings.calibration);
+        let mut fit = PostTrainingFit::new(&self.model, &self.settings);
         for batch in batches {
             let Batch { info, shards, .. } = batch?;
             fit.add(&shards, info.is_for_calibration)?;

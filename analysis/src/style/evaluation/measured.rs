@@ -31,7 +31,7 @@ impl<'a> Measured<'a> {
         }
     }
 
-    /// The length of the part of it that is not a repertoire.
+    /// The length of the network's part of it.
     pub(super) fn network_width(self) -> usize {
         match self {
             Self::Model(file) => file.model.game_vector_len(),

@@ -73,7 +73,7 @@ impl History {
         Self { rules, games: Vec::new(), total: EmbeddingSum::default(), dropped_keys: Vec::new() }
     }
 
-    /// `None` unless the bytes are a history whose embeddings have this length.
+    /// `None` unless the bytes are a history whose summed vectors have this length.
     pub fn decode(bytes: &[u8], width: usize) -> Option<Self> {
         let history: Self = postcard::from_bytes(bytes).ok()?;
         let sums = history.games.iter().filter_map(|game| game.sum.as_ref());

@@ -142,7 +142,7 @@ impl Merge<'_> {
         let embedder = self.enrolment.embedder();
         let mut histories = Vec::new();
         for &(row, _) in met {
-            let history = History::decode(sums.histories.value(row), file.model.game_vector_len());
+            let history = History::decode(sums.histories.value(row), file.model.summed_width());
             histories.push(history.context("its sums do not fit the model")?);
         }
         let mut additions: Vec<_> = met

@@ -14,6 +14,8 @@ use crate::feature_cross::{bucket, feature_crosses, optional_role_index, role_in
 pub const DROPPED_ROW: u32 = 0;
 /// The rows of the table: [`DROPPED_ROW`], and then those of the crosses.
 pub const TABLE_ROWS: usize = 1 + CROSS_ROWS;
+/// The crosses that read a clock come after all the others, from this row on.
+pub const FIRST_CLOCK_ROW: usize = 2467;
 
 const MOVER: Color = Color::White;
 const OPPONENT: Color = Color::Black;
@@ -593,6 +595,14 @@ mod tests {
         assert_eq!(rows[1], 1 + 2 * 6 * 64, "White, move 0");
         assert!(rows.is_sorted_by(|a, b| a < b));
         assert!((rows[CROSSES - 1] as usize) < TABLE_ROWS);
+    }
+
+    #[test]
+    fn the_clocks_rows_come_last() {
+        let reads_clock = cross_inputs().map(|inputs| ![Hidden::BOARD, Hidden::NOTHING].contains(&inputs));
+        let rows = rows_with(Hidden::NOTHING, Timing { before: 0.5, spent: 0.0, ..TIMING });
+        assert_eq!(rows.map(|row| row as usize >= FIRST_CLOCK_ROW), reads_clock);
+        assert!(rows.contains(&(FIRST_CLOCK_ROW as u32)), "the first move, made at once, in tenths");
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Opening books, which give a player's repertoire: a vector of how their opening moves differ from everyone's.
 //!
-//! There are two books. One goes by position. Each position that a player has reached counts once, however often, so
-//! the vector says what they choose and little of what their opponents chose. The other goes by colour alone, and
-//! serves where games seldom reach the same position twice.
+//! The main book goes by position. Each position that a player has reached counts once, however often, so the vector
+//! says what they choose and little of what their opponents chose. A second goes by colour alone, and serves where
+//! games seldom reach the same position twice. A third goes by setup, which is the player's own pieces alone, and
+//! recognises a system that is played whatever the opponent does.
 
 use std::{
     cmp::Reverse,
@@ -15,7 +16,7 @@ use chessprint_games::{Hidden, Turn};
 use chessprint_store::{Array, Seed};
 use serde::{Deserialize, Serialize};
 
-pub const BOOKS: usize = 2;
+pub const BOOKS: usize = 3;
 
 // A move's value is `(own^POWER - BASELINE_WEIGHT x usual^POWER) / usual^RARITY_POWER`, where `own` and `usual` are its
 // frequencies in the position among the player's games and among everyone's. These were found on a validation split,
@@ -37,7 +38,7 @@ const COLOUR_WIDTH_DIVISOR: usize = 8;
 /// A move and where it was made. They sort by position first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct OpeningMove {
-    /// The position's key: the high bits of its hash, or in the book by colour 0 or 1.
+    /// The position's key: the high bits of its hash or of its setup's, or in the book by colour 0 or 1.
     position: u64,
     /// The move's origin and target.
     path: u16,
@@ -56,11 +57,11 @@ pub struct BookSpec {
 }
 
 impl BookSpec {
-    /// The book by position, and the book by colour.
+    /// The books by position, by colour and by setup.
     pub fn all(config: &config::RepertoireVector) -> [Self; BOOKS] {
         let by_position = Self {
             tensor_name: "book.positions",
-            position_key: |turn| turn.position() >> (u64::BITS - 2 * HALF_KEY_BITS),
+            position_key,
             moves: config.moves,
             width: config.width,
             max_entries: config.entries,
@@ -72,7 +73,8 @@ impl BookSpec {
             width: config.width.div_ceil(COLOUR_WIDTH_DIVISOR),
             max_entries: config.entries,
         };
-        [by_position, by_colour]
+        let by_setup = Self { tensor_name: "book.setups", position_key: setup_key, ..by_position };
+        [by_position, by_colour, by_setup]
     }
 
     fn opening_moves(self, turns: &[Turn]) -> impl Iterator<Item = OpeningMove> {
@@ -81,6 +83,14 @@ impl BookSpec {
             .filter(move |turn| turn.number < self.moves && !turn.hidden.intersects(Hidden::BOARD))
             .map(move |turn| OpeningMove { position: (self.position_key)(turn), path: turn.played.path() })
     }
+}
+
+fn position_key(turn: &Turn) -> u64 {
+    turn.position() >> (u64::BITS - 2 * HALF_KEY_BITS)
+}
+
+fn setup_key(turn: &Turn) -> u64 {
+    position_key(&Turn { roles: turn.roles.map(|squares| squares & turn.own), ..*turn })
 }
 
 /// How often each opening move was made, from which an [`OpeningBook`] is fitted.
@@ -223,12 +233,14 @@ fn random_sign(index: usize) -> f32 {
 
 #[cfg(test)]
 mod tests {
+    use chessprint_games::{PackedMove, Replay, Timing};
     use chessprint_nn::simd::{dot, normalise};
 
     use super::*;
+    use crate::testing::read_moves;
 
     fn spec() -> BookSpec {
-        let [by_position, _] = BookSpec::all(&config::RepertoireVector { width: 8, moves: 12, entries: 9 });
+        let [by_position, ..] = BookSpec::all(&config::RepertoireVector { width: 8, moves: 12, entries: 9 });
         by_position
     }
 
@@ -266,6 +278,21 @@ mod tests {
     #[test]
     fn how_often_opponents_allow_a_position_does_not_matter() {
         assert!(cosine(&[(1, 1), (1, 1), (1, 1), (2, 0)], &[(1, 1), (2, 0), (2, 0)]) > 0.9999);
+    }
+
+    #[test]
+    fn a_setup_is_the_same_whatever_the_opponent_has_played() {
+        let turn_after = |moves| {
+            let mut replay = Replay::default();
+            for played in read_moves(moves) {
+                replay.play(played).unwrap();
+            }
+            replay.turn(PackedMove::NONE, Timing::ABSENT)
+        };
+        let london = turn_after("d4 d5 Bf4 Nf6");
+        assert_eq!(setup_key(&london), setup_key(&turn_after("d4 g6 Bf4 Bg7")));
+        assert_ne!(setup_key(&london), setup_key(&turn_after("d4 d5 c4 Nf6")));
+        assert_ne!(setup_key(&london), position_key(&london));
     }
 
     #[test]

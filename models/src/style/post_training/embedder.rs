@@ -2,23 +2,26 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use chessprint_config::StyleConfig;
 use chessprint_games::{ClockDetail, Turn, Windows};
-use chessprint_nn::simd::{add_scaled, normalise};
+use chessprint_nn::simd::{add_scaled, dot, normalise};
 use chessprint_store::Array;
 
 use super::{
     book::{BOOKS, BookSpec, OpeningBook},
     calibration::Calibration,
     embedding_sum::{EmbeddingSum, PlayerEmbedding},
+    habit::Habit,
+    habit_features::{self, HABITS, HabitKind},
+    score_parts::ScoreParts,
     view::{VIEWS, view_index},
     whitening::Whitening,
 };
 use crate::style::opening::Opening;
 
-/// The parts of a player's embedding: the network's, and then one for each opening book.
-pub const PARTS: usize = 1 + BOOKS;
+/// The parts of a player's embedding: the network's, one for each opening book, and one for each habit.
+pub const PARTS: usize = 1 + BOOKS + HABITS;
 const WEIGHTS_TENSOR: &str = "parts.weights";
 
 /// All that is fitted after training. A checkpoint has none of it, and gives the plain mean of the games' embeddings.
@@ -27,6 +30,8 @@ pub struct PlayerEmbedder {
     /// One for each view, or none.
     pub whitenings: Vec<Whitening>,
     pub books: [Option<OpeningBook>; BOOKS],
+    /// For each [`HabitKind`].
+    pub habits: [Option<Habit>; HABITS],
     /// In each view, each part's share of a score.
     pub part_weights: [[f32; PARTS]; VIEWS],
     pub calibration: Option<Calibration>,
@@ -38,6 +43,7 @@ impl PlayerEmbedder {
             config: config.clone(),
             whitenings: Vec::new(),
             books: Default::default(),
+            habits: Default::default(),
             part_weights: [[1.0; PARTS]; VIEWS],
             calibration: None,
         }
@@ -50,9 +56,17 @@ impl PlayerEmbedder {
         for (book, spec) in self.books.iter_mut().zip(BookSpec::all(&self.config.repertoire)) {
             *book = OpeningBook::load(arrays, spec)?;
         }
+        for (habit, kind) in self.habits.iter_mut().zip(HabitKind::ALL) {
+            *habit = Habit::load(arrays, kind)?;
+        }
         if let Some(Array { shape, values }) = arrays.remove(WEIGHTS_TENSOR) {
-            ensure!(shape == [VIEWS, PARTS], "{WEIGHTS_TENSOR} has the shape {shape:?}");
-            self.part_weights.as_flattened_mut().copy_from_slice(&values);
+            // A model that was stored before the last parts existed has no weights for them.
+            let [VIEWS, parts @ 1..=PARTS] = shape[..] else {
+                bail!("{WEIGHTS_TENSOR} has the shape {shape:?}")
+            };
+            for (weights, stored) in self.part_weights.iter_mut().zip(values.chunks_exact(parts)) {
+                weights[..parts].copy_from_slice(stored);
+            }
         }
         self.calibration = Calibration::load(arrays)?;
         Ok(())
@@ -66,18 +80,28 @@ impl PlayerEmbedder {
         for book in self.books.iter().flatten() {
             book.save(arrays);
         }
+        for habit in self.habits.iter().flatten() {
+            habit.save(arrays);
+        }
         if let Some(calibration) = &self.calibration {
             calibration.save(arrays);
         }
     }
 
-    /// Where each part lies in a player's embedding. A missing book's part is empty.
+    /// Where each part lies in a player's embedding. That of a missing book or habit is empty.
     pub fn part_ranges(&self) -> [Range<usize>; PARTS] {
-        let [by_position, by_colour] = &self.books;
-        let network_end = self.config.embedding;
-        let by_position_end = network_end + by_position.as_ref().map_or(0, OpeningBook::width);
-        let by_colour_end = by_position_end + by_colour.as_ref().map_or(0, OpeningBook::width);
-        [0..network_end, network_end..by_position_end, by_position_end..by_colour_end]
+        let mut widths = vec![self.config.embedding];
+        widths.extend(self.books.iter().map(|book| book.as_ref().map_or(0, OpeningBook::width)));
+        widths.extend(self.habits.iter().map(|habit| habit.as_ref().map_or(0, |habit| habit.width)));
+        std::array::from_fn(|part| {
+            let start: usize = widths[..part].iter().sum();
+            start..start + widths[part]
+        })
+    }
+
+    /// The length of the vectors in an [`EmbeddingSum`].
+    pub fn summed_width(&self) -> usize {
+        self.config.embedding + self.habits.iter().flatten().map(|habit| habit.width).sum::<usize>()
     }
 
     /// The length of a player's embedding.
@@ -96,16 +120,35 @@ impl PlayerEmbedder {
         if turns.is_empty() {
             return sum;
         }
-        let clocks = if self.config.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent };
+        let clocks = self.clocks_shown(turns);
         sum.games[clocks as usize] = 1;
-        sum.vectors[clocks as usize] = vector.into();
+        sum.vectors[clocks as usize] = [vector, &self.project_habits(turns, clocks)].concat();
         for book in self.books.iter().flatten() {
             sum.opening_moves.extend(book.moves_in_book_positions(turns));
         }
         sum
     }
 
-    /// The whitened mean of the games' embeddings, followed by the repertoire.
+    /// The detail of a game's clocks, as far as the model reads them.
+    pub fn clocks_shown(&self, turns: &[Turn]) -> ClockDetail {
+        if self.config.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent }
+    }
+
+    /// One game's projection by each habit, back to back.
+    fn project_habits(&self, turns: &[Turn], clocks: ClockDetail) -> Vec<f32> {
+        let mut projections = Vec::new();
+        if self.habits.iter().all(Option::is_none) {
+            return projections;
+        }
+        let features = habit_features::of_game(turns);
+        for habit in self.habits.iter().flatten() {
+            let shown = if habit.kind.shows_with(clocks) { &features[habit.kind as usize][..] } else { &[] };
+            projections.extend(habit.project(shown));
+        }
+        projections
+    }
+
+    /// The whitened mean of the games' embeddings, followed by the repertoire and the habits.
     pub fn player_embedding(&self, sum: &EmbeddingSum, opening: Opening) -> PlayerEmbedding {
         let mut vector = self.whitened_sum(sum, opening);
         let mut opening_moves = sum.opening_moves.clone();
@@ -113,6 +156,7 @@ impl PlayerEmbedder {
         for book in self.books.iter().flatten() {
             vector.extend(book.repertoire(&opening_moves));
         }
+        vector.extend(self.centred_habits(sum, opening));
         let sample = sum.sample_info();
         self.apply_part_weights(&mut vector, view_index(opening, sample.clocks));
         PlayerEmbedding { vector, sample }
@@ -126,13 +170,37 @@ impl PlayerEmbedder {
             if games == 0 {
                 continue;
             }
-            let vector = &sum.vectors[clocks as usize];
+            let vector = &sum.vectors[clocks as usize][..self.config.embedding];
             match self.whitenings.get(view_index(opening, clocks)) {
                 Some(whitening) => add_scaled(&mut total, 1.0, &whitening.apply_to_sum(vector, games)),
                 None => add_scaled(&mut total, 1.0, vector),
             }
         }
         total
+    }
+
+    /// The sum of the games' habits, each less what is usual with such clocks as its own.
+    fn centred_habits(&self, sum: &EmbeddingSum, opening: Opening) -> Vec<f32> {
+        let mut total = vec![0.0; self.summed_width() - self.config.embedding];
+        for clocks in ClockDetail::ALL {
+            let games = sum.games[clocks as usize];
+            if games == 0 {
+                continue;
+            }
+            let view = view_index(opening, clocks);
+            let means: Vec<_> =
+                self.habits.iter().flatten().flat_map(|habit| habit.mean(view)).copied().collect();
+            add_scaled(&mut total, 1.0, &sum.vectors[clocks as usize][self.config.embedding..]);
+            add_scaled(&mut total, -(games as f32), &means);
+        }
+        total
+    }
+
+    /// Splits the cosine of two players' embeddings.
+    pub fn score_parts(&self, first: &[f32], second: &[f32]) -> ScoreParts {
+        let [network, positions, colours, setups, clock, moves, structure] =
+            self.part_ranges().map(|part| dot(&first[part.clone()], &second[part]));
+        ScoreParts { openings: positions + colours + setups + structure, play: network + moves, clock }
     }
 
     /// Scales the parts so that the cosine of two embeddings is the weighted mean of their parts' cosines. A part that

@@ -13,7 +13,8 @@ use super::{book::OpeningMove, view::CLOCK_DETAILS};
 pub struct EmbeddingSum {
     /// For each [`ClockDetail`], how many games have it.
     pub(super) games: [u32; CLOCK_DETAILS],
-    /// For each [`ClockDetail`], the sum of those games' unit embeddings. Empty if there are none.
+    /// For each [`ClockDetail`], the sum of those games' unit embeddings, followed by that of their habits. Empty if
+    /// there are none.
     pub(super) vectors: [Vec<f32>; CLOCK_DETAILS],
     /// The moves that were made in the opening books' positions.
     pub(super) opening_moves: Vec<OpeningMove>,
@@ -59,7 +60,7 @@ impl EmbeddingSum {
         self.opening_moves.extend(&other.opening_moves);
     }
 
-    /// Whether it could be a sum of embeddings of this length.
+    /// Whether it could be a sum of vectors of this length.
     pub fn has_width(&self, width: usize) -> bool {
         self.vectors
             .iter()

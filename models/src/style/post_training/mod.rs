@@ -3,9 +3,13 @@
 
 mod book;
 mod calibration;
+mod discriminant;
 mod embedder;
 mod embedding_sum;
+mod habit;
+pub(super) mod habit_features;
 pub(super) mod regression;
+mod score_parts;
 mod view;
 mod whitening;
 
@@ -13,10 +17,13 @@ pub(super) use self::{
     book::{BOOKS, BookSpec, MoveCounts},
     calibration::{SAMPLE_SIZES, TrialEmbeddings, Trials},
     embedder::{PARTS, PlayerEmbedder},
+    habit::{CountedGame, HabitFit},
+    habit_features::HabitKind,
     view::VIEWS,
     whitening::ScatterMatrix,
 };
 pub use self::{
     calibration::{Calibration, LikelihoodRatios},
     embedding_sum::{EmbeddingSum, PlayerEmbedding, SampleInfo},
+    score_parts::ScoreParts,
 };
