@@ -38,6 +38,8 @@ pub struct StyleReport {
     pub open_set: Vec<OpenSetRow>,
     /// For each tenth of the range of probabilities given to the likeliest player.
     pub reliability: Vec<ReliabilityRow>,
+    /// The expected calibration error over those tenths. `None` if the model gives no probabilities.
+    pub calibration_error: Option<f64>,
     /// `None` if too few players have ratings.
     pub probes: Option<ProbeRow>,
     /// The pool's players on the first two principal axes.

@@ -132,6 +132,9 @@ fn open_set_section(report: &StyleReport) -> Markup {
             "The equal error rate (EER) is for “is this the same person?”. For the rest each query is asked twice, with its player "
             "among the candidates and without, and the answer is “nobody” when that is likelier than any one player. "
             "The chance beforehand that the player is there is taken to be " (report.prior) "."
+            @if let Some(error) = report.calibration_error {
+                " On average, a probability is " (format!("{:.1}", 100.0 * error)) " points from the share of such answers that are right."
+            }
         }
         div.pair {
             (html::table(&Table::new("open_set", &report.open_set)))

@@ -30,7 +30,7 @@ pub use self::measured::Measured;
 use self::{
     accuracy::{accuracy_rows, queries_of},
     experiment::{Experiment, block_length, embed_and_save},
-    open_set::{OpenSetScores, open_set_row, reliability_rows},
+    open_set::{OpenSetScores, open_set_row, reliability},
     panel::Panel,
     pools::PoolDraws,
     ranking::rank,
@@ -194,7 +194,9 @@ impl<'a> StyleEvaluator<'a> {
         let open_set =
             pool.query_sizes.iter().filter_map(|&size| open_set_row(&quoted_queries, size, report.prior));
         report.open_set = open_set.collect();
-        report.reliability = reliability_rows(&quoted_queries, report.prior);
+        let reliability = reliability(&quoted_queries, report.prior);
+        report.reliability = reliability.rows;
+        report.calibration_error = reliability.calibration_error;
         report.query_games = accuracy_rows(&pool, &ranked, groups);
         report.conditions = self.condition_rows(&report.query_games, groups)?;
 

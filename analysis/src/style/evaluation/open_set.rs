@@ -112,8 +112,16 @@ struct BinSums {
     weighted_right: f64,
 }
 
-/// Over queries of every size. Empty bins are left out.
-pub fn reliability_rows(queries: &[&RankedQuery<OpenSetScores>], prior: f64) -> Vec<ReliabilityRow> {
+/// How far the probabilities of the likeliest players can be trusted.
+pub struct Reliability {
+    /// Empty bins are left out.
+    pub rows: Vec<ReliabilityRow>,
+    /// The mean distance of a bin's probability from its share of right answers. `None` without probabilities.
+    pub calibration_error: Option<f64>,
+}
+
+/// Over queries of every size.
+pub fn reliability(queries: &[&RankedQuery<OpenSetScores>], prior: f64) -> Reliability {
     let mut bins = [BinSums::default(); BINS];
     for answers in queries.iter().filter_map(|query| query.observed.answers()) {
         add_answer(&mut bins, answers.with_player.best_probability(prior), answers.is_right, prior);
@@ -124,7 +132,9 @@ pub fn reliability_rows(queries: &[&RankedQuery<OpenSetScores>], prior: f64) -> 
         probability: bin.weighted_probability / bin.weight,
         right: bin.weighted_right / bin.weight,
     });
-    rows.collect()
+    let weight: f64 = bins.iter().map(|bin| bin.weight).sum();
+    let distance: f64 = bins.iter().map(|bin| (bin.weighted_probability - bin.weighted_right).abs()).sum();
+    Reliability { rows: rows.collect(), calibration_error: (weight > 0.0).then(|| distance / weight) }
 }
 
 fn add_answer(bins: &mut [BinSums; BINS], probability: f64, is_right: bool, weight: f64) {

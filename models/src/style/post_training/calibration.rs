@@ -20,9 +20,14 @@ use super::{
 use crate::style::opening::Opening;
 
 const TENSOR: &str = "calibration.lines";
+const LARGEST_SAMPLE_TENSOR: &str = "calibration.largest_sample";
 /// The numbers of games for which fits are made. Each is four times the last.
 pub const SAMPLE_SIZES: [usize; 4] = [1, 4, 16, config::Calibration::REFERENCE_GAMES];
 const SIZES: usize = SAMPLE_SIZES.len();
+/// Fits are extrapolated up to so many games...
+const MAX_GAMES: u32 = 128;
+/// ...and by at most this many times the step between the last two.
+const MAX_EXTRAPOLATION: f32 = 1.0;
 /// The opening, the query's and the reference's clocks, their sample sizes, and last the slope and the offset.
 const SHAPE: [usize; 6] = [Opening::BOTH.len(), CLOCK_DETAILS, CLOCK_DETAILS, SIZES, SIZES, 2];
 
@@ -35,6 +40,8 @@ pub struct Trials {
     pub players: usize,
     pub queries: [TrialEmbeddings; VIEWS],
     pub references: [TrialEmbeddings; VIEWS],
+    /// For each player, the games behind their largest reference. Many have fewer than its size asks for.
+    pub reference_games: Vec<usize>,
 }
 
 /// One side of a comparison.
@@ -102,6 +109,8 @@ impl LinearFit {
 pub struct Calibration {
     /// By [`Condition::index`].
     fits: Vec<LinearFit>,
+    /// The geometric mean of the games that the largest references really had. `None` in a model that did not store it.
+    largest_sample: Option<f32>,
 }
 
 /// A calibration for the scores of one query.
@@ -114,7 +123,11 @@ pub struct LikelihoodRatios<'a> {
 impl Calibration {
     pub(in crate::style) fn fit(trials: &Trials) -> Self {
         let conditions = (0..Condition::COUNT).into_par_iter().map(Condition::at);
-        Self { fits: conditions.map(|condition| LinearFit::new(trials, condition)).collect() }
+        let log_games: f32 = trials.reference_games.iter().map(|&games| (games.max(1) as f32).ln()).sum();
+        Self {
+            fits: conditions.map(|condition| LinearFit::new(trials, condition)).collect(),
+            largest_sample: Some((log_games / trials.players as f32).exp()),
+        }
     }
 
     /// For the scores of a query that was made from this sample of games.
@@ -122,19 +135,24 @@ impl Calibration {
         LikelihoodRatios { calibration: self, opening, query }
     }
 
-    /// Adds its tensor to a model file's.
+    /// Adds its tensors to a model file's.
     pub(super) fn save(&self, arrays: &mut BTreeMap<String, Array>) {
         let values = self.fits.iter().flat_map(|fit| [fit.slope, fit.offset]).collect();
         arrays.insert(TENSOR.into(), Array { shape: SHAPE.into(), values });
+        if let Some(games) = self.largest_sample {
+            arrays.insert(LARGEST_SAMPLE_TENSOR.into(), Array::vector(vec![games]));
+        }
     }
 
-    /// Takes its tensor out of a model file's. `None` if there is none.
+    /// Takes its tensors out of a model file's. `None` if there is none.
     pub(super) fn load(arrays: &mut BTreeMap<String, Array>) -> Result<Option<Self>> {
         let Some(Array { shape, values }) = arrays.remove(TENSOR) else { return Ok(None) };
         ensure!(shape == SHAPE, "the calibration has the shape {shape:?}");
         let (pairs, _) = values.as_chunks();
         let fits = pairs.iter().map(|&[slope, offset]| LinearFit { slope, offset }).collect();
-        Ok(Some(Self { fits }))
+        let largest_sample =
+            arrays.remove(LARGEST_SAMPLE_TENSOR).and_then(|array| array.values.first().copied());
+        Ok(Some(Self { fits, largest_sample }))
     }
 }
 
@@ -151,7 +169,7 @@ impl LikelihoodRatios<'_> {
 
     /// Bilinear between the four fits around the two sample sizes.
     fn interpolate(&self, score: f32, smaller: SampleInfo, larger: SampleInfo) -> f64 {
-        let larger_sizes = neighbouring_sizes(larger.games);
+        let larger_sizes = reference_sizes(larger.games, self.calibration.largest_sample);
         let mut sum = 0.0;
         for row in neighbouring_sizes(smaller.games) {
             for column in larger_sizes {
@@ -184,6 +202,19 @@ fn neighbouring_sizes(games: u32) -> [WeightedSize; 2] {
     [WeightedSize { size: below, weight: 1.0 - fraction }, WeightedSize { size: below + 1, weight: fraction }]
 }
 
+/// The same for a reference. The last fit stands for `largest_sample` games, and its trend goes on for a while.
+fn reference_sizes(games: u32, largest_sample: Option<f32>) -> [WeightedSize; 2] {
+    let below = SAMPLE_SIZES[SIZES - 2] as f32;
+    match largest_sample {
+        Some(largest) if games as f32 > below && largest > below => {
+            let steps = (games.min(MAX_GAMES) as f32 / below).log(largest / below);
+            let weight = steps.min(1.0 + MAX_EXTRAPOLATION);
+            [WeightedSize { size: SIZES - 2, weight: 1.0 - weight }, WeightedSize { size: SIZES - 1, weight }]
+        }
+        _ => neighbouring_sizes(games),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -197,6 +228,16 @@ mod tests {
         assert_eq!(neighbouring_sizes(1), [weighted(0, 1.0), weighted(1, 0.0)]);
         assert_eq!(neighbouring_sizes(8), [weighted(1, 0.5), weighted(2, 0.5)]);
         assert_eq!(neighbouring_sizes(500), [weighted(2, 0.0), weighted(3, 1.0)]);
+    }
+
+    #[test]
+    fn a_reference_is_placed_by_the_games_that_the_last_fit_really_had() {
+        assert_eq!(reference_sizes(32, Some(32.0)), [weighted(2, 0.0), weighted(3, 1.0)]);
+        assert_eq!(reference_sizes(500, Some(32.0)), [weighted(2, -1.0), weighted(3, 2.0)]);
+        assert_eq!(reference_sizes(500, Some(64.0)), reference_sizes(MAX_GAMES, Some(64.0)));
+        for (games, largest_sample) in [(8, Some(32.0)), (32, Some(16.0)), (32, None)] {
+            assert_eq!(reference_sizes(games, largest_sample), neighbouring_sizes(games));
+        }
     }
 
     #[test]

@@ -4,14 +4,19 @@ use nalgebra::{SMatrix, SVector};
 
 /// Weak, and there to keep the fit finite when every player is told apart.
 const L2_PENALTY: f64 = 1e-3;
+/// The weight of the questions to which "nobody" may be the answer, beside 1 for that of which candidate it is.
+///
+/// Some strangers resemble many people at once. With more weight, the slopes flatten to allow for them, and every answer
+/// is then too timid. So these questions decide the offset, and little else.
+const OPEN_SET_WEIGHT: f64 = 0.1;
 const MAX_ITERATIONS: usize = 60;
 /// Fitting stops when a step is expected to lower the loss by less than this.
 const TOLERANCE: f64 = 1e-3;
 
 /// A slope for each of `N - 1` kinds of score, and last an offset.
 ///
-/// They best predict the right answers when each query is asked twice: once with its player among the candidates, and
-/// once without. Each kind of score is (players, players), with the right answers on the diagonal.
+/// They best predict the right answers when each query is asked three times: which of the candidates it is; the
+/// same, where it may be nobody; and that again without its player among them. Each kind of score is (players, players), with the right answers on the diagonal.
 pub fn fit<const N: usize>(scores: &[Vec<f32>], players: usize) -> [f32; N] {
     let scores = Scores { kinds: scores, players };
     let mut coefficients = SVector::zeros();
@@ -25,7 +30,7 @@ pub fn fit<const N: usize>(scores: &[Vec<f32>], players: usize) -> [f32; N] {
         }
         let candidate = coefficients - step_size * step;
         let candidate_loss = Loss::at(candidate, scores);
-        if candidate_loss.value < loss.value {
+        if candidate_loss.value.is_finite() && candidate_loss.value < loss.value {
             coefficients = candidate;
             loss = candidate_loss;
             step_size = 1.0;
@@ -76,22 +81,26 @@ impl<const N: usize> Loss<N> {
                 }
             }
             let right_answer = scores.inputs(query, query);
-            loss.value -= coefficients.dot(&right_answer);
-            loss.gradient -= right_answer;
-            loss.add_log_partition(impostors, scores.players - 1);
-            loss.add_log_partition(impostors + weighted_moments(&coefficients, right_answer), scores.players);
+            let everyone = impostors + weighted_moments(&coefficients, right_answer);
+            loss.value -= (1.0 + OPEN_SET_WEIGHT) * coefficients.dot(&right_answer);
+            loss.gradient -= (1.0 + OPEN_SET_WEIGHT) * right_answer;
+            // The answer "nobody" has a likelihood ratio of 1, and the prior of all the candidates together.
+            let candidates = scores.players as f64;
+            loss.add_log_partition(1.0, everyone, 0.0);
+            loss.add_log_partition(OPEN_SET_WEIGHT, everyone, candidates);
+            loss.add_log_partition(OPEN_SET_WEIGHT, impostors, candidates - 1.0);
         }
         loss
     }
 
-    /// Adds the logarithm of a softmax's denominator, given the sum of its candidates' [`weighted_moments`].
-    fn add_log_partition(&mut self, moments: SMatrix<f64, N, N>, candidates: usize) {
-        // The answer "nobody" has a likelihood ratio of 1, and the prior of all the candidates together.
-        let partition = moments[(N - 1, N - 1)] + candidates as f64;
+    /// Adds the logarithm of a softmax's denominator, given the sum of its candidates' [`weighted_moments`] and the term
+    /// for "nobody".
+    fn add_log_partition(&mut self, weight: f64, moments: SMatrix<f64, N, N>, nobody: f64) {
+        let partition = moments[(N - 1, N - 1)] + nobody;
         let mean = moments.column(N - 1) / partition;
-        self.value += partition.ln();
-        self.gradient += mean;
-        self.hessian += moments / partition - mean * mean.transpose();
+        self.value += weight * partition.ln();
+        self.gradient += weight * mean;
+        self.hessian += weight * (moments / partition - mean * mean.transpose());
     }
 }
 
