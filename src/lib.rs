@@ -91,6 +91,7 @@ pub use crate::{
             Chances, MovePrediction, MoveProbability, PredictMovesRequest, Seconds, predict_moves,
         },
         predict_outcome::{OutcomeForecast, PredictOutcomeRequest, predict_outcome},
+        reasons::{CommonLine, Why},
         simulate::simulate,
         train::{TrainRequest, Trained, train},
     },

@@ -8,6 +8,7 @@ pub mod exposure;
 mod game_marks;
 pub mod moves;
 pub mod names;
+mod notation;
 mod opening_lines;
 pub mod outcome;
 pub mod report;

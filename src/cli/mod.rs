@@ -6,6 +6,7 @@ mod flags;
 mod invocation;
 mod output;
 mod platform;
+mod reasons;
 mod report;
 mod run_flags;
 mod services;

@@ -8,7 +8,7 @@ use chessprint_telemetry::counted;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::owned_sources;
+use super::{owned_sources, reasons::Why};
 use crate::{Gallery, Games, Options, Result};
 
 /// What [`identify`] is asked.
@@ -64,6 +64,8 @@ pub struct Match {
     pub probability: Option<f64>,
     /// Behind their vector.
     pub games: u32,
+    /// What the two have in common.
+    pub why: Why,
 }
 
 /// Finds the enrolled players closest to each player of some games, in the order of their first games.
@@ -88,21 +90,23 @@ pub fn warn_of_no_calibration() {
 }
 
 impl Identification {
-    pub(crate) fn new(found: style::Identification<'_>) -> Self {
-        Self {
+    pub(crate) fn new(found: style::Identification<'_>) -> anyhow::Result<Self> {
+        Ok(Self {
             player: found.player.into(),
             games: found.games,
-            matches: found.matches.into_iter().map(Match::new).collect(),
+            matches: found.matches.into_iter().map(Match::new).collect::<anyhow::Result<_>>()?,
             likeliest: found.likeliest,
             likeliest_probability: found.likeliest_probability,
             nobody_probability: found.nobody_probability,
             enrolled_games: found.enrolled_games,
-        }
+        })
     }
 }
 
 impl Match {
-    fn new(style::Match { player, score, probability, games }: style::Match) -> Self {
-        Self { player, score, probability, games }
+    fn new(
+        style::Match { player, score, probability, games, reasons }: style::Match,
+    ) -> anyhow::Result<Self> {
+        Ok(Self { player, score, probability, games, why: Why::new(reasons)? })
     }
 }

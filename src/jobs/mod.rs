@@ -10,6 +10,7 @@ pub mod ingest;
 pub mod listing;
 pub mod predict_moves;
 pub mod predict_outcome;
+pub mod reasons;
 pub mod simulate;
 mod temporary_dataset;
 pub mod train;

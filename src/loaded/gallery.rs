@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::style::verify;
 use crate::{
-    Games, Identification, Options, Result, Verified, VerifySet, jobs::identify::warn_of_weak_answers,
+    Games, Identification, Options, Result, Verified, VerifySet, Why, jobs::identify::warn_of_weak_answers,
 };
 
 /// A folder that [`enroll`](crate::enroll) wrote.
@@ -42,6 +42,8 @@ pub struct Neighbour {
     pub score: f32,
     /// Behind their vector.
     pub games: u32,
+    /// What the two have in common.
+    pub why: Why,
 }
 
 impl Gallery {
@@ -116,7 +118,8 @@ impl Gallery {
         let sources = games.resolve(&settings.sources)?;
         let queries = self.profiler(player).profiles(&sources, &settings.sources)?;
         let found = self.stored.identify(&queries, top, &settings.identify)?;
-        let identifications: Vec<_> = found.into_iter().map(Identification::new).collect();
+        let identifications =
+            found.into_iter().map(Identification::new).collect::<anyhow::Result<Vec<_>>>()?;
         warn_of_weak_answers(&identifications);
         Ok(identifications)
     }
@@ -145,10 +148,11 @@ impl Gallery {
         let answers =
             self.stored.identify(slice::from_ref(&profile), top.saturating_add(1), &settings.identify)?;
         let mut matches = Vec::new();
-        for style::Match { player, score, games, .. } in answers.into_iter().flat_map(|answer| answer.matches)
+        for style::Match { player, score, games, reasons, .. } in
+            answers.into_iter().flat_map(|answer| answer.matches)
         {
             if PlayerId::new(&player) != PlayerId::new(&profile.name) {
-                matches.push(Neighbour { player, score, games });
+                matches.push(Neighbour { player, score, games, why: Why::new(reasons)? });
             }
         }
         matches.truncate(top);

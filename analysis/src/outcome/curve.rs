@@ -4,8 +4,10 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use chessprint_dataset::pgn::ReplayedGame;
-use chessprint_games::{Header, Outcome, PackedMove, Replay, Side, Windows};
+use chessprint_games::{Header, Outcome, PackedMove, Side, Windows};
 use chessprint_models::outcome::{CONTEXT_INPUTS, OutcomeInput, OutcomeModel, OutcomeProbabilities};
+
+use crate::notation::sans;
 
 /// A turning point moves White's expected score by at least this much.
 const MIN_SWING: f32 = 0.12;
@@ -119,16 +121,6 @@ impl ForecastCurve {
         }
         Ok(curves)
     }
-}
-
-fn sans(moves: &[PackedMove]) -> Result<Vec<String>> {
-    let mut replay = Replay::default();
-    let mut sans = Vec::new();
-    for &played in moves {
-        sans.push(played.san(replay.position()).unwrap_or_default());
-        replay.play(played)?;
-    }
-    Ok(sans)
 }
 
 /// The move after which so many plies had been played, such as `21... Rxe4`.

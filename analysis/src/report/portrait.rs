@@ -101,11 +101,8 @@ impl Record {
 }
 
 impl Line {
-    /// Such as `1.e4 c5 2.Nf3`.
     fn text(&self) -> String {
-        let moves =
-            (1..).zip(self.sans.chunks(2)).map(|(number, pair)| format!("{number}.{}", pair.join(" ")));
-        moves.collect::<Vec<_>>().join(" ")
+        crate::notation::line_text(&self.sans)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Using a style model: a profile of each player, galleries of profiles, identification, and how well that works.
 
+mod common_lines;
 mod embedder;
 pub mod encoding;
 mod evaluation;
@@ -14,16 +15,13 @@ mod profiler;
 mod seats;
 mod verification;
 
-pub(crate) use self::{
-    embedder::Embedder,
-    profile_file::{ProfileFile, ProfileStore},
-};
 pub use self::{
+    common_lines::CommonLine,
     embedder::EmbeddingBatcher,
     evaluation::{Measured, StyleEvaluator},
     gallery::{
         EnrolledPlayer, Enrolment, EnrolmentCounts, ExistingGallery, Gallery, Identification, Match,
-        MergeCounts, Rules,
+        MergeCounts, Reasons, Rules,
     },
     game_vectors::GameVectors,
     model_file::StyleModelFile,
@@ -32,4 +30,8 @@ pub use self::{
     profiler::Profiler,
     seats::SeatReader,
     verification::Verification,
+};
+pub(crate) use self::{
+    embedder::Embedder,
+    profile_file::{ProfileFile, ProfileStore},
 };

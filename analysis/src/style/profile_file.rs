@@ -222,13 +222,22 @@ impl ProfileFile {
         list_at::<UInt16Type>(&self.opening_paths, row)
     }
 
+    /// The words of a row's [`OpeningLines`].
+    pub fn stored_lines(&self, row: usize) -> &[u16] {
+        list_at::<UInt16Type>(&self.lines, row)
+    }
+
+    pub fn lines(&self, row: usize) -> OpeningLines {
+        OpeningLines { words: self.stored_lines(row).into() }
+    }
+
     pub fn profile(&self, row: usize) -> Profile {
         Profile {
             name: self.names.value(row).into(),
             player_embedding: PlayerEmbedding { vector: self.vector(row), sample: self.sample_info(row) },
             game_hashes: self.game_hashes(row).into(),
             opening_paths: self.opening_paths(row).into(),
-            lines: OpeningLines { words: list_at::<UInt16Type>(&self.lines, row).into() },
+            lines: self.lines(row),
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     cli::{
         flags::{Common, DeviceFlags, PriorFlags, SourceFlags},
         output::chance,
+        reasons,
     },
 };
 
@@ -59,6 +60,9 @@ fn words(identification: &Identification) -> Vec<String> {
     }
     if let Some(nobody) = identification.nobody_probability {
         lines.push(format!("  {:>4}          nobody in this gallery", chance(nobody)));
+    }
+    if let Some(nearest) = identification.matches.first() {
+        lines.extend(reasons::words(&nearest.player, &nearest.why));
     }
     lines
 }

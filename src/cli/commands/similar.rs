@@ -5,7 +5,10 @@ use chessprint_telemetry::counted;
 
 use crate::{
     Gallery, Games, Neighbour, Similar,
-    cli::flags::{Common, DeviceFlags, ReadingFlags},
+    cli::{
+        flags::{Common, DeviceFlags, ReadingFlags},
+        reasons,
+    },
 };
 
 #[derive(clap::Args)]
@@ -43,6 +46,9 @@ fn words(similar: &Similar) -> Vec<String> {
         vec![format!("{}, from {}, plays most like:", similar.player, counted(similar.games, "game"))];
     for Neighbour { player, score, .. } in &similar.matches {
         lines.push(format!("  {score:>6.3}  {player}"));
+    }
+    if let Some(nearest) = similar.matches.first() {
+        lines.extend(reasons::words(&nearest.player, &nearest.why));
     }
     lines
 }

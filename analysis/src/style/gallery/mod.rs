@@ -25,7 +25,7 @@ pub use self::{
     enrolment::{Enrolment, EnrolmentCounts, ExistingGallery},
     history::Rules,
     merge::MergeCounts,
-    search::{Identification, Match},
+    search::{Identification, Match, Reasons},
 };
 use self::{
     manifest::{MANIFEST_FILE, Manifest},

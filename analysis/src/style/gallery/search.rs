@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use arrow_array::StringArray;
 use chessprint_config as config;
-use chessprint_models::{LikelihoodRatios, Opening, SampleInfo};
+use chessprint_models::{LikelihoodRatios, Opening, ScoreParts};
 use chessprint_nn::Matrix;
 use chessprint_telemetry::{Progress, Unit};
 use foldhash::{HashMap, HashSet};
@@ -15,10 +15,14 @@ use super::{
     Gallery,
     index::{self, Index, Scored, Shortlist, WhenMissing},
 };
-use crate::style::{
-    posterior::{Posterior, likelihood_ratio},
-    profile::Profile,
-    profile_file::ProfileFile,
+use crate::{
+    opening_lines::OpeningLines,
+    style::{
+        common_lines::{CommonLine, common_lines},
+        posterior::{Posterior, likelihood_ratio},
+        profile::Profile,
+        profile_file::ProfileFile,
+    },
 };
 
 /// Enrolled players who are scored at once: few enough to stay in the processor's cache.
@@ -52,6 +56,17 @@ pub struct Match {
     pub probability: Option<f64>,
     /// How many games are behind their vector.
     pub games: u32,
+    /// Why they resemble the query.
+    pub reasons: Reasons,
+}
+
+/// What a query and an enrolled player have in common.
+#[derive(Default)]
+pub struct Reasons {
+    /// These add up to the score.
+    pub score_parts: ScoreParts,
+    /// The query is each line's first player.
+    pub lines: Vec<CommonLine>,
 }
 
 /// What a gallery keeps in memory between searches.
@@ -125,6 +140,10 @@ struct Neighbour {
     score: f32,
     games: u32,
     likelihood_ratio: f64,
+    /// Their row in their file, or their number in the index.
+    row: usize,
+    /// Filled in once the nearest in that file or index are known.
+    reasons: Reasons,
 }
 
 /// What has been found for one query in some of the files.
@@ -152,9 +171,7 @@ impl PartialResult {
 
     fn add_player(
         &mut self,
-        name: &str,
-        sample: SampleInfo,
-        score: f32,
+        Scored { row, name, sample, score }: Scored<'_>,
         calibration: Option<&LikelihoodRatios<'_>>,
         count: usize,
     ) {
@@ -164,7 +181,14 @@ impl PartialResult {
         };
         if self.is_among_nearest(score, count) {
             self.insert(
-                Neighbour { player: name.into(), score, games: sample.games, likelihood_ratio: ratio },
+                Neighbour {
+                    player: name.into(),
+                    score,
+                    games: sample.games,
+                    likelihood_ratio: ratio,
+                    row,
+                    reasons: Reasons::default(),
+                },
                 count,
             );
         }
@@ -257,9 +281,13 @@ impl<'a> Search<'a> {
                 index.shortlist(&query.player_embedding.vector, self.count, calibration.as_ref())?;
             let own_games: HashSet<_> = query.game_hashes.iter().collect();
             let mut result = PartialResult { posterior: rest, ..PartialResult::default() };
-            for Scored { name, sample, score, marks } in scored {
-                result.add_player(name, sample, score, calibration.as_ref(), self.count);
+            for (player, marks) in scored {
+                result.add_player(player, calibration.as_ref(), self.count);
                 result.shared_games.extend(marks.iter().filter(|mark| own_games.contains(mark)));
+            }
+            for neighbour in &mut result.nearest {
+                let (vector, lines) = index.vector_and_lines(neighbour.row)?;
+                neighbour.reasons = self.reasons(query, &vector, &lines);
             }
             results.push(result);
             progress.advance(1)?;
@@ -282,6 +310,12 @@ impl<'a> Search<'a> {
                 self.add_scores(result, query, file, rows.clone(), scores)
             });
         }
+        results.par_iter_mut().zip(self.queries).for_each(|(result, query)| {
+            for neighbour in &mut result.nearest {
+                neighbour.reasons =
+                    self.reasons(query, &file.vector(neighbour.row), &file.lines(neighbour.row));
+            }
+        });
         for hash in file.rows().flat_map(|row| file.game_hashes(row)) {
             for &query in self.queries_of_game.get(hash).into_iter().flatten() {
                 results[query].shared_games.insert(*hash);
@@ -301,13 +335,16 @@ impl<'a> Search<'a> {
     ) {
         let calibration = self.calibration(query);
         for (row, &score) in rows.zip(scores) {
-            result.add_player(
-                file.names.value(row),
-                file.sample_info(row),
-                score,
-                calibration.as_ref(),
-                self.count,
-            );
+            let player = Scored { row, name: file.names.value(row), sample: file.sample_info(row), score };
+            result.add_player(player, calibration.as_ref(), self.count);
+        }
+    }
+
+    /// For the enrolled player with this vector and these lines.
+    fn reasons(&self, query: &Profile, vector: &[f32], lines: &OpeningLines) -> Reasons {
+        Reasons {
+            score_parts: self.gallery.file.model.score_parts(&query.player_embedding.vector, vector),
+            lines: common_lines(&query.lines, lines),
         }
     }
 
@@ -319,9 +356,9 @@ impl<'a> Search<'a> {
     ) -> Identification<'q> {
         let posterior = self.calibration(query).is_some().then_some(result.posterior);
         let mut matches = Vec::new();
-        for Neighbour { player, score, games, likelihood_ratio } in result.nearest {
+        for Neighbour { player, score, games, likelihood_ratio, reasons, .. } in result.nearest {
             let probability = posterior.map(|posterior| posterior.probability(likelihood_ratio, prior));
-            matches.push(Match { player, score, probability, games });
+            matches.push(Match { player, score, probability, games, reasons });
         }
         let likeliest = match posterior {
             Some(posterior) => posterior.names_someone(prior).then_some(result.likeliest),

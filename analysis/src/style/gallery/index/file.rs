@@ -4,17 +4,20 @@ use std::{fs::File, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::{
-    ArrayRef, FixedSizeListArray, Float32Array, RecordBatch, StringArray, UInt8Array, UInt32Array,
-    UInt64Array, cast::AsArray, types::UInt64Type,
+    ArrayRef, FixedSizeListArray, Float32Array, RecordBatch, StringArray, UInt8Array, UInt16Array,
+    UInt32Array, UInt64Array, cast::AsArray, types::UInt64Type,
 };
 use arrow_buffer::Buffer;
 use chessprint_dataset::ipc::column;
 use chessprint_store::file::read_exact_at;
 use half::{f16, slice::HalfFloatSliceExt};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::quantiser::{QuantisedQuery, Quantiser};
-use crate::style::profile_file::{ProfileFile, ProfileStore, fixed_size_lists};
+use crate::{
+    opening_lines::OpeningLines,
+    style::profile_file::{ProfileFile, ProfileStore, fixed_size_lists},
+};
 
 pub struct IndexFile {
     pub names: StringArray,
@@ -29,6 +32,10 @@ pub struct IndexFile {
     mark_offsets: UInt64Array,
     /// Of those bytes.
     checksums: UInt64Array,
+    /// The same for each row's opening lines, which are read only for a match.
+    line_offsets: UInt64Array,
+    line_words: UInt16Array,
+    line_checksums: UInt64Array,
 }
 
 /// One player's exact vector, and the hashes of their games.
@@ -49,6 +56,9 @@ pub fn build(store: &ProfileStore, profile_file: &str, quantiser: &Quantiser) ->
     let mut vector_offsets = Vec::new();
     let mut mark_offsets = Vec::new();
     let mut checksums = Vec::new();
+    let mut line_offsets = Vec::new();
+    let mut line_words = Vec::new();
+    let mut line_checksums = Vec::new();
     for row in profiles.rows() {
         let vector = bytemuck::cast_slice(profiles.stored_vectors(row..row + 1).reinterpret_cast());
         let marks = bytemuck::cast_slice(profiles.game_hashes(row));
@@ -59,6 +69,12 @@ pub fn build(store: &ProfileStore, profile_file: &str, quantiser: &Quantiser) ->
         vector_offsets.push(offset_in(&bytes, vector)?);
         mark_offsets.push(offset_in(&bytes, marks)?);
         checksums.push(checksum(vector, marks));
+
+        let words = profiles.stored_lines(row);
+        let lines = bytemuck::cast_slice(words);
+        line_offsets.push(if lines.is_empty() { 0 } else { offset_in(&bytes, lines)? });
+        line_words.push(u16::try_from(words.len()).context("a player has too many opening lines")?);
+        line_checksums.push(xxh3_64(lines));
     }
     Ok(RecordBatch::try_from_iter([
         // A copy, which does not keep the whole file in memory.
@@ -71,6 +87,9 @@ pub fn build(store: &ProfileStore, profile_file: &str, quantiser: &Quantiser) ->
         ("vector_offset", Arc::new(UInt64Array::from(vector_offsets))),
         ("marks_offset", Arc::new(UInt64Array::from(mark_offsets))),
         ("checksum", Arc::new(UInt64Array::from(checksums))),
+        ("lines_offset", Arc::new(UInt64Array::from(line_offsets))),
+        ("lines_length", Arc::new(UInt16Array::from(line_words))),
+        ("lines_checksum", Arc::new(UInt64Array::from(line_checksums))),
     ])?)
 }
 
@@ -107,6 +126,9 @@ impl IndexFile {
             vector_offsets: column(batch, "vector_offset")?,
             mark_offsets: column(batch, "marks_offset")?,
             checksums: column(batch, "checksum")?,
+            line_offsets: column(batch, "lines_offset")?,
+            line_words: column(batch, "lines_length")?,
+            line_checksums: column(batch, "lines_checksum")?,
         })
     }
 
@@ -136,5 +158,14 @@ impl IndexFile {
             "its checksum does not match"
         );
         Ok(StoredRow { vector: halves.to_f32_vec(), marks })
+    }
+
+    /// The same for a row's opening lines.
+    pub fn read_lines(&self, profiles: &File, row: usize) -> Result<OpeningLines> {
+        let mut words = vec![0_u16; self.line_words.value(row).into()];
+        let bytes = bytemuck::cast_slice_mut(&mut words);
+        read_exact_at(profiles, bytes, self.line_offsets.value(row))?;
+        ensure!(xxh3_64(bytes) == self.line_checksums.value(row), "its checksum does not match");
+        Ok(OpeningLines { words })
     }
 }

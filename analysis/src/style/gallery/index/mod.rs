@@ -20,7 +20,10 @@ use rayon::prelude::*;
 pub use self::shortlist::{Scored, Shortlist};
 use self::{file::IndexFile, quantiser::Quantiser};
 use super::manifest::Companion;
-use crate::style::profile_file::{ProfileStore, sample_info};
+use crate::{
+    opening_lines::OpeningLines,
+    style::profile_file::{ProfileStore, sample_info},
+};
 
 /// A gallery of no more players is quicker to search whole.
 pub const MAX_PLAYERS_WITHOUT: usize = 4096;
@@ -129,5 +132,20 @@ impl Index {
     /// The players of one file of profiles.
     pub fn names(&self, file: usize) -> &StringArray {
         &self.parts[file].index.names
+    }
+
+    /// Reads those of the player with this number.
+    pub fn vector_and_lines(&self, player: usize) -> Result<(Vec<f32>, OpeningLines)> {
+        let (Part { name, profiles, index, .. }, row) = self.locate(player);
+        let stored =
+            index.read_row(profiles, row, self.store.width).with_context(|| self.store.unreadable(name))?;
+        let lines = index.read_lines(profiles, row).with_context(|| self.store.unreadable(name))?;
+        Ok((stored.vector, lines))
+    }
+
+    /// The part that has the player with this number, and their row in it.
+    fn locate(&self, player: usize) -> (&Part, usize) {
+        let part = &self.parts[self.parts.partition_point(|part| part.first <= player) - 1];
+        (part, player - part.first)
     }
 }

@@ -26,17 +26,17 @@ const MAX_ESTIMATED_LOG_RATIO: f32 = 80.0;
 
 /// A player with their exact score.
 pub struct Scored<'a> {
+    /// Their row in their file, or their number in an index.
+    pub row: usize,
     pub name: &'a str,
     pub sample: SampleInfo,
     pub score: f32,
-    /// The hashes of their games.
-    pub marks: Vec<u64>,
 }
 
 /// What an index finds for one query.
 pub struct Shortlist<'a> {
-    /// In the gallery's order.
-    pub scored: Vec<Scored<'a>>,
+    /// In the gallery's order, each with the hashes of their games.
+    pub scored: Vec<(Scored<'a>, Vec<u64>)>,
     /// Everyone else, by their estimates.
     pub rest: Posterior,
 }
@@ -71,7 +71,7 @@ impl Index {
         players.dedup();
         let mut scored = self.score_exactly(&players, vector)?;
 
-        let mut scores: Vec<_> = scored.iter().map(|(_, player)| player.score).collect();
+        let mut scores: Vec<_> = scored.iter().map(|(player, _)| player.score).collect();
         scores.sort_unstable_by(|a, b| b.total_cmp(a));
         let last_match = scores.get(count - 1).copied().unwrap_or(f32::NEG_INFINITY);
         let threshold = last_match - MARGIN_DEVIATIONS * self.quantiser.error();
@@ -79,15 +79,15 @@ impl Index {
             nearest.into_iter().take_while(|&player| estimates[player] >= threshold).collect();
         rivals.retain(|player| players.binary_search(player).is_err());
         scored.extend(self.score_exactly(&rivals, vector)?);
-        scored.sort_unstable_by_key(|&(player, _)| player);
+        scored.sort_unstable_by_key(|(player, _)| player.row);
 
-        for &(player, _) in &scored {
-            if let Some(log_ratio) = log_ratios.get_mut(player) {
+        for (player, _) in &scored {
+            if let Some(log_ratio) = log_ratios.get_mut(player.row) {
                 *log_ratio = f32::NEG_INFINITY;
             }
         }
         let rest = Posterior::unlisted(estimates.len() - scored.len(), sum_of_exponentials(&log_ratios));
-        Ok(Shortlist { scored: scored.into_iter().map(|(_, player)| player).collect(), rest })
+        Ok(Shortlist { scored, rest })
     }
 
     /// For every player.
@@ -120,16 +120,15 @@ impl Index {
         estimates.iter().zip(&self.sample_of).map(log_ratio).collect()
     }
 
-    /// Each after their number.
-    fn score_exactly(&self, players: &[usize], vector: &[f32]) -> Result<Vec<(usize, Scored<'_>)>> {
+    /// Each with the hashes of their games.
+    fn score_exactly(&self, players: &[usize], vector: &[f32]) -> Result<Vec<(Scored<'_>, Vec<u64>)>> {
         let score = |&player: &usize| {
-            let part = &self.parts[self.parts.partition_point(|part| part.first <= player) - 1];
-            let row = player - part.first;
+            let (part, row) = self.locate(player);
             let stored = part.index.read_row(&part.profiles, row, self.store.width);
             let stored = stored.with_context(|| self.store.unreadable(&part.name))?;
             let sample = self.samples[self.sample_of[player] as usize];
             let score = dot(vector, &stored.vector);
-            Ok((player, Scored { name: part.index.names.value(row), sample, score, marks: stored.marks }))
+            Ok((Scored { row: player, name: part.index.names.value(row), sample, score }, stored.marks))
         };
         players.par_iter().map(score).collect()
     }
