@@ -24,6 +24,9 @@ fn the_index_gives_the_matches_and_the_probabilities_of_exact_search() {
             for (found, expected) in array(&found["matches"]).iter().zip(array(&expected["matches"])) {
                 assert_close(number(&found["score"]), number(&expected["score"]), 1e-5);
                 assert_close(number(&found["probability"]), number(&expected["probability"]), 0.01);
+                if found["player"] == expected["player"] {
+                    assert_eq!(found["why"], expected["why"]);
+                }
             }
         }
         assert_ne!(

@@ -27,6 +27,7 @@ fn the_main_job_learns_simulated_players_far_above_chance() {
     // A gallery needs nothing but its own folder.
     fs::remove_dir_all(sandbox.path("chessprint-demo/run")).unwrap();
     assert_third_month_is_identified(&sandbox, &strangers);
+    assert_a_match_is_explained(&sandbox, &players[1]);
     assert!(same_player_probability(&sandbox, &players[0], &players[0]) > 0.9);
     assert!(same_player_probability(&sandbox, &players[0], &players[1]) < 0.1);
 }
@@ -38,6 +39,8 @@ fn assert_unseen_players_are_identified(report: &Value) {
     assert_eq!(unseen["players"], 40);
     assert_eq!(unseen["candidates"], 200);
     assert!(number(&unseen["p_at_1"]) > 0.8, "{unseen}");
+    assert!(number(&unseen["baseline_p_at_1"]) < 0.6, "{unseen}");
+    assert!((0.0..0.1).contains(&number(&report["calibration_error"])), "{}", report["calibration_error"]);
 }
 
 /// P@1 of all players under one of the evaluation's conditions.
@@ -90,6 +93,24 @@ fn assert_third_month_is_identified(sandbox: &Sandbox, strangers: &[String]) {
     }
 }
 
+/// An enrolled player is known again by each kind of evidence, and the parts of every score add up to it.
+fn assert_a_match_is_explained(sandbox: &Sandbox, player: &str) {
+    let identify = format!("identify {} --gallery gallery --player {player}", dump(3));
+    let identified = sandbox.first_row(&identify);
+    let similar = sandbox.first_row(&format!("similar --gallery gallery --player {player}"));
+    let parts = |found: &Value| ["openings", "play", "clock"].map(|part| number(&found["why"][part]));
+    for found in array(&identified["matches"]).iter().chain(array(&similar["matches"])) {
+        assert_close(parts(found).iter().sum(), number(&found["score"]), 1e-4);
+    }
+
+    let best = &identified["matches"][0];
+    assert_eq!(best["player"], player);
+    assert!(parts(best).iter().all(|&part| part > 0.0), "{best}");
+    let words = sandbox.stdout(&identify);
+    assert_contains(&words, &format!("What speaks for {player}: openings "));
+    assert_contains(&words, &text(&best["why"]["lines"][0]["moves"]));
+}
+
 /// What `verify` says of `player` in the first month and `other` in the third.
 fn same_player_probability(sandbox: &Sandbox, player: &str, other: &str) -> f64 {
     let verify =
@@ -124,6 +145,23 @@ fn enrolment_drops_duplicates_and_can_hide_the_opening() {
     let without_opening = best_match(&sandbox);
     assert_eq!(without_opening["player"], "Alder");
     assert!(number(&without_opening["score"]) > 0.9999);
+    assert_eq!(without_opening["why"]["lines"], json!([]));
 
     sandbox.fails("identify asked.pgn --gallery gallery --player nobody", FAILURE, &["\"nobody\""]);
+}
+
+#[test]
+fn a_match_lists_the_lines_that_both_have_played() {
+    let sandbox = Sandbox::with_model();
+    let caro_kann =
+        |player: &str, rest: &str| game_between("?", player, &format!("1. e4 c6 2. d4 d5 {rest}"));
+    sandbox.write("known.pgn", caro_kann("alder", "3. e5 Bf5") + &caro_kann("alder", "3. Nc3 dxe4"));
+    sandbox.write("asked.pgn", caro_kann("q", "3. exd5 cxd5"));
+    sandbox.json("enroll known.pgn --model run --out gallery");
+    let line = json!({"black": true, "moves": "1.e4 c6 2.d4 d5", "games": 1, "enrolled_games": 2});
+    assert_eq!(best_match(&sandbox)["why"]["lines"], json!([line]));
+    assert_contains(
+        &sandbox.stdout("similar asked.pgn --gallery gallery"),
+        "as Black, 1.e4 c6 2.d4 d5 (1 game, and 2 of alder's)",
+    );
 }

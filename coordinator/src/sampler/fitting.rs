@@ -58,7 +58,7 @@ fn training_players(counts: &[u32], held_out: &[u32], min_games: usize) -> Vec<u
         .collect()
 }
 
-/// Random training games of random training players.
+/// Random training games of random training players, each one's oldest first.
 fn whitening_shards(trainable_counts: &[u32], held_out: &[u32], settings: &Settings) -> Vec<PlayerShards> {
     let mut rng = Seed(settings.train.seed).of("finish").rng();
     let candidates = training_players(trainable_counts, held_out, settings.batch.games);
@@ -66,7 +66,8 @@ fn whitening_shards(trainable_counts: &[u32], held_out: &[u32], settings: &Setti
     let mut shards = Vec::new();
     for player in players {
         let games = trainable_counts[player as usize] as usize;
-        let ordinals = index::sample(&mut rng, games, settings.whitening.games.min(games));
+        let mut ordinals = index::sample(&mut rng, games, settings.whitening.games.min(games)).into_vec();
+        ordinals.sort_unstable();
         shards.push(player_shards(player, ordinals.into_iter()));
     }
     shards

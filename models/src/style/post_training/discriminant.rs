@@ -6,8 +6,10 @@ use nalgebra::DMatrix;
 
 /// A feature is used only if it occurs in so many games. The variance of a rarer one cannot be estimated.
 const MIN_GAMES: u32 = 50;
-/// How far the within-player covariance is moved toward the identity.
+/// How far the within-player covariance is moved toward a diagonal one.
 const SHRINKAGE: f64 = 0.5;
+/// In that one, a feature's variance is raised by this share of the mean, lest a rare feature seem the steadiest.
+const VARIANCE_FLOOR: f64 = 0.3;
 /// A direction is weighted by how reliable a mean of so many games is along it.
 const TYPICAL_GAMES: f64 = 30.0;
 /// Of subspace iteration, which finds the best directions far sooner than a whole eigendecomposition.
@@ -20,6 +22,15 @@ const SPARE_DIRECTIONS: usize = 16;
 pub struct Feature {
     pub index: usize,
     pub value: f32,
+}
+
+/// How the variation within a player is estimated.
+#[derive(Clone, Copy, Default)]
+pub struct NoiseModel {
+    /// This share of it is how their earlier games differ from their later ones, and the rest how single games differ.
+    pub drift_share: f64,
+    /// It is shrunk toward each feature's variance to this power, so at 0 toward the identity.
+    pub variance_power: f64,
 }
 
 /// The sums that an LDA is fitted from.
@@ -35,6 +46,8 @@ pub struct Moments {
 struct PlayerSum {
     games: usize,
     features: Vec<f32>,
+    /// The earlier half of the games less the later, scaled to vary as one game does if the player never changes.
+    drift: Vec<f32>,
 }
 
 /// Both are per game, and over the features that are used.
@@ -56,11 +69,19 @@ impl Moments {
         }
     }
 
-    /// Adds one player's games, each with its features by rising index.
+    /// Adds one player's games, oldest first, each with its features by rising index.
     pub fn add_player(&mut self, games: &[&[Feature]]) {
         if games.is_empty() {
             return;
         }
+        let mut drift = vec![0.0; self.features];
+        let half = games.len() / 2;
+        for (sign, games) in [(1.0, &games[..half]), (-1.0, &games[games.len() - half..])] {
+            for feature in games.iter().copied().flatten() {
+                drift[feature.index] += sign * feature.value / (2.0 * half as f32).sqrt();
+            }
+        }
+
         let mut sum = vec![0.0; self.features];
         for game in games {
             for (at, first) in game.iter().enumerate() {
@@ -72,19 +93,19 @@ impl Moments {
                 }
             }
         }
-        self.players.push(PlayerSum { games: games.len(), features: sum });
+        self.players.push(PlayerSum { games: games.len(), features: sum, drift });
     }
 
     /// The projection onto at most `width` directions, best first: (features, directions). `None` if there are too few
     /// players or games for any.
-    pub fn fit(&self, width: usize) -> Option<Array> {
+    pub fn fit(&self, width: usize, noise: NoiseModel) -> Option<Array> {
         let used: Vec<_> = (0..self.features).filter(|&index| self.occurrences[index] >= MIN_GAMES).collect();
         let rank = used.len().min(self.players.len().saturating_sub(1));
         let width = width.min(rank);
         if width == 0 {
             return None;
         }
-        let directions = self.covariances(&used).discriminants(rank.min(width + SPARE_DIRECTIONS))?;
+        let directions = self.covariances(&used, noise).discriminants(rank.min(width + SPARE_DIRECTIONS))?;
         let mut values = vec![0.0; self.features * width];
         for (row, &index) in used.iter().enumerate() {
             for column in 0..width {
@@ -94,13 +115,13 @@ impl Moments {
         Some(Array { shape: vec![self.features, width], values })
     }
 
-    fn covariances(&self, used: &[usize]) -> Covariances {
+    fn covariances(&self, used: &[usize], noise: NoiseModel) -> Covariances {
         let games = self.players.iter().map(|player| player.games).sum::<usize>() as f64;
         let root_shares: Vec<_> =
             self.players.iter().map(|player| (player.games as f64 / games).sqrt()).collect();
         // Each player's mean, times the root of their share of the games.
         let mut means = DMatrix::from_fn(self.players.len(), used.len(), |row, column| {
-            let PlayerSum { games, features } = &self.players[row];
+            let PlayerSum { games, features, .. } = &self.players[row];
             root_shares[row] * f64::from(features[used[column]]) / *games as f64
         });
 
@@ -108,15 +129,29 @@ impl Moments {
             self.products[used[row.min(column)] * self.features + used[row.max(column)]] / games
         });
         within.gemm(-1.0, &means.transpose(), &means, 1.0);
-        let mean_variance = within.trace() / used.len() as f64;
-        within *= 1.0 - SHRINKAGE;
-        within.set_diagonal(&within.diagonal().add_scalar(SHRINKAGE * mean_variance));
+        if noise.drift_share > 0.0 {
+            let drifts = DMatrix::from_fn(self.players.len(), used.len(), |row, column| {
+                f64::from(self.players[row].drift[used[column]])
+            });
+            let weight = noise.drift_share / self.players.len() as f64;
+            within.gemm(weight, &drifts.transpose(), &drifts, 1.0 - noise.drift_share);
+        }
+        shrink(&mut within, noise.variance_power);
 
         let root_shares = DMatrix::from_vec(self.players.len(), 1, root_shares);
         let overall_mean = root_shares.transpose() * &means;
         means -= root_shares * overall_mean;
         Covariances { within, between_root: means }
     }
+}
+
+fn shrink(covariance: &mut DMatrix<f64>, variance_power: f64) {
+    let variances = covariance.diagonal();
+    let floor = VARIANCE_FLOOR * variances.mean();
+    let mut target = variances.map(|variance| (variance + floor).powf(variance_power));
+    target *= variances.component_div(&target).mean();
+    *covariance *= 1.0 - SHRINKAGE;
+    covariance.set_diagonal(&(covariance.diagonal() + SHRINKAGE * target));
 }
 
 impl Covariances {
@@ -179,7 +214,7 @@ mod tests {
 
     #[test]
     fn the_steadiest_difference_between_players_comes_first() {
-        let Array { shape, values } = moments(200).fit(2).unwrap();
+        let Array { shape, values } = moments(200).fit(2, NoiseModel::default()).unwrap();
         assert_eq!(shape, [FEATURES, 2]);
         let (weights, _) = values.as_chunks::<2>();
         for (direction, feature) in [(0, 1), (1, 0)] {
@@ -190,10 +225,34 @@ mod tests {
     }
 
     #[test]
+    fn a_difference_that_does_not_last_counts_for_less() {
+        let mut rng = Seed(0).rng();
+        let mut normal = || rng.sample::<f32, _>(StandardNormal);
+        let mut moments = Moments::new(2);
+        for _ in 0..200 {
+            let lasting = 0.2 * normal();
+            let mut games = Vec::new();
+            for passing in [0.6 * normal(), 0.6 * normal()] {
+                for _ in 0..200 {
+                    let values = [lasting + normal(), passing + normal()];
+                    games.push([0, 1].map(|index| Feature { index, value: values[index] }));
+                }
+            }
+            moments.add_player(&games.iter().map(|game| &game[..]).collect::<Vec<_>>());
+        }
+        let best_feature = |drift_share| {
+            let weights = moments.fit(1, NoiseModel { drift_share, variance_power: 1.0 }).unwrap().values;
+            usize::from(weights[1].abs() > weights[0].abs())
+        };
+        assert_eq!(best_feature(0.0), 1);
+        assert_eq!(best_feature(0.5), 0);
+    }
+
+    #[test]
     fn there_are_fewer_directions_than_players() {
-        assert_eq!(moments(4).fit(10).unwrap().shape, [FEATURES, 3]);
-        assert!(moments(1).fit(10).is_none());
-        assert!(moments(0).fit(10).is_none());
+        assert_eq!(moments(4).fit(10, NoiseModel::default()).unwrap().shape, [FEATURES, 3]);
+        assert!(moments(1).fit(10, NoiseModel::default()).is_none());
+        assert!(moments(0).fit(10, NoiseModel::default()).is_none());
     }
 
     #[test]
@@ -203,6 +262,8 @@ mod tests {
         for _ in 0..4 {
             moments.add_player(&[&game[..]; 64]);
         }
-        assert!(moments.fit(1).is_none());
+        for variance_power in [0.0, 0.5] {
+            assert!(moments.fit(1, NoiseModel { drift_share: 0.2, variance_power }).is_none());
+        }
     }
 }

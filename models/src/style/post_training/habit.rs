@@ -102,7 +102,7 @@ impl HabitFit {
         }
     }
 
-    /// Adds one player, with their games in each view.
+    /// Adds one player, with their games in each view, oldest first.
     pub fn add_player(&mut self, views: &[Vec<CountedGame>]) {
         let kind = self.kind;
         for (sum, games) in self.views.iter_mut().zip(views) {
@@ -131,7 +131,7 @@ impl HabitFit {
 
     /// `None` if too few players or games showed it.
     pub fn fit(self) -> Option<Habit> {
-        let Array { shape, values } = self.moments.fit(self.max_width)?;
+        let Array { shape, values } = self.moments.fit(self.max_width, self.kind.noise_model())?;
         let mut habit = Habit { kind: self.kind, width: shape[1], projection: values, means: Vec::new() };
         for FeatureSum { games, sums } in self.views {
             let mean = |(index, sum)| Feature { index, value: (sum / games.max(1) as f64) as f32 };

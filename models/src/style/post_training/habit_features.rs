@@ -3,7 +3,7 @@
 use chessprint_games::{ClockDetail, Hidden, Turn};
 use shakmaty::{Color, Role, Square};
 
-use super::discriminant::Feature;
+use super::discriminant::{Feature, NoiseModel};
 use crate::style::{
     compact::features::{DROPPED_ROW, FIRST_CLOCK_ROW, TABLE_ROWS, table_rows},
     opening::Opening,
@@ -44,6 +44,14 @@ impl HabitKind {
             Self::Clock => TABLE_ROWS - FIRST_CLOCK_ROW,
             Self::Moves => FIRST_CLOCK_ROW,
             Self::Structure => Color::ALL.len() * PIECE_SQUARES,
+        }
+    }
+
+    /// As was best on a validation split. The use of the clock also changes with a player's device and connection.
+    pub fn noise_model(self) -> NoiseModel {
+        match self {
+            Self::Clock => NoiseModel { drift_share: 0.2, variance_power: 0.5 },
+            Self::Moves | Self::Structure => NoiseModel::default(),
         }
     }
 
