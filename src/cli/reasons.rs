@@ -8,7 +8,7 @@ use crate::Why;
 pub fn words(player: &str, why: &Why) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(shares) = shares(why) {
-        lines.push(format!("What speaks for {player}: {shares}"));
+        lines.push(format!("The likeness to {player} comes from {shares}"));
     }
     for line in &why.lines {
         let colour = if line.black { "Black" } else { "White" };

@@ -17,7 +17,7 @@ pub struct Why {
     pub play: f32,
     /// From the use of the clock.
     pub clock: f32,
-    /// Up to three that both have played, the most telling first. None if the gallery skips moves.
+    /// Up to three that both have played, the most telling first. Empty if the gallery skips moves.
     pub lines: Vec<CommonLine>,
 }
 

@@ -24,6 +24,7 @@ fn the_main_job_learns_simulated_players_far_above_chance() {
         sandbox.json("players chessprint-demo").iter().map(|row| text(&row["player"])).collect();
     let strangers: Vec<_> = players.iter().step_by(2).cloned().collect();
     enroll_two_months(&sandbox, &strangers);
+    assert_what_games_lack_is_no_likeness(&sandbox, &players[0]);
     // A gallery needs nothing but its own folder.
     fs::remove_dir_all(sandbox.path("chessprint-demo/run")).unwrap();
     assert_third_month_is_identified(&sandbox, &strangers);
@@ -93,6 +94,16 @@ fn assert_third_month_is_identified(sandbox: &Sandbox, strangers: &[String]) {
     }
 }
 
+/// With 16 moves skipped, nobody has a repertoire or a structure.
+fn assert_what_games_lack_is_no_likeness(sandbox: &Sandbox, player: &str) {
+    let games = format!("{} --max-games 100", dump(1));
+    sandbox.json(&format!("enroll {games} --model chessprint-demo --skip-moves 16 --out late"));
+    let similar = sandbox.first_row(&format!("similar {} --player {player} --gallery late", dump(3)));
+    let openings: Vec<_> =
+        array(&similar["matches"]).iter().map(|found| number(&found["why"]["openings"])).collect();
+    assert_eq!(openings, [0.0; 10]);
+}
+
 /// An enrolled player is known again by each kind of evidence, and the parts of every score add up to it.
 fn assert_a_match_is_explained(sandbox: &Sandbox, player: &str) {
     let identify = format!("identify {} --gallery gallery --player {player}", dump(3));
@@ -107,7 +118,7 @@ fn assert_a_match_is_explained(sandbox: &Sandbox, player: &str) {
     assert_eq!(best["player"], player);
     assert!(parts(best).iter().all(|&part| part > 0.0), "{best}");
     let words = sandbox.stdout(&identify);
-    assert_contains(&words, &format!("What speaks for {player}: openings "));
+    assert_contains(&words, &format!("The likeness to {player} comes from openings "));
     assert_contains(&words, &text(&best["why"]["lines"][0]["moves"]));
 }
 

@@ -32,8 +32,10 @@ fn a_cancelled_training_resumes_to_the_model_of_an_unbroken_one() {
     let recorded = reports.clone();
     let following = options(saved + 2).on_progress(move |progress| recorded.lock().unwrap().push(progress));
     chessprint::train(&broken, &following).unwrap();
-    let reports: Vec<_> =
+    let mut reports: Vec<_> =
         reports.lock().unwrap().iter().map(|one| (one.stage, one.unit, one.done, one.total)).collect();
+    // The post-training fitting is reported only if it lasts until the next look at it.
+    while reports.pop_if(|(stage, ..)| *stage == "fit").is_some() {}
     assert_eq!(reports, [1, 2].map(|more| ("train", "steps", saved + more, Some(saved + 2))));
 
     chessprint::train(&project.training(Task::Style, "unbroken"), &options(saved + 2)).unwrap();

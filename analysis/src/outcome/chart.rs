@@ -65,7 +65,7 @@ fn draw_chart(ForecastCurve { title, result, moves, points, turning_points }: &F
     let labelled_moves = (0..=last_ply / 2).step_by(5 * last_ply.div_ceil(160)).skip(1);
     html! {
         text x=(LEFT) y="20" font-size="15" font-weight="600" { (printable(title)) }
-        text x=(RIGHT) y="20" font-size="15" font-weight="600" text-anchor="end" { (describe(*result)) }
+        text x=(RIGHT) y=(BOTTOM + 33.0) font-weight="600" text-anchor="end" { (describe(*result)) }
         // Each band is drawn over the one before.
         path d=(band_path(points, 3, last_ply)) fill=(BLACK_COLOUR) {}
         path d=(band_path(points, 2, last_ply)) fill=(DRAW_COLOUR) {}
@@ -99,10 +99,12 @@ fn describe(result: Option<Outcome>) -> &'static str {
 
 /// A clear strip over one ply, which gives its move and its forecast when it is pointed at.
 fn tooltip(point: &CurvePoint, san: &str, last_ply: usize) -> Markup {
-    let width = (RIGHT - LEFT) / (last_ply - 1) as f32;
+    let half_ply = (RIGHT - LEFT) / (last_ply - 1) as f32 / 2.0;
+    let left = LEFT.max(x_of(point.ply, last_ply) - half_ply);
+    let right = RIGHT.min(x_of(point.ply, last_ply) + half_ply);
     let [white, draw, black] = point.probabilities.map(|probability| (100.0 * probability).round());
     html! {
-        rect x=(x_of(point.ply, last_ply) - width / 2.0) y=(TOP) width=(width) height=(BOTTOM - TOP) fill="transparent" {
+        rect x=(left) y=(TOP) width=(right - left) height=(BOTTOM - TOP) fill="transparent" {
             title { (numbered(point.ply, san)) ": White " (white) "%, draw " (draw) "%, Black " (black) "%" }
         }
     }

@@ -1,4 +1,4 @@
-//! The games for a style model's post-training fitting: first the whitening and the opening book, then the calibration.
+//! The games for a style model's post-training fitting: first the whitening, books and habits, then the calibration.
 
 use chessprint_config::{Calibration, Settings};
 use chessprint_proto::v1::{Clocks, Pick, Plan, Shard};

@@ -13,7 +13,7 @@ use super::{
     model::StyleModel,
     opening::Opening,
     post_training::{
-        BOOKS, BookSpec, Calibration, CountedGame, EmbeddingSum, HabitFit, HabitKind, MoveCounts, PARTS,
+        BOOKS, BookSpec, Calibration, EmbeddingSum, GameEvidence, HabitFit, HabitKind, MoveCounts, PARTS,
         PlayerEmbedder, SAMPLE_SIZES, ScatterMatrix, TrialEmbeddings, Trials, VIEWS, habit_features,
         regression,
     },
@@ -66,10 +66,11 @@ impl EmbeddedGames {
 impl<'a> PostTrainingFit<'a> {
     /// Only the weights of `model` are used.
     pub fn new(model: &'a StyleModel, settings: &'a Settings) -> Self {
-        let config::Habits { clock, moves, structure, setups } = settings.habits;
         let mut habit_fits = Vec::new();
-        for (kind, width) in HabitKind::ALL.into_iter().zip([clock, moves, structure]) {
-            if width > 0 {
+        for kind in HabitKind::ALL {
+            let width = kind.max_width(&settings.habits);
+            // A model without a repertoire is its network alone.
+            if width > 0 && model.config().repertoire.width > 0 {
                 habit_fits.push(HabitFit::new(kind, width));
             }
         }
@@ -79,7 +80,7 @@ impl<'a> PostTrainingFit<'a> {
             model,
             settings,
             scatters: Vec::new(),
-            move_counts: [Some(by_position), Some(by_colour), setups.then_some(by_setup)],
+            move_counts: [Some(by_position), Some(by_colour), settings.habits.setups.then_some(by_setup)],
             habit_fits,
             embedder: PlayerEmbedder::unfitted(model.config()),
             trials: Trials::default(),
@@ -171,14 +172,11 @@ impl<'a> PostTrainingFit<'a> {
         });
     }
 
-    /// For each game that has moves.
-    fn count_habits(&self, windows: &Windows) -> Vec<CountedGame> {
-        let mut games = Vec::new();
-        for turns in windows.iter().filter(|turns| !turns.is_empty()) {
-            let clocks = self.embedder.clocks_shown(turns);
-            games.push(CountedGame { clocks, features: habit_features::of_game(turns) });
-        }
-        games
+    fn count_habits(&self, windows: &Windows) -> Vec<GameEvidence> {
+        windows
+            .iter()
+            .map(|turns| habit_features::of_game(turns, self.embedder.clocks_shown(turns)))
+            .collect()
     }
 
     /// Fits the whitenings, the books and the habits. Does nothing if they are already fitted, or if no player has been added.

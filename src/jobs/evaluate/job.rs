@@ -172,7 +172,7 @@ impl EvaluationJob {
         self.with_own_dataset(|dataset| self.fit_checkpoint(&file, dataset))
     }
 
-    /// Fits to a checkpoint the whitening and calibration that training fits at its end, on the same games.
+    /// Fits to a checkpoint all that training fits at its end, on the same games.
     fn fit_checkpoint(&self, checkpoint: &StyleModelFile, dataset: &Dataset) -> Result<StyleModelFile> {
         let settings = self.run.settings()?;
         let model = &checkpoint.model;

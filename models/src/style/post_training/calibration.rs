@@ -150,8 +150,11 @@ impl Calibration {
         ensure!(shape == SHAPE, "the calibration has the shape {shape:?}");
         let (pairs, _) = values.as_chunks();
         let fits = pairs.iter().map(|&[slope, offset]| LinearFit { slope, offset }).collect();
-        let largest_sample =
-            arrays.remove(LARGEST_SAMPLE_TENSOR).and_then(|array| array.values.first().copied());
+        let mut largest_sample = None;
+        if let Some(Array { shape, values }) = arrays.remove(LARGEST_SAMPLE_TENSOR) {
+            ensure!(shape == [1], "{LARGEST_SAMPLE_TENSOR} has the shape {shape:?}");
+            largest_sample = Some(values[0]);
+        }
         Ok(Some(Self { fits, largest_sample }))
     }
 }

@@ -36,6 +36,7 @@ pub struct NoiseModel {
 /// The sums that an LDA is fitted from.
 pub struct Moments {
     features: usize,
+    noise: NoiseModel,
     /// For each feature, the games in which it occurs.
     occurrences: Vec<u32>,
     /// (features, features): the sum of the games' outer products, on and above the diagonal.
@@ -46,7 +47,7 @@ pub struct Moments {
 struct PlayerSum {
     games: usize,
     features: Vec<f32>,
-    /// The earlier half of the games less the later, scaled to vary as one game does if the player never changes.
+    /// Empty unless the noise model needs it.
     drift: Vec<f32>,
 }
 
@@ -60,9 +61,10 @@ struct Covariances {
 
 impl Moments {
     /// For vectors of this length.
-    pub fn new(features: usize) -> Self {
+    pub fn new(features: usize, noise: NoiseModel) -> Self {
         Self {
             features,
+            noise,
             occurrences: vec![0; features],
             products: vec![0.0; features * features],
             players: Vec::new(),
@@ -74,14 +76,6 @@ impl Moments {
         if games.is_empty() {
             return;
         }
-        let mut drift = vec![0.0; self.features];
-        let half = games.len() / 2;
-        for (sign, games) in [(1.0, &games[..half]), (-1.0, &games[games.len() - half..])] {
-            for feature in games.iter().copied().flatten() {
-                drift[feature.index] += sign * feature.value / (2.0 * half as f32).sqrt();
-            }
-        }
-
         let mut sum = vec![0.0; self.features];
         for game in games {
             for (at, first) in game.iter().enumerate() {
@@ -93,19 +87,32 @@ impl Moments {
                 }
             }
         }
+        let drift = if self.noise.drift_share > 0.0 { self.drift(games) } else { Vec::new() };
         self.players.push(PlayerSum { games: games.len(), features: sum, drift });
+    }
+
+    /// The earlier half of the games less the later, scaled to vary as one game does if the player never changes.
+    fn drift(&self, games: &[&[Feature]]) -> Vec<f32> {
+        let mut drift = vec![0.0; self.features];
+        let half = games.len() / 2;
+        for (sign, games) in [(1.0, &games[..half]), (-1.0, &games[games.len() - half..])] {
+            for feature in games.iter().copied().flatten() {
+                drift[feature.index] += sign * feature.value / (2.0 * half as f32).sqrt();
+            }
+        }
+        drift
     }
 
     /// The projection onto at most `width` directions, best first: (features, directions). `None` if there are too few
     /// players or games for any.
-    pub fn fit(&self, width: usize, noise: NoiseModel) -> Option<Array> {
+    pub fn fit(&self, width: usize) -> Option<Array> {
         let used: Vec<_> = (0..self.features).filter(|&index| self.occurrences[index] >= MIN_GAMES).collect();
         let rank = used.len().min(self.players.len().saturating_sub(1));
         let width = width.min(rank);
         if width == 0 {
             return None;
         }
-        let directions = self.covariances(&used, noise).discriminants(rank.min(width + SPARE_DIRECTIONS))?;
+        let directions = self.covariances(&used).discriminants(rank.min(width + SPARE_DIRECTIONS))?;
         let mut values = vec![0.0; self.features * width];
         for (row, &index) in used.iter().enumerate() {
             for column in 0..width {
@@ -115,7 +122,8 @@ impl Moments {
         Some(Array { shape: vec![self.features, width], values })
     }
 
-    fn covariances(&self, used: &[usize], noise: NoiseModel) -> Covariances {
+    fn covariances(&self, used: &[usize]) -> Covariances {
+        let noise = self.noise;
         let games = self.players.iter().map(|player| player.games).sum::<usize>() as f64;
         let root_shares: Vec<_> =
             self.players.iter().map(|player| (player.games as f64 / games).sqrt()).collect();
@@ -193,7 +201,7 @@ mod tests {
     fn moments(players: usize) -> Moments {
         let mut rng = Seed(0).rng();
         let mut normal = || rng.sample::<f32, _>(StandardNormal);
-        let mut moments = Moments::new(FEATURES);
+        let mut moments = Moments::new(FEATURES, NoiseModel::default());
         for player in 0..players {
             let habits = [normal(), normal()];
             let mut games = Vec::new();
@@ -214,7 +222,7 @@ mod tests {
 
     #[test]
     fn the_steadiest_difference_between_players_comes_first() {
-        let Array { shape, values } = moments(200).fit(2, NoiseModel::default()).unwrap();
+        let Array { shape, values } = moments(200).fit(2).unwrap();
         assert_eq!(shape, [FEATURES, 2]);
         let (weights, _) = values.as_chunks::<2>();
         for (direction, feature) in [(0, 1), (1, 0)] {
@@ -224,11 +232,11 @@ mod tests {
         assert_eq!(weights[FEATURES - 1], [0.0, 0.0], "one game has it");
     }
 
-    #[test]
-    fn a_difference_that_does_not_last_counts_for_less() {
+    /// Players differ a little and for good in feature 0. In feature 1 they differ more, but change halfway.
+    fn best_of_lasting_and_passing(drift_share: f64) -> usize {
         let mut rng = Seed(0).rng();
         let mut normal = || rng.sample::<f32, _>(StandardNormal);
-        let mut moments = Moments::new(2);
+        let mut moments = Moments::new(2, NoiseModel { drift_share, variance_power: 1.0 });
         for _ in 0..200 {
             let lasting = 0.2 * normal();
             let mut games = Vec::new();
@@ -240,30 +248,32 @@ mod tests {
             }
             moments.add_player(&games.iter().map(|game| &game[..]).collect::<Vec<_>>());
         }
-        let best_feature = |drift_share| {
-            let weights = moments.fit(1, NoiseModel { drift_share, variance_power: 1.0 }).unwrap().values;
-            usize::from(weights[1].abs() > weights[0].abs())
-        };
-        assert_eq!(best_feature(0.0), 1);
-        assert_eq!(best_feature(0.5), 0);
+        let weights = moments.fit(1).unwrap().values;
+        usize::from(weights[1].abs() > weights[0].abs())
+    }
+
+    #[test]
+    fn a_difference_that_does_not_last_counts_for_less() {
+        assert_eq!(best_of_lasting_and_passing(0.0), 1);
+        assert_eq!(best_of_lasting_and_passing(0.5), 0);
     }
 
     #[test]
     fn there_are_fewer_directions_than_players() {
-        assert_eq!(moments(4).fit(10, NoiseModel::default()).unwrap().shape, [FEATURES, 3]);
-        assert!(moments(1).fit(10, NoiseModel::default()).is_none());
-        assert!(moments(0).fit(10, NoiseModel::default()).is_none());
+        assert_eq!(moments(4).fit(10).unwrap().shape, [FEATURES, 3]);
+        assert!(moments(1).fit(10).is_none());
+        assert!(moments(0).fit(10).is_none());
     }
 
     #[test]
     fn games_that_are_all_the_same_give_no_direction() {
-        let mut moments = Moments::new(1);
         let game = [Feature { index: 0, value: 1.0 }];
-        for _ in 0..4 {
-            moments.add_player(&[&game[..]; 64]);
-        }
         for variance_power in [0.0, 0.5] {
-            assert!(moments.fit(1, NoiseModel { drift_share: 0.2, variance_power }).is_none());
+            let mut moments = Moments::new(1, NoiseModel { drift_share: 0.2, variance_power });
+            for _ in 0..4 {
+                moments.add_player(&[&game[..]; 64]);
+            }
+            assert!(moments.fit(1).is_none());
         }
     }
 }

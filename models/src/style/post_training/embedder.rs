@@ -134,16 +134,15 @@ impl PlayerEmbedder {
         if self.config.clocks { ClockDetail::of(turns) } else { ClockDetail::Absent }
     }
 
-    /// One game's projection by each habit, back to back.
+    /// One game's deviation in each habit, back to back.
     fn project_habits(&self, turns: &[Turn], clocks: ClockDetail) -> Vec<f32> {
         let mut projections = Vec::new();
         if self.habits.iter().all(Option::is_none) {
             return projections;
         }
-        let features = habit_features::of_game(turns);
+        let evidence = habit_features::of_game(turns, clocks);
         for habit in self.habits.iter().flatten() {
-            let shown = if habit.kind.shows_with(clocks) { &features[habit.kind as usize][..] } else { &[] };
-            projections.extend(habit.project(shown));
+            projections.extend(habit.deviation(evidence[habit.kind as usize].as_ref()));
         }
         projections
     }
@@ -156,7 +155,7 @@ impl PlayerEmbedder {
         for book in self.books.iter().flatten() {
             vector.extend(book.repertoire(&opening_moves));
         }
-        vector.extend(self.centred_habits(sum, opening));
+        vector.extend(self.summed_habits(sum));
         let sample = sum.sample_info();
         self.apply_part_weights(&mut vector, view_index(opening, sample.clocks));
         PlayerEmbedding { vector, sample }
@@ -179,19 +178,10 @@ impl PlayerEmbedder {
         total
     }
 
-    /// The sum of the games' habits, each less what is usual with such clocks as its own.
-    fn centred_habits(&self, sum: &EmbeddingSum, opening: Opening) -> Vec<f32> {
+    fn summed_habits(&self, sum: &EmbeddingSum) -> Vec<f32> {
         let mut total = vec![0.0; self.summed_width() - self.config.embedding];
-        for clocks in ClockDetail::ALL {
-            let games = sum.games[clocks as usize];
-            if games == 0 {
-                continue;
-            }
-            let view = view_index(opening, clocks);
-            let means: Vec<_> =
-                self.habits.iter().flatten().flat_map(|habit| habit.mean(view)).copied().collect();
-            add_scaled(&mut total, 1.0, &sum.vectors[clocks as usize][self.config.embedding..]);
-            add_scaled(&mut total, -(games as f32), &means);
+        for vector in sum.vectors.iter().filter(|vector| !vector.is_empty()) {
+            add_scaled(&mut total, 1.0, &vector[self.config.embedding..]);
         }
         total
     }

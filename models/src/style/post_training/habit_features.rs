@@ -1,9 +1,13 @@
 //! What is counted in a game for each kind of [habit](super::habit).
 
+use chessprint_config as config;
 use chessprint_games::{ClockDetail, Hidden, Turn};
 use shakmaty::{Color, Role, Square};
 
-use super::discriminant::{Feature, NoiseModel};
+use super::{
+    discriminant::{Feature, NoiseModel},
+    view::{VIEWS, view_index},
+};
 use crate::style::{
     compact::features::{DROPPED_ROW, FIRST_CLOCK_ROW, TABLE_ROWS, table_rows},
     opening::Opening,
@@ -47,6 +51,24 @@ impl HabitKind {
         }
     }
 
+    /// How many values [`Evidence::case`] can have.
+    pub fn case_count(self) -> usize {
+        match self {
+            Self::Clock => VIEWS,
+            Self::Moves => 1,
+            Self::Structure => Color::ALL.len() * BOARD_WEIGHTS.len(),
+        }
+    }
+
+    /// The most numbers that it may have in an embedding.
+    pub fn max_width(self, config: &config::Habits) -> usize {
+        match self {
+            Self::Clock => config.clock,
+            Self::Moves => config.moves,
+            Self::Structure => config.structure,
+        }
+    }
+
     /// As was best on a validation split. The use of the clock also changes with a player's device and connection.
     pub fn noise_model(self) -> NoiseModel {
         match self {
@@ -54,16 +76,21 @@ impl HabitKind {
             Self::Moves | Self::Structure => NoiseModel::default(),
         }
     }
-
-    /// Whether a game with such clocks says anything of it.
-    pub fn shows_with(self, clocks: ClockDetail) -> bool {
-        self != Self::Clock || clocks != ClockDetail::Absent
-    }
 }
 
-/// One game's sparse vector for each [`HabitKind`], by rising index.
-pub fn of_game(turns: &[Turn]) -> [Vec<Feature>; HABITS] {
-    let mut counts = [0_u16; TABLE_ROWS];
+/// What one game shows of one kind of habit.
+#[derive(Debug, PartialEq)]
+pub struct Evidence {
+    /// A game is compared with the mean of those of its own case, so that what it merely lacks is not taken for a
+    /// habit. For the clock that is its view, and for the structure its colour and how many of the boards it reached.
+    pub case: usize,
+    /// By rising index.
+    pub features: Vec<Feature>,
+}
+
+/// For each [`HabitKind`]. The clock needs `clocks`, and the others need the first board after the opening.
+pub fn of_game(turns: &[Turn], clocks: ClockDetail) -> [Option<Evidence>; HABITS] {
+    let mut counts = [0_u32; TABLE_ROWS];
     let mut last_spent = f32::NAN;
     for turn in turns {
         for row in table_rows(turn, turn.timing, last_spent) {
@@ -74,39 +101,50 @@ pub fn of_game(turns: &[Turn]) -> [Vec<Feature>; HABITS] {
         }
         last_spent = turn.timing.spent;
     }
-    let (moves, clock) = counts.split_at(FIRST_CLOCK_ROW);
-    [root_shares(clock), root_shares(moves), structure(turns)]
+    let (move_counts, clock_counts) = counts.split_at(FIRST_CLOCK_ROW);
+
+    let opening = Opening::after_skipping(turns.first().map_or(0, |turn| turn.number.into()));
+    let clock = Evidence { case: view_index(opening, clocks), features: root_shares(clock_counts) };
+    let has_clock = clocks != ClockDetail::Absent && !clock.features.is_empty();
+    let structure = structure(turns);
+    let moves = structure.is_some().then(|| Evidence { case: 0, features: root_shares(move_counts) });
+    [has_clock.then_some(clock), moves, structure]
 }
 
 /// The square root of each count's share, which steadies the variance and gives every game unit length.
-fn root_shares(counts: &[u16]) -> Vec<Feature> {
-    let total: u32 = counts.iter().map(|&count| u32::from(count)).sum();
+fn root_shares(counts: &[u32]) -> Vec<Feature> {
+    let total: u32 = counts.iter().sum();
     let mut features = Vec::new();
     for (index, &count) in counts.iter().enumerate() {
         if count > 0 {
-            features.push(Feature { index, value: (f32::from(count) / total as f32).sqrt() });
+            features.push(Feature { index, value: (count as f32 / total as f32).sqrt() });
         }
     }
     features
 }
 
-fn structure(turns: &[Turn]) -> Vec<Feature> {
+fn structure(turns: &[Turn]) -> Option<Evidence> {
+    let board_at =
+        |number| turns.iter().find(|turn| turn.number == number && !turn.hidden.intersects(Hidden::BOARD));
+    let side = board_at(Opening::MOVES)?.side() as usize;
     let mut weights = [0.0; PIECE_SQUARES];
-    let mut first_index = 0;
+    let mut boards = 0;
     for (number, weight) in BOARD_WEIGHTS {
-        let shown = turns.iter().find(|turn| turn.number == number && !turn.hidden.intersects(Hidden::BOARD));
-        let Some(turn) = shown else { continue };
-        first_index = turn.side() as usize * PIECE_SQUARES;
+        let Some(turn) = board_at(number) else { break };
+        boards += 1;
         let pieces =
             Color::ALL.into_iter().flat_map(|colour| Role::ALL.map(|role| turn.pieces(colour, role)));
-        for (board, squares) in weights.chunks_exact_mut(Square::ALL.len()).zip(pieces) {
+        for (plane, squares) in weights.chunks_exact_mut(Square::ALL.len()).zip(pieces) {
             for square in squares {
-                board[usize::from(square)] += weight;
+                plane[usize::from(square)] += weight;
             }
         }
     }
-    let features = (first_index..).zip(weights).map(|(index, value)| Feature { index, value });
-    features.filter(|feature| feature.value > 0.0).collect()
+    let features = (side * PIECE_SQUARES..).zip(weights).map(|(index, value)| Feature { index, value });
+    Some(Evidence {
+        case: side * BOARD_WEIGHTS.len() + boards - 1,
+        features: features.filter(|feature| feature.value > 0.0).collect(),
+    })
 }
 
 #[cfg(test)]
@@ -116,42 +154,57 @@ mod tests {
     use super::*;
     use crate::testing::windows;
 
-    /// Black's moves in a game of 66 plies.
+    /// Black's moves in a game of 58 plies.
     fn long_game() -> Vec<Turn> {
-        windows(16).last().into()
+        windows(14).last().into()
+    }
+
+    fn evidence(turns: &[Turn]) -> [Option<Evidence>; HABITS] {
+        of_game(turns, ClockDetail::of(turns))
     }
 
     #[test]
     fn features_rise_within_their_range_and_histograms_have_unit_length() {
-        let all = of_game(&long_game());
-        for (kind, features) in HabitKind::ALL.into_iter().zip(&all) {
+        let all = evidence(&long_game()).map(Option::unwrap);
+        for (kind, Evidence { case, features }) in HabitKind::ALL.into_iter().zip(&all) {
+            assert!(*case < kind.case_count());
             assert!(features.is_sorted_by(|a, b| a.index < b.index));
             assert!(features.last().unwrap().index < kind.feature_count());
         }
         let [clock, moves, structure] = all;
         for histogram in [clock, moves] {
-            let squares: f32 = histogram.iter().map(|feature| feature.value.powi(2)).sum();
+            let squares: f32 = histogram.features.iter().map(|feature| feature.value.powi(2)).sum();
             assert!((squares - 1.0).abs() < 1e-5);
         }
-        assert!(structure[0].index >= PIECE_SQUARES, "the player is Black");
+        assert!(structure.features[0].index >= PIECE_SQUARES, "the player is Black");
     }
 
     #[test]
     fn only_the_clock_reads_the_opening_or_the_times() {
         let game = long_game();
-        let [clock, board @ ..] = of_game(&game);
+        let [clock, board @ ..] = evidence(&game);
         let untimed: Vec<_> = game.iter().map(|&turn| Turn { timing: Timing::ABSENT, ..turn }).collect();
-        for changed in [&game[usize::from(Opening::MOVES)..], &untimed] {
-            let [changed_clock, changed_board @ ..] = of_game(changed);
+        for changed in [&game[15..], &untimed] {
+            let [changed_clock, changed_board @ ..] = evidence(changed);
             assert_ne!(changed_clock, clock);
             assert_eq!(changed_board, board);
+        }
+        assert_eq!(evidence(&untimed)[HabitKind::Clock as usize], None);
+    }
+
+    #[test]
+    fn without_the_first_board_after_the_opening_there_is_only_the_clock() {
+        let game = long_game();
+        let hidden: Vec<_> = game.iter().map(|&turn| Turn { hidden: Hidden::BOARD, ..turn }).collect();
+        for turns in [&game[..15], &game[16..], &hidden] {
+            assert_eq!(evidence(turns).map(|evidence| evidence.is_some()), [true, false, false]);
         }
     }
 
     #[test]
-    fn a_hidden_board_has_no_structure() {
-        let hidden: Vec<_> = long_game().iter().map(|&turn| Turn { hidden: Hidden::BOARD, ..turn }).collect();
-        let [.., structure] = of_game(&hidden);
-        assert_eq!(structure, []);
+    fn games_that_reach_different_boards_are_different_cases() {
+        let game = long_game();
+        let case = |moves: usize| structure(&game[..moves]).unwrap().case;
+        assert_eq!([16, 17, 18, 21, 25].map(case), [4, 4, 5, 6, 7]);
     }
 }

@@ -17,7 +17,7 @@ pub(super) use self::{
     book::{BOOKS, BookSpec, MoveCounts},
     calibration::{SAMPLE_SIZES, TrialEmbeddings, Trials},
     embedder::{PARTS, PlayerEmbedder},
-    habit::{CountedGame, HabitFit},
+    habit::{GameEvidence, HabitFit},
     habit_features::HabitKind,
     view::VIEWS,
     whitening::ScatterMatrix,

@@ -16,7 +16,8 @@ const TOLERANCE: f64 = 1e-3;
 /// A slope for each of `N - 1` kinds of score, and last an offset.
 ///
 /// They best predict the right answers when each query is asked three times: which of the candidates it is; the
-/// same, where it may be nobody; and that again without its player among them. Each kind of score is (players, players), with the right answers on the diagonal.
+/// same, where it may be nobody; and that again without its player among them.
+/// Each kind of score is (players, players), with the right answers on the diagonal.
 pub fn fit<const N: usize>(scores: &[Vec<f32>], players: usize) -> [f32; N] {
     let scores = Scores { kinds: scores, players };
     let mut coefficients = SVector::zeros();
