@@ -1,12 +1,19 @@
 //! From likelihood ratios to probabilities, by Bayes's rule.
-//!
-//! `prior` is always the prior probability that the player is any of the candidates. They share it equally.
 
 /// Sums of ratios stay finite below the exponential of this.
 const MAX_LOG_RATIO: f64 = 500.0;
 
 pub fn likelihood_ratio(log_ratio: f64) -> f64 {
     log_ratio.min(MAX_LOG_RATIO).exp()
+}
+
+/// How the candidates together are weighed against "nobody".
+#[derive(Clone, Copy)]
+pub struct Prior {
+    /// That the player is any of the candidates. They share it equally.
+    pub probability: f64,
+    /// The calibration's [`evidence_power`](chessprint_models::LikelihoodRatios::evidence_power).
+    pub evidence_power: f64,
 }
 
 /// What one query's likelihood ratios say of some candidates, and of "nobody among them".
@@ -38,28 +45,31 @@ impl Posterior {
     }
 
     /// That it is the candidate with this ratio.
-    pub fn probability(self, ratio: f64, prior: f64) -> f64 {
+    pub fn probability(self, ratio: f64, prior: Prior) -> f64 {
         ratio / (self.ratio_sum + self.nobody_weight(prior))
     }
 
     /// That it is the likeliest candidate.
-    pub fn best_probability(self, prior: f64) -> f64 {
+    pub fn best_probability(self, prior: Prior) -> f64 {
         self.probability(self.best_ratio, prior)
     }
 
     /// That it is none of them.
-    pub fn nobody_probability(self, prior: f64) -> f64 {
+    pub fn nobody_probability(self, prior: Prior) -> f64 {
         self.probability(self.nobody_weight(prior), prior)
     }
 
     /// Whether the likeliest candidate is likelier than nobody.
-    pub fn names_someone(self, prior: f64) -> bool {
+    pub fn names_someone(self, prior: Prior) -> bool {
         self.best_ratio > self.nobody_weight(prior)
     }
 
-    /// The prior odds of nobody against any one candidate.
-    fn nobody_weight(self, prior: f64) -> f64 {
-        self.candidates.max(1) as f64 * (1.0 - prior) / prior
+    /// What stands for nobody, beside the candidates' ratios.
+    fn nobody_weight(self, prior: Prior) -> f64 {
+        let candidates = self.candidates.max(1) as f64;
+        let mean_ratio = (self.ratio_sum / candidates).max(f64::MIN_POSITIVE);
+        let odds_of_nobody = (1.0 - prior.probability) / prior.probability;
+        candidates * odds_of_nobody * mean_ratio.powf(1.0 - prior.evidence_power)
     }
 }
 
@@ -71,14 +81,28 @@ mod tests {
         (100.0 * probability).round()
     }
 
+    fn bayes(probability: f64) -> Prior {
+        Prior { probability, evidence_power: 1.0 }
+    }
+
     #[test]
     fn matches_a_case_worked_by_hand() {
         // Beforehand each of the two has 0.1 and nobody 0.8. Afterwards they stand as 1.0 to 0.2 to 0.8.
         let posterior = Posterior::single(10.0).merge(Posterior::single(2.0));
-        assert_eq!(percent(posterior.probability(10.0, 0.2)), 50.0);
-        assert_eq!(percent(posterior.probability(2.0, 0.2)), 10.0);
-        assert_eq!(percent(posterior.nobody_probability(0.2)), 40.0);
-        assert!(posterior.names_someone(0.2));
-        assert!(!posterior.names_someone(0.1));
+        assert_eq!(percent(posterior.probability(10.0, bayes(0.2))), 50.0);
+        assert_eq!(percent(posterior.probability(2.0, bayes(0.2))), 10.0);
+        assert_eq!(percent(posterior.nobody_probability(bayes(0.2))), 40.0);
+        assert!(posterior.names_someone(bayes(0.2)));
+        assert!(!posterior.names_someone(bayes(0.1)));
+    }
+
+    #[test]
+    fn a_lower_power_doubts_that_it_is_anybody_and_not_who_it_is() {
+        // The mean ratio is 16, and its root makes the odds 4 to 1.
+        let posterior = Posterior::single(24.0).merge(Posterior::single(8.0));
+        let prior = Prior { probability: 0.5, evidence_power: 0.5 };
+        assert_eq!(percent(posterior.nobody_probability(prior)), 20.0);
+        assert_eq!(percent(posterior.best_probability(prior)), 60.0);
+        assert_eq!(percent(Posterior::default().nobody_probability(prior)), 100.0);
     }
 }

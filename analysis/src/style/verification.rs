@@ -5,7 +5,7 @@ use chessprint_nn::simd::dot;
 use foldhash::HashSet;
 
 use super::{
-    posterior::{Posterior, likelihood_ratio},
+    posterior::{Posterior, Prior, likelihood_ratio},
     profile::Profile,
 };
 
@@ -27,6 +27,7 @@ impl Verification {
             model.likelihood_ratios(first.player_embedding.sample, Opening::after_skipping(skip_moves));
         let probability = calibration.map(|calibration| {
             let ratio = likelihood_ratio(calibration.log_ratio(score, second.player_embedding.sample));
+            let prior = Prior { probability: prior, evidence_power: calibration.evidence_power() };
             Posterior::single(ratio).probability(ratio, prior)
         });
         let second_games: HashSet<_> = second.game_hashes.iter().collect();

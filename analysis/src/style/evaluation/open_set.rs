@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     report::style::{OpenSetRow, ReliabilityRow},
-    style::posterior::{Posterior, likelihood_ratio},
+    style::posterior::{Posterior, Prior, likelihood_ratio},
 };
 
 /// Each query is paired with about this many other players, for the equal error rate.
@@ -23,6 +23,8 @@ pub struct OpenSetScores {
     own: Option<Posterior>,
     /// Over everyone else.
     others: Posterior,
+    /// That of the calibration.
+    evidence_power: f64,
     /// The scores against a sample of the others.
     impostors: ByMethod<Vec<f32>>,
 }
@@ -33,6 +35,7 @@ struct Answers {
     /// Whether the player is then the likeliest candidate.
     is_right: bool,
     without_player: Posterior,
+    prior: Prior,
 }
 
 impl OpenSetScores {
@@ -50,6 +53,7 @@ impl OpenSetScores {
             let log_ratio = calibration.log_ratio(row.scores.model[index], row.references.sample_info(index));
             let posterior = Posterior::single(likelihood_ratio(log_ratio));
             if is_own {
+                self.evidence_power = calibration.evidence_power();
                 self.own = Some(posterior);
             } else {
                 self.others = self.others.merge(posterior);
@@ -58,12 +62,13 @@ impl OpenSetScores {
     }
 
     /// `None` if the model has no calibration.
-    fn answers(&self) -> Option<Answers> {
+    fn answers(&self, prior: f64) -> Option<Answers> {
         let own = self.own?;
         Some(Answers {
             with_player: own.merge(self.others),
             is_right: own.best_ratio > self.others.best_ratio,
             without_player: self.others,
+            prior: Prior { probability: prior, evidence_power: self.evidence_power },
         })
     }
 }
@@ -79,13 +84,15 @@ pub fn open_set_row(
         query_games,
         equal_error_rate: equal_error_rate_of(Method::Model, &queries)?,
         baseline_equal_error_rate: equal_error_rate_of(Method::Baseline, &queries)?,
-        named_rightly: share(&queries, |answers| {
-            answers.with_player.names_someone(prior) && answers.is_right
+        named_rightly: share(&queries, prior, |answers| {
+            answers.with_player.names_someone(answers.prior) && answers.is_right
         }),
-        named_wrongly: share(&queries, |answers| {
-            answers.with_player.names_someone(prior) && !answers.is_right
+        named_wrongly: share(&queries, prior, |answers| {
+            answers.with_player.names_someone(answers.prior) && !answers.is_right
         }),
-        strangers_refused: share(&queries, |answers| !answers.without_player.names_someone(prior)),
+        strangers_refused: share(&queries, prior, |answers| {
+            !answers.without_player.names_someone(answers.prior)
+        }),
     })
 }
 
@@ -96,10 +103,14 @@ fn equal_error_rate_of(method: Method, queries: &[&RankedQuery<OpenSetScores>]) 
 }
 
 /// The share of queries for whose answers `holds` is true. `None` if the model has no calibration.
-fn share(queries: &[&RankedQuery<OpenSetScores>], holds: impl Fn(&Answers) -> bool) -> Option<f64> {
+fn share(
+    queries: &[&RankedQuery<OpenSetScores>],
+    prior: f64,
+    holds: impl Fn(&Answers) -> bool,
+) -> Option<f64> {
     let mut count = 0_usize;
     for query in queries {
-        count += usize::from(holds(&query.observed.answers()?));
+        count += usize::from(holds(&query.observed.answers(prior)?));
     }
     Some(count as f64 / queries.len() as f64)
 }
@@ -123,9 +134,9 @@ pub struct Reliability {
 /// Over queries of every size.
 pub fn reliability(queries: &[&RankedQuery<OpenSetScores>], prior: f64) -> Reliability {
     let mut bins = [BinSums::default(); BINS];
-    for answers in queries.iter().filter_map(|query| query.observed.answers()) {
-        add_answer(&mut bins, answers.with_player.best_probability(prior), answers.is_right, prior);
-        add_answer(&mut bins, answers.without_player.best_probability(prior), false, 1.0 - prior);
+    for answers in queries.iter().filter_map(|query| query.observed.answers(prior)) {
+        add_answer(&mut bins, answers.with_player.best_probability(answers.prior), answers.is_right, prior);
+        add_answer(&mut bins, answers.without_player.best_probability(answers.prior), false, 1.0 - prior);
     }
     let rows = bins.iter().filter(|bin| bin.answers > 0).map(|bin| ReliabilityRow {
         answers: bin.answers,

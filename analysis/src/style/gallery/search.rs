@@ -19,7 +19,7 @@ use crate::{
     opening_lines::OpeningLines,
     style::{
         common_lines::{CommonLine, common_lines},
-        posterior::{Posterior, likelihood_ratio},
+        posterior::{Posterior, Prior, likelihood_ratio},
         profile::Profile,
         profile_file::ProfileFile,
     },
@@ -354,14 +354,17 @@ impl<'a> Search<'a> {
         result: PartialResult,
         prior: f64,
     ) -> Identification<'q> {
-        let posterior = self.calibration(query).is_some().then_some(result.posterior);
+        let posterior = result.posterior;
+        let prior = self
+            .calibration(query)
+            .map(|calibration| Prior { probability: prior, evidence_power: calibration.evidence_power() });
         let mut matches = Vec::new();
         for Neighbour { player, score, games, likelihood_ratio, reasons, .. } in result.nearest {
-            let probability = posterior.map(|posterior| posterior.probability(likelihood_ratio, prior));
+            let probability = prior.map(|prior| posterior.probability(likelihood_ratio, prior));
             matches.push(Match { player, score, probability, games, reasons });
         }
-        let likeliest = match posterior {
-            Some(posterior) => posterior.names_someone(prior).then_some(result.likeliest),
+        let likeliest = match prior {
+            Some(prior) => posterior.names_someone(prior).then_some(result.likeliest),
             None => matches.first().map(|nearest| nearest.player.clone()),
         };
         Identification {
@@ -369,8 +372,8 @@ impl<'a> Search<'a> {
             games: query.games(),
             matches,
             likeliest,
-            likeliest_probability: posterior.map(|posterior| posterior.best_probability(prior)),
-            nobody_probability: posterior.map(|posterior| posterior.nobody_probability(prior)),
+            likeliest_probability: prior.map(|prior| posterior.best_probability(prior)),
+            nobody_probability: prior.map(|prior| posterior.nobody_probability(prior)),
             enrolled_games: result.shared_games.len(),
         }
     }

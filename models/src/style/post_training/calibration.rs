@@ -21,6 +21,9 @@ use crate::style::opening::Opening;
 
 const TENSOR: &str = "calibration.lines";
 const LARGEST_SAMPLE_TENSOR: &str = "calibration.largest_sample";
+const EVIDENCE_POWER_TENSOR: &str = "calibration.evidence_power";
+/// Of a new calibration. It was found on a validation split, where anything from 0.5 to 0.8 does about as well.
+const EVIDENCE_POWER: f32 = 0.7;
 /// The numbers of games for which fits are made. Each is four times the last.
 pub const SAMPLE_SIZES: [usize; 4] = [1, 4, 16, config::Calibration::REFERENCE_GAMES];
 const SIZES: usize = SAMPLE_SIZES.len();
@@ -111,6 +114,7 @@ pub struct Calibration {
     fits: Vec<LinearFit>,
     /// The geometric mean of the games that the largest references really had. `None` in a model that did not store it.
     largest_sample: Option<f32>,
+    evidence_power: f32,
 }
 
 /// A calibration for the scores of one query.
@@ -127,6 +131,7 @@ impl Calibration {
         Self {
             fits: conditions.map(|condition| LinearFit::new(trials, condition)).collect(),
             largest_sample: Some((log_games / trials.players as f32).exp()),
+            evidence_power: EVIDENCE_POWER,
         }
     }
 
@@ -139,6 +144,7 @@ impl Calibration {
     pub(super) fn save(&self, arrays: &mut BTreeMap<String, Array>) {
         let values = self.fits.iter().flat_map(|fit| [fit.slope, fit.offset]).collect();
         arrays.insert(TENSOR.into(), Array { shape: SHAPE.into(), values });
+        arrays.insert(EVIDENCE_POWER_TENSOR.into(), Array::vector(vec![self.evidence_power]));
         if let Some(games) = self.largest_sample {
             arrays.insert(LARGEST_SAMPLE_TENSOR.into(), Array::vector(vec![games]));
         }
@@ -150,16 +156,28 @@ impl Calibration {
         ensure!(shape == SHAPE, "the calibration has the shape {shape:?}");
         let (pairs, _) = values.as_chunks();
         let fits = pairs.iter().map(|&[slope, offset]| LinearFit { slope, offset }).collect();
-        let mut largest_sample = None;
-        if let Some(Array { shape, values }) = arrays.remove(LARGEST_SAMPLE_TENSOR) {
-            ensure!(shape == [1], "{LARGEST_SAMPLE_TENSOR} has the shape {shape:?}");
-            largest_sample = Some(values[0]);
-        }
-        Ok(Some(Self { fits, largest_sample }))
+        let largest_sample = take_number(arrays, LARGEST_SAMPLE_TENSOR)?;
+        let evidence_power = take_number(arrays, EVIDENCE_POWER_TENSOR)?.unwrap_or(1.0);
+        ensure!((0.0..=1.0).contains(&evidence_power), "{EVIDENCE_POWER_TENSOR} is {evidence_power}");
+        Ok(Some(Self { fits, largest_sample, evidence_power }))
     }
 }
 
+fn take_number(arrays: &mut BTreeMap<String, Array>, name: &str) -> Result<Option<f32>> {
+    let Some(Array { shape, values }) = arrays.remove(name) else { return Ok(None) };
+    ensure!(shape == [1], "{name} has the shape {shape:?}");
+    Ok(Some(values[0]))
+}
+
 impl LikelihoodRatios<'_> {
+    /// The candidates' mean ratio is raised to this, to weigh them all against "nobody".
+    ///
+    /// The ratios say well which candidate it is, and overstate whether it is any of them: a typical stranger resembles
+    /// many people at once, and a player who has changed resembles nobody.
+    pub fn evidence_power(&self) -> f64 {
+        self.calibration.evidence_power.into()
+    }
+
     /// The logarithm of how much likelier `score` is from one player than from two.
     pub fn log_ratio(&self, score: f32, reference: SampleInfo) -> f64 {
         // The side with fewer games takes the query's place, so that the answer does not depend on who asks.
