@@ -65,7 +65,7 @@ def some_games(folder, months):
 
 @pytest.fixture(scope="session")
 def style_run(folder, data):
-    """Without a repertoire, so that a player's vector is the mean of their games'."""
+    """Without a repertoire, so that a player's vector is the network's part alone."""
     settings = {"model.repertoire.width": 0}
     chessprint.train("style", data, folder / "style", preset="demo", steps=40, settings=settings)
     return folder / "style"

@@ -42,16 +42,18 @@ def rows_of(scores):
     return report["everyone"] + report["query_games"]
 
 
-def test_our_own_vectors_score_as_their_model_does(table, data, style_run, tmp_path):
-    ours = rows_of(chessprint.evaluate(style_run, settings={"evaluate.conditions": []}))
-    theirs = rows_of(evaluate_vectors(table, data, tmp_path))
+def test_our_own_vectors_score_as_their_model_does(data, tmp_path):
+    # With no whitening, and so no repertoire, a player's vector is exactly the mean of their games'.
+    run = tmp_path / "plain"
+    chessprint.train("style", data, run, preset="demo", steps=40, settings={"whitening.players": 0})
+    ours = rows_of(chessprint.evaluate(run, settings={"evaluate.conditions": []}))
+    theirs = rows_of(evaluate_vectors(StyleModel(run).embed(data), data, tmp_path / "scored"))
     assert 0.05 < ours[-1]["p_at_1"] < 1
     for model, vectors in zip(ours, theirs, strict=True):
         for key in ("group", "query_games", "queries", "baseline_p_at_1"):
             assert vectors[key] == model[key]
-        low, high = model["p_at_1_interval"]
-        assert low <= vectors["p_at_1"] <= high
-    assert "The vectors in table.arrow" in (tmp_path / "report.html").read_text()
+        assert vectors["p_at_1"] == pytest.approx(model["p_at_1"], abs=0.005)
+    assert "The vectors in table.arrow" in (tmp_path / "scored" / "report.html").read_text()
 
 
 def test_random_vectors_score_chance(data, tmp_path):
