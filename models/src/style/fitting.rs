@@ -179,7 +179,8 @@ impl<'a> PostTrainingFit<'a> {
             .collect()
     }
 
-    /// Fits the whitenings, the books and the habits. Does nothing if they are already fitted, or if no player has been added.
+    /// Fits the whitenings, the books and the habits. Does nothing if they are already fitted, or if no player has
+    /// been added.
     fn fit_parts(&mut self) {
         if self.scatters.is_empty() {
             return;
