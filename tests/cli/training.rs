@@ -26,6 +26,12 @@ fn a_killed_run_resumes_from_its_checkpoint_and_produces_a_bit_identical_model()
             &format!("{flags} --threads 1 --set runtime.checkpoint_steps=20"),
         ));
         wait_until(|| sandbox.steps(&killed).len() > 25);
+        // A checkpoint is written while the steps go on, so it may still be on its way.
+        let checkpoints = format!("{killed}/checkpoints");
+        let is_checkpoint = |name: &String| name.starts_with("step-") && name.ends_with(".safetensors");
+        wait_until(|| {
+            sandbox.path(&checkpoints).exists() && sandbox.list(&checkpoints).iter().any(is_checkpoint)
+        });
         running.kill();
         assert!(!sandbox.path(&killed).join("model.safetensors").exists(), "the kill came too late");
 
