@@ -5,7 +5,11 @@ use chessprint_games::{PackedMove, Replay};
 
 /// Each move of a line from the starting position, in standard algebraic notation.
 pub fn sans(moves: &[PackedMove]) -> Result<Vec<String>> {
-    let mut replay = Replay::default();
+    play_and_name(&mut Replay::default(), moves)
+}
+
+/// The same from the position of `replay`, which is left at the line's end.
+pub fn play_and_name(replay: &mut Replay, moves: &[PackedMove]) -> Result<Vec<String>> {
     let mut sans = Vec::new();
     for &played in moves {
         sans.push(played.san(replay.position()).unwrap_or_default());

@@ -9,6 +9,7 @@ use chessprint_models::moves::{MoveInput, MoveModel};
 
 use super::mimicked::{MimickedPlayer, seats_by_time};
 use crate::{
+    notation::play_and_name,
     opening_lines::LINE_PLIES,
     report::{
         Point,
@@ -92,11 +93,7 @@ fn by_line<'a>(games: &[&'a OwnGame], plies: usize) -> Vec<Vec<&'a OwnGame>> {
 fn line(games: &[&OwnGame], plies: usize) -> Result<Line> {
     let moves = &games[0].moves()[..plies];
     let mut replay = Replay::default();
-    let mut sans = Vec::new();
-    for &played in moves {
-        sans.extend(played.san(replay.position()));
-        replay.play(played)?;
-    }
+    let sans = play_and_name(&mut replay, moves)?;
     Ok(Line {
         sans,
         position: replay.position().clone(),

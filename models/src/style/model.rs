@@ -135,7 +135,9 @@ impl StyleModel {
     /// For each window, its whitened embedding at unit length, back to back. An empty window gives zeros.
     pub fn whitened_game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
         let mut vectors = Vec::new();
-        for sum in self.embedding_sums(windows)? {
+        let game_vectors = self.game_vectors(windows)?;
+        for (turns, game_vector) in windows.iter().zip(game_vectors.chunks_exact(self.game_vector_len())) {
+            let sum = self.player_embedder.network_sum(turns, game_vector);
             let mut vector = self.player_embedder.whitened_sum(&sum, Opening::Seen);
             normalise(&mut vector);
             vectors.extend(vector);

@@ -88,14 +88,22 @@ hideable_crosses! { |board, clock|
 pub fn of_windows(windows: &Windows, reads_clocks: bool) -> Vec<u32> {
     let mut rows = Vec::with_capacity(windows.turns().len() * CROSSES);
     for turns in windows.iter() {
-        let mut last_spent = f32::NAN;
-        for turn in turns {
-            let timing = if reads_clocks { turn.timing } else { Timing::ABSENT };
-            rows.extend(table_rows(turn, timing, last_spent));
-            last_spent = timing.spent;
+        for move_rows in of_game(turns, reads_clocks) {
+            rows.extend(move_rows);
         }
     }
     rows
+}
+
+/// The same for each move of one window.
+pub fn of_game(turns: &[Turn], reads_clocks: bool) -> impl Iterator<Item = [u32; CROSSES]> {
+    let mut last_spent = f32::NAN;
+    turns.iter().map(move |turn| {
+        let timing = if reads_clocks { turn.timing } else { Timing::ABSENT };
+        let rows = table_rows(turn, timing, last_spent);
+        last_spent = timing.spent;
+        rows
+    })
 }
 
 /// A move's row in each cross. `last_spent` is the seconds spent on the player's previous move, or NaN.

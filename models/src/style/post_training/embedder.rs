@@ -115,14 +115,26 @@ impl PlayerEmbedder {
         windows.iter().zip(vectors).map(|(turns, vector)| self.sum_of_game(turns, vector)).collect()
     }
 
-    fn sum_of_game(&self, turns: &[Turn], vector: &[f32]) -> EmbeddingSum {
+    /// A sum of one game with only the network's embedding, which is enough for [`whitened_sum`](Self::whitened_sum).
+    pub fn network_sum(&self, turns: &[Turn], vector: &[f32]) -> EmbeddingSum {
         let mut sum = EmbeddingSum::default();
+        if !turns.is_empty() {
+            let clocks = self.clocks_shown(turns);
+            sum.games[clocks as usize] = 1;
+            sum.vectors[clocks as usize] = vector.into();
+        }
+        sum
+    }
+
+    fn sum_of_game(&self, turns: &[Turn], vector: &[f32]) -> EmbeddingSum {
+        let mut sum = self.network_sum(turns, vector);
         if turns.is_empty() {
             return sum;
         }
         let clocks = self.clocks_shown(turns);
-        sum.games[clocks as usize] = 1;
-        sum.vectors[clocks as usize] = [vector, &self.project_habits(turns, clocks)].concat();
+        let summed = &mut sum.vectors[clocks as usize];
+        summed.reserve_exact(self.summed_width() - vector.len());
+        summed.extend(self.project_habits(turns, clocks));
         for book in self.books.iter().flatten() {
             sum.opening_moves.extend(book.moves_in_book_positions(turns));
         }

@@ -9,7 +9,7 @@ use super::{
     view::{VIEWS, view_index},
 };
 use crate::style::{
-    compact::features::{DROPPED_ROW, FIRST_CLOCK_ROW, TABLE_ROWS, table_rows},
+    compact::features::{self, DROPPED_ROW, FIRST_CLOCK_ROW, TABLE_ROWS},
     opening::Opening,
 };
 
@@ -91,15 +91,13 @@ pub struct Evidence {
 /// For each [`HabitKind`]. The clock needs `clocks`, and the others need the first board after the opening.
 pub fn of_game(turns: &[Turn], clocks: ClockDetail) -> [Option<Evidence>; HABITS] {
     let mut counts = [0_u32; TABLE_ROWS];
-    let mut last_spent = f32::NAN;
-    for turn in turns {
-        for row in table_rows(turn, turn.timing, last_spent) {
+    for (turn, rows) in turns.iter().zip(features::of_game(turns, clocks != ClockDetail::Absent)) {
+        for row in rows {
             let is_counted = row as usize >= FIRST_CLOCK_ROW || turn.number >= Opening::MOVES;
             if is_counted && row != DROPPED_ROW {
                 counts[row as usize] += 1;
             }
         }
-        last_spent = turn.timing.spent;
     }
     let (move_counts, clock_counts) = counts.split_at(FIRST_CLOCK_ROW);
 
