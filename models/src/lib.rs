@@ -21,5 +21,7 @@ pub use style::{
     model::StyleModel,
     network::{Cost, Network},
     opening::Opening,
-    post_training::{Calibration, EmbeddingSum, LikelihoodRatios, PlayerEmbedding, SampleInfo, ScoreParts},
+    post_training::{
+        Calibration, EmbeddingSum, LikelihoodRatios, PlayerEmbedding, RatioCurve, SampleInfo, ScoreParts,
+    },
 };

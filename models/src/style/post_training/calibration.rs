@@ -1,7 +1,7 @@
 //! From a cosine to the likelihood ratio that two embeddings are one player's.
 //!
-//! The log likelihood ratio is taken to be linear in the score. Its slope and offset depend on the sample of games on
-//! each side, so they are fitted for each pair of sample sizes and clock details, and interpolated between the sizes.
+//! The [curve](RatioCurve) between the two depends on the sample of games on each side, so it is fitted for each pair
+//! of sample sizes and clock details, and interpolated between the sizes.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,13 @@ use rayon::prelude::*;
 
 use super::{
     embedding_sum::SampleInfo,
-    regression,
+    ratio_curve::RatioCurve,
     view::{CLOCK_DETAILS, VIEWS, view_index},
 };
 use crate::style::opening::Opening;
 
-const TENSOR: &str = "calibration.lines";
+const LINES_TENSOR: &str = "calibration.lines";
+const CURVATURES_TENSOR: &str = "calibration.curvatures";
 const LARGEST_SAMPLE_TENSOR: &str = "calibration.largest_sample";
 const EVIDENCE_POWER_TENSOR: &str = "calibration.evidence_power";
 /// Of a new calibration. It was found on a validation split, where anything from 0.5 to 0.8 does about as well.
@@ -31,8 +32,8 @@ const SIZES: usize = SAMPLE_SIZES.len();
 const MAX_GAMES: u32 = 128;
 /// ...and by at most this many times the step between the last two.
 const MAX_EXTRAPOLATION: f32 = 1.0;
-/// The opening, the query's and the reference's clocks, their sample sizes, and last the slope and the offset.
-const SHAPE: [usize; 6] = [Opening::BOTH.len(), CLOCK_DETAILS, CLOCK_DETAILS, SIZES, SIZES, 2];
+/// The opening, the query's and the reference's clocks, and their sample sizes.
+const SHAPE: [usize; 5] = [Opening::BOTH.len(), CLOCK_DETAILS, CLOCK_DETAILS, SIZES, SIZES];
 
 /// For each of the [`SAMPLE_SIZES`], embeddings from so many games: (players, width).
 pub type TrialEmbeddings = [Vec<f32>; SIZES];
@@ -45,6 +46,18 @@ pub struct Trials {
     pub references: [TrialEmbeddings; VIEWS],
     /// For each player, the games behind their largest reference. Many have fewer than its size asks for.
     pub reference_games: Vec<usize>,
+}
+
+impl Trials {
+    /// (queries, references), with each player's own pair on the diagonal.
+    fn scores(&self, condition: Condition) -> Vec<f32> {
+        let Condition { opening, query, reference } = condition;
+        let queries = &self.queries[view_index(opening, query.clocks)][query.size];
+        let references = &self.references[view_index(opening, reference.clocks)][reference.size];
+        let queries = Matrix::new(queries, queries.len() / self.players);
+        let references = Matrix::new(references, references.len() / self.players);
+        queries.times(references.transposed())
+    }
 }
 
 /// One side of a comparison.
@@ -88,30 +101,10 @@ impl Condition {
     }
 }
 
-/// The log likelihood ratio of a score is `slope x score + offset`.
-#[derive(Clone, Copy)]
-struct LinearFit {
-    slope: f32,
-    offset: f32,
-}
-
-impl LinearFit {
-    fn new(trials: &Trials, condition: Condition) -> Self {
-        let Condition { opening, query, reference } = condition;
-        let queries = &trials.queries[view_index(opening, query.clocks)][query.size];
-        let references = &trials.references[view_index(opening, reference.clocks)][reference.size];
-        let queries = Matrix::new(queries, queries.len() / trials.players);
-        let references = Matrix::new(references, references.len() / trials.players);
-        let scores = queries.times(references.transposed()); // (players, players)
-        let [slope, offset] = regression::fit(&[scores], trials.players);
-        Self { slope, offset }
-    }
-}
-
-/// A linear map from scores to log likelihood ratios, for each kind of comparison.
+/// A map from scores to log likelihood ratios, for each kind of comparison.
 pub struct Calibration {
     /// By [`Condition::index`].
-    fits: Vec<LinearFit>,
+    curves: Vec<RatioCurve>,
     /// The geometric mean of the games that the largest references really had. `None` in a model that did not store it.
     largest_sample: Option<f32>,
     evidence_power: f32,
@@ -129,7 +122,9 @@ impl Calibration {
         let conditions = (0..Condition::COUNT).into_par_iter().map(Condition::at);
         let log_games: f32 = trials.reference_games.iter().map(|&games| (games.max(1) as f32).ln()).sum();
         Self {
-            fits: conditions.map(|condition| LinearFit::new(trials, condition)).collect(),
+            curves: conditions
+                .map(|condition| RatioCurve::fit(trials.scores(condition), trials.players))
+                .collect(),
             largest_sample: Some((log_games / trials.players as f32).exp()),
             evidence_power: EVIDENCE_POWER,
         }
@@ -142,8 +137,10 @@ impl Calibration {
 
     /// Adds its tensors to a model file's.
     pub(super) fn save(&self, arrays: &mut BTreeMap<String, Array>) {
-        let values = self.fits.iter().flat_map(|fit| [fit.slope, fit.offset]).collect();
-        arrays.insert(TENSOR.into(), Array { shape: SHAPE.into(), values });
+        let lines = self.curves.iter().flat_map(|curve| [curve.slope, curve.offset]).collect();
+        let curvatures = self.curves.iter().map(|curve| curve.curvature).collect();
+        arrays.insert(LINES_TENSOR.into(), Array { shape: lines_shape(), values: lines });
+        arrays.insert(CURVATURES_TENSOR.into(), Array { shape: SHAPE.into(), values: curvatures });
         arrays.insert(EVIDENCE_POWER_TENSOR.into(), Array::vector(vec![self.evidence_power]));
         if let Some(games) = self.largest_sample {
             arrays.insert(LARGEST_SAMPLE_TENSOR.into(), Array::vector(vec![games]));
@@ -152,21 +149,34 @@ impl Calibration {
 
     /// Takes its tensors out of a model file's. `None` if there is none.
     pub(super) fn load(arrays: &mut BTreeMap<String, Array>) -> Result<Option<Self>> {
-        let Some(Array { shape, values }) = arrays.remove(TENSOR) else { return Ok(None) };
-        ensure!(shape == SHAPE, "the calibration has the shape {shape:?}");
-        let (pairs, _) = values.as_chunks();
-        let fits = pairs.iter().map(|&[slope, offset]| LinearFit { slope, offset }).collect();
+        let Some(lines) = take(arrays, LINES_TENSOR, &lines_shape())? else { return Ok(None) };
+        let curvatures = take(arrays, CURVATURES_TENSOR, &SHAPE)?.unwrap_or(vec![0.0; Condition::COUNT]);
+        let (lines, _) = lines.as_chunks();
+        let mut curves = Vec::new();
+        for (&[slope, offset], curvature) in lines.iter().zip(curvatures) {
+            curves.push(RatioCurve { offset, slope, curvature });
+        }
         let largest_sample = take_number(arrays, LARGEST_SAMPLE_TENSOR)?;
         let evidence_power = take_number(arrays, EVIDENCE_POWER_TENSOR)?.unwrap_or(1.0);
         ensure!((0.0..=1.0).contains(&evidence_power), "{EVIDENCE_POWER_TENSOR} is {evidence_power}");
-        Ok(Some(Self { fits, largest_sample, evidence_power }))
+        Ok(Some(Self { curves, largest_sample, evidence_power }))
     }
 }
 
+/// A slope and an offset for each condition.
+fn lines_shape() -> Vec<usize> {
+    [&SHAPE[..], &[2]].concat()
+}
+
+/// Removes a tensor, which must have this shape.
+fn take(arrays: &mut BTreeMap<String, Array>, name: &str, shape: &[usize]) -> Result<Option<Vec<f32>>> {
+    let Some(array) = arrays.remove(name) else { return Ok(None) };
+    ensure!(array.shape == shape, "{name} has the shape {:?}", array.shape);
+    Ok(Some(array.values))
+}
+
 fn take_number(arrays: &mut BTreeMap<String, Array>, name: &str) -> Result<Option<f32>> {
-    let Some(Array { shape, values }) = arrays.remove(name) else { return Ok(None) };
-    ensure!(shape == [1], "{name} has the shape {shape:?}");
-    Ok(Some(values[0]))
+    Ok(take(arrays, name, &[1])?.map(|values| values[0]))
 }
 
 impl LikelihoodRatios<'_> {
@@ -180,18 +190,23 @@ impl LikelihoodRatios<'_> {
 
     /// The logarithm of how much likelier `score` is from one player than from two.
     pub fn log_ratio(&self, score: f32, reference: SampleInfo) -> f64 {
+        self.curve(reference).log_ratio(score).into()
+    }
+
+    /// For the scores against a reference that was made from this sample of games.
+    pub fn curve(&self, reference: SampleInfo) -> RatioCurve {
         // The side with fewer games takes the query's place, so that the answer does not depend on who asks.
         if self.query.games <= reference.games {
-            self.interpolate(score, self.query, reference)
+            self.interpolate(self.query, reference)
         } else {
-            self.interpolate(score, reference, self.query)
+            self.interpolate(reference, self.query)
         }
     }
 
-    /// Bilinear between the four fits around the two sample sizes.
-    fn interpolate(&self, score: f32, smaller: SampleInfo, larger: SampleInfo) -> f64 {
+    /// Bilinear between the four curves around the two sample sizes.
+    fn interpolate(&self, smaller: SampleInfo, larger: SampleInfo) -> RatioCurve {
         let larger_sizes = reference_sizes(larger.games, self.calibration.largest_sample);
-        let mut sum = 0.0;
+        let mut sum = RatioCurve::default();
         for row in neighbouring_sizes(smaller.games) {
             for column in larger_sizes {
                 let condition = Condition {
@@ -199,11 +214,10 @@ impl LikelihoodRatios<'_> {
                     query: SampleKind { clocks: smaller.clocks, size: row.size },
                     reference: SampleKind { clocks: larger.clocks, size: column.size },
                 };
-                let LinearFit { slope, offset } = self.calibration.fits[condition.index()];
-                sum += row.weight * column.weight * (slope * score + offset);
+                sum.add_scaled(row.weight * column.weight, self.calibration.curves[condition.index()]);
             }
         }
-        sum.into()
+        sum.clamped()
     }
 }
 

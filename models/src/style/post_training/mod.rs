@@ -8,6 +8,7 @@ mod embedder;
 mod embedding_sum;
 mod habit;
 pub(super) mod habit_features;
+mod ratio_curve;
 pub(super) mod regression;
 mod score_parts;
 mod view;
@@ -25,5 +26,6 @@ pub(super) use self::{
 pub use self::{
     calibration::{Calibration, LikelihoodRatios},
     embedding_sum::{EmbeddingSum, PlayerEmbedding, SampleInfo},
+    ratio_curve::RatioCurve,
     score_parts::ScoreParts,
 };

@@ -41,13 +41,6 @@ pub struct Shortlist<'a> {
     pub rest: Posterior,
 }
 
-/// The log likelihood ratio of a score, for one sample of games.
-#[derive(Clone, Copy)]
-struct Line {
-    slope: f32,
-    offset: f32,
-}
-
 impl Index {
     /// Finds the `count` nearest to a query's vector, and with a `calibration` also the likeliest.
     pub fn shortlist(
@@ -105,17 +98,13 @@ impl Index {
 
     /// For every player, the logarithm of an estimate of their likelihood ratio.
     fn estimate_log_ratios(&self, estimates: &[f32], calibration: &LikelihoodRatios<'_>) -> Vec<f32> {
-        let mut lines = Vec::new();
-        for &sample in &self.samples {
-            let offset = calibration.log_ratio(0.0, sample) as f32;
-            let slope = calibration.log_ratio(1.0, sample) as f32 - offset;
+        let curves: Vec<_> = self.samples.iter().map(|&sample| calibration.curve(sample)).collect();
+        let error = self.quantiser.error();
+        let log_ratio = |(&estimate, &sample): (&f32, &u32)| {
+            let curve = curves[sample as usize];
             // Normal noise in a logarithm raises the mean of its exponential by this much.
-            let bias = (slope * self.quantiser.error()).powi(2) / 2.0;
-            lines.push(Line { slope, offset: offset - bias });
-        }
-        let log_ratio = |(estimate, &sample): (&f32, &u32)| {
-            let Line { slope, offset } = lines[sample as usize];
-            slope * estimate + offset
+            let bias = (curve.slope_at(estimate) * error).powi(2) / 2.0;
+            curve.log_ratio(estimate) - bias
         };
         estimates.iter().zip(&self.sample_of).map(log_ratio).collect()
     }
