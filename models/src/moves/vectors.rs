@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 use chessprint_games::Windows;
-use chessprint_nn::simd::normalise;
 use chessprint_store::VECTOR_FOLDS;
 
-use crate::{EmbeddingSum, Opening, StyleModel};
+use crate::{EmbeddingSum, StyleModel};
 
 /// Games that go through the style network together.
 const BATCH_GAMES: usize = 32;
@@ -38,17 +37,13 @@ impl PlayerVectors {
             let batch_turns = turns.split_off(..lengths.iter().sum::<u32>() as usize).unwrap_or_default();
             let batch =
                 Windows::from_parts(batch_turns.into(), lengths.into()).context("a game lacks its moves")?;
-            sums.extend(model.embedding_sums(&batch)?);
+            sums.extend(model.network_sums(&batch)?);
         }
         let mut values = Vec::new();
         for left_out in 0..VECTOR_FOLDS {
             let others =
                 sums.iter().zip(games.headers()).filter(|(_, header)| fold_of(header.game) != left_out);
-            let mut vector =
-                model.player_embedding(&EmbeddingSum::of(others.map(|(sum, _)| sum)), Opening::Seen).vector;
-            vector.truncate(model.game_vector_len());
-            normalise(&mut vector);
-            values.extend(vector);
+            values.extend(model.network_embedding(&EmbeddingSum::of(others.map(|(sum, _)| sum))));
         }
         Ok(values)
     }

@@ -132,17 +132,23 @@ impl StyleModel {
         Ok(self.player_embedder.embedding_sums(windows, &self.game_vectors(windows)?))
     }
 
+    /// The same without the books and the habits, which is enough for [`network_embedding`](Self::network_embedding).
+    pub(crate) fn network_sums(&self, windows: &Windows) -> Result<Vec<EmbeddingSum>> {
+        let vectors = self.game_vectors(windows)?;
+        let games = windows.iter().zip(vectors.chunks_exact(self.game_vector_len()));
+        Ok(games.map(|(turns, vector)| self.player_embedder.network_sum(turns, vector)).collect())
+    }
+
+    /// The network's part of a player's embedding, at unit length. An empty sum gives zeros.
+    pub(crate) fn network_embedding(&self, embedding_sum: &EmbeddingSum) -> Vec<f32> {
+        let mut vector = self.player_embedder.whitened_sum(embedding_sum, Opening::Seen);
+        normalise(&mut vector);
+        vector
+    }
+
     /// For each window, its whitened embedding at unit length, back to back. An empty window gives zeros.
     pub fn whitened_game_vectors(&self, windows: &Windows) -> Result<Vec<f32>> {
-        let mut vectors = Vec::new();
-        let game_vectors = self.game_vectors(windows)?;
-        for (turns, game_vector) in windows.iter().zip(game_vectors.chunks_exact(self.game_vector_len())) {
-            let sum = self.player_embedder.network_sum(turns, game_vector);
-            let mut vector = self.player_embedder.whitened_sum(&sum, Opening::Seen);
-            normalise(&mut vector);
-            vectors.extend(vector);
-        }
-        Ok(vectors)
+        Ok(self.network_sums(windows)?.iter().flat_map(|sum| self.network_embedding(sum)).collect())
     }
 
     /// A player's embedding, from the sum of their games.
