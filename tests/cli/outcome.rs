@@ -168,6 +168,27 @@ fn the_table_has_twelve_cells_and_does_only_what_is_missing() {
     sandbox.fails(longer, USAGE_ERROR, &["early stopping"]);
 }
 
+#[test]
+fn chosen_cells_train_on_as_if_they_had_never_stopped() {
+    let sandbox = with_predictable_games();
+    // An epoch is five steps.
+    let command = format!("reproduce --data data --cell fusion-20-bitmap {SMALL_LSTM}");
+    let rows = sandbox.json(&format!("{command} --cell content-50-algebraic --out table --steps 5"));
+    assert_eq!(rows.len(), 2);
+    assert_eq!(rows[0]["paper"], 0.4795);
+    assert_eq!(rows[1]["paper"], 0.3457);
+    assert!(!sandbox.path("table/content-20-bitmap").exists());
+
+    assert_eq!(sandbox.json(&format!("{command} --out table --steps 10")).len(), 1);
+    sandbox.json(&format!("{command} --out whole --steps 10"));
+    let weights = |table| {
+        let path = sandbox.path(&format!("{table}/fusion-20-bitmap/model.safetensors"));
+        fs::read(path).unwrap()
+    };
+    assert!(weights("table") == weights("whole"));
+    sandbox.fails(&format!("{command} --out table --cell fusion-80"), USAGE_ERROR, &["fusion-80-algebraic"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn the_table_stops_at_a_checkpoint_in_a_later_cell_too() {

@@ -25,6 +25,7 @@ use crate::{
 };
 
 /// One cell of the paper's table.
+#[derive(Clone, PartialEq)]
 struct PaperCell {
     /// The name of the network, and of its preset.
     network: &'static str,
@@ -53,6 +54,13 @@ impl PaperCell {
     /// Of its run's folder.
     fn name(&self) -> String {
         format!("{}-{}-{}", self.network, self.plies, self.board)
+    }
+
+    fn named(name: &str) -> Result<Self> {
+        match PAPER_CELLS.into_iter().find(|cell| cell.name() == name) {
+            Some(cell) => Ok(cell),
+            None => bail!("the cells are {}", PAPER_CELLS.map(|cell| cell.name()).join(", ")),
+        }
     }
 }
 
@@ -96,6 +104,9 @@ pub struct Arguments {
     /// A folder for the twelve runs; those that are already there are resumed
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Only this cell, such as fusion-80-bitmap. It may be repeated [default: all twelve]
+    #[arg(long = "cell", value_name = "NAME", value_parser = PaperCell::named)]
+    cells: Vec<PaperCell>,
     #[command(flatten)]
     training: TrainingFlags,
     #[command(flatten)]
@@ -114,9 +125,13 @@ impl Arguments {
         Dataset::open_players(self.test_data())?;
         let _claim = folder::claim(&self.out, Kind::Table)?;
 
+        let mut cells = PAPER_CELLS.to_vec();
+        if !self.cells.is_empty() {
+            cells.retain(|cell| self.cells.contains(cell));
+        }
         let mut rows = Vec::new();
-        for (index, cell) in PAPER_CELLS.iter().enumerate() {
-            tracing::info!("cell {} of {}: {}", index + 1, PAPER_CELLS.len(), cell.name());
+        for (index, cell) in cells.iter().enumerate() {
+            tracing::info!("cell {} of {}: {}", index + 1, cells.len(), cell.name());
             rows.push(self.train_and_evaluate(cell, &options)?);
         }
         let table = Table::new("table_1", &rows).with_title("Accuracy beside the paper's table 1");
