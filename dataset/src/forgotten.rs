@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use anyhow::{Context, Result};
+use chessprint_config::misuse;
 use chessprint_games::PlayerId;
 use chessprint_store::{Location, file, folder::FORGOTTEN_FILE};
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,22 @@ impl Forgotten {
         }
         list.write(folder)?;
         Ok(list)
+    }
+
+    /// Adds everyone on this list to that of `folder`, which must be empty or have begun as a copy of this one.
+    pub fn add_to(&self, folder: &Location) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let mut list = Self::read(folder)?;
+        if !list.is_empty() && list.salt != self.salt {
+            misuse!(
+                "{folder} has its own {FORGOTTEN_FILE}, and two cannot be joined: remove the copy, and `forget` those people here"
+            );
+        }
+        list.salt.clone_from(&self.salt);
+        list.hashes.extend(self.hashes.iter().cloned());
+        list.write(folder)
     }
 
     /// Makes it the list of `folder`.

@@ -102,7 +102,8 @@ impl Funnel {
 
     /// One line for the players seen, one for each rule that removed any, and one for those that remain.
     pub fn lines(&self, select: &Select) -> Vec<String> {
-        let mut lines = vec![format!("{:>10} players seen", self.seen)];
+        let players = if self.seen == 1 { "player" } else { "players" };
+        let mut lines = vec![format!("{:>10} {players} seen", self.seen)];
         for (reason, players) in &self.removed {
             lines.push(format!("{players:>10} removed: {}", reason.describe(select)));
         }

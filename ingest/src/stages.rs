@@ -20,7 +20,7 @@ use crate::{
     dataset_sources,
     draft::Draft,
     extraction::Extractor,
-    funnel::Funnel,
+    funnel::{Funnel, RemovalReason},
     merge::{self, IngestSummary},
     name_policy::NamePolicy,
     selection::Selection,
@@ -290,6 +290,7 @@ impl<'a> Ingest<'a> {
         // They hold the names.
         self.store.retain(|_| false)?;
         summary.players_selected -= removal.players.len() as u64;
+        summary.funnel.remove(RemovalReason::Name, removal.players.len() as u64);
         summary.games_kept -= removal.games as u64;
         if !removal.players.is_empty() {
             tracing::warn!("{} left out, having been forgotten", counted(removal.players.len(), "player"));
@@ -317,7 +318,7 @@ impl<'a> Ingest<'a> {
     fn needed_by_run(&self) -> anyhow::Error {
         let folder = &self.store.destination;
         Usage(format!(
-            "the run beside {folder} was trained on other games, and needs them still: choose another --out"
+            "these games are not those in {folder}, and the run beside it was trained on other games: choose another --out"
         ))
         .into()
     }

@@ -51,6 +51,7 @@ fn someone_leaves_every_file_and_the_run_goes_on() {
 
     let (said, warnings) = sandbox.text(&forget);
     assert_contains(&said, "nothing needed removing");
+    assert_contains(&said, "check the spelling");
     assert_contains(&warnings, "is not in project/gallery");
 
     let train = format!(
@@ -63,6 +64,34 @@ fn someone_leaves_every_file_and_the_run_goes_on() {
     sandbox.json("evaluate moves");
     sandbox.json("evaluate outcome");
     assert_eq!(files_naming(&sandbox, "project", &name), [""; 0]);
+}
+
+#[test]
+fn a_copy_of_the_list_keeps_them_out_of_all_that_run_writes() {
+    let sandbox = Sandbox::with_dataset();
+    let mut expected = names(&sandbox, "data");
+    let name = expected.remove(0);
+    sandbox.json(&format!("forget {name} --data data"));
+    fs::create_dir(sandbox.path("project")).unwrap();
+    sandbox.write("project/forgotten.json", sandbox.read("data/forgotten.json"));
+
+    let run = format!("run dumps --out project --steps 2 --set evaluate.conditions=[] {TINY}");
+    let ingested = sandbox.first_row(&run);
+    assert_eq!(ingested["players_selected"], expected.len());
+    assert_eq!(ingested["funnel"]["removed"]["name"], 1);
+    assert_eq!(names(&sandbox, "project/gallery"), expected);
+    assert_eq!(files_naming(&sandbox, "project", &name), [""; 0]);
+
+    // Whoever is forgotten there afterwards stays out too.
+    let later = expected.remove(0);
+    sandbox.json(&format!("forget {later} --gallery project --data project --model project"));
+    sandbox.json(&run);
+    assert_eq!(names(&sandbox, "project/gallery"), expected);
+
+    sandbox.json("ingest dumps --out other");
+    sandbox.json(&format!("forget {} --data other", expected[0]));
+    sandbox.write("project/forgotten.json", sandbox.read("other/forgotten.json"));
+    sandbox.fails(&run, USAGE_ERROR, &["cannot be joined"]);
 }
 
 #[test]
@@ -142,7 +171,7 @@ fn they_stay_out_under_pseudonyms_in_other_folders_and_after_a_failure() {
         sandbox.write(&format!("{folder}/forgotten.json"), sandbox.read("gallery/forgotten.json"));
     }
     sandbox.json("ingest dumps --out new");
-    assert_contains(&sandbox.stderr("enroll dumps --merge --out twin"), "have been forgotten here");
+    assert_contains(&sandbox.stderr("enroll dumps --merge --out twin"), "having been forgotten here");
     sandbox.json("enroll dumps --pseudonymise key --model run --replace --out gallery");
     sandbox.json("ingest dumps --pseudonymise key --out data");
     for folder in ["new", "twin", "gallery", "data"] {

@@ -180,6 +180,11 @@ fn an_integrator_asks_over_http_and_keeps_the_gallery_up() {
     for part in ["\"likeliest\":", "Merged 0 new players", "removed the vector"] {
         assert_contains(&output, part);
     }
+    guide.run_next_block(&["199 selected"]);
+    assert!(
+        !guide.shell("chessprint players site/gallery; chessprint players next").contains("simulated007")
+    );
+    assert!(guide.blocks.is_empty());
 }
 
 #[test]

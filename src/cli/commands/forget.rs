@@ -42,8 +42,14 @@ impl Arguments {
         let options = common.options(&[&self])?;
         let request =
             ForgetRequest { names: self.names, gallery: self.gallery, data: self.data, model: self.model };
-        for place in crate::forget(&request, &options)? {
-            common.output().result(&place, || words(&place))?;
+        let places = crate::forget(&request, &options)?;
+        for place in &places {
+            common.output().result(place, || words(place))?;
+        }
+        if places.iter().all(|place| place.players.is_empty() && place.removed.is_empty()) {
+            common
+                .output()
+                .say("Nobody was found there. Unless they were forgotten before, check the spelling.")?;
         }
         common.output().say("Any other gallery, dataset, run, export or backup is as it was.")
     }

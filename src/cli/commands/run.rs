@@ -6,10 +6,10 @@ use std::{
 use anyhow::Result;
 use chessprint_analysis::style::{Enrolment, ExistingGallery, Gallery, Rules, StyleModelFile};
 use chessprint_config::{Layers, Settings, misuse};
-use chessprint_dataset::{Dataset, Source};
+use chessprint_dataset::{Dataset, Forgotten, Source};
 use chessprint_nn::{Backend, device};
 use chessprint_store::{
-    Run,
+    Location, Run,
     folder::{self, Kind},
 };
 use serde_json::json;
@@ -72,6 +72,10 @@ impl Arguments {
         device::assign(settings.runtime.device, settings.runtime.workers)?;
         let mut sources = Source::resolve(&source_names, &settings.sources)?;
         let _claim = folder::claim(&out, Kind::Project)?;
+        let forgotten = Forgotten::read(&Location::on_disk(&out))?;
+        for folder in [&data, &run, &gallery] {
+            forgotten.add_to(&Location::on_disk(folder))?;
+        }
         if is_simulated {
             sources = Source::resolve(&crate::simulate(out.join("simulated"))?, &settings.sources)?;
             output.say(&format!(

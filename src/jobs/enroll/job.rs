@@ -226,7 +226,7 @@ impl<'a> EnrollJob<'a> {
         }
         if players > 0 {
             tracing::warn!(
-                "{} of these games stay out, since they have been forgotten here",
+                "{} of these games will stay out, having been forgotten here",
                 counted(players, "player")
             );
         }
