@@ -80,7 +80,7 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// Whether it says nothing of a model that reads no clocks.
+    /// Whether it says nothing of a model that reads no clocks, or of games that have none.
     pub fn is_about_clocks(self) -> bool {
         self >= Self::WholeSeconds
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    FAILURE, Sandbox, TINY, USAGE_ERROR, assert_close, assert_contains, game, number, text,
+    FAILURE, Sandbox, TINY, USAGE_ERROR, assert_close, assert_contains, game, number, simulated_month, text,
 };
 
 /// The rows of one of the report's tables.
@@ -22,6 +22,19 @@ fn parts_and_a_checkpoint_of_the_last_step_give_the_same_figures() {
     assert_eq!(table(&whole, "conditions").len(), 3 * 11);
     assert_parts_add_up_to(&sandbox, &whole);
     assert_checkpoints_are_evaluated(&sandbox, &whole);
+}
+
+#[test]
+fn games_without_clocks_are_not_measured_under_conditions_on_the_clock() {
+    let sandbox = Sandbox::with_model();
+    let games = simulated_month("2023-01", 300).replace("[%clk ", "[");
+    sandbox.write("no-clocks.pgn", games);
+    sandbox.json("ingest no-clocks.pgn --min-games 4 --out no-clocks");
+    let rows = sandbox.json("evaluate run --data no-clocks --set evaluate.query_games=[2]");
+    let mut conditions: Vec<_> =
+        table(&rows, "conditions").iter().map(|row| text(&row["condition"])).collect();
+    conditions.dedup();
+    assert_eq!(conditions, ["unchanged", "shuffled", "opening_hidden"]);
 }
 
 /// Each part embeds only the blocks that no earlier part has, and together they give the `whole` evaluation.

@@ -107,7 +107,7 @@ impl<'a> StyleEvaluator<'a> {
             ..pool.clone()
         };
         let mut conditions = Vec::new();
-        for condition in changed_conditions(measured, settings) {
+        for condition in changed_conditions(measured, settings, has_clocks(dataset, &pool.players)?) {
             let name = format!("{condition:?}");
             conditions.push(Experiment { name, condition, query_sizes: vec![largest], ..pool.clone() });
         }
@@ -251,10 +251,28 @@ fn sample_pool(players: &[usize], size: usize) -> Vec<usize> {
     pool
 }
 
+/// Whether any of these players' latest games has clocks.
+fn has_clocks(dataset: &Dataset, players: &[usize]) -> Result<bool> {
+    for &player in players {
+        if let Some(latest) = dataset.games_per_player()[player].checked_sub(1) {
+            let (game, _) = dataset.game(player, latest)?;
+            if !game.clocks.is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
 /// The conditions to measure that change anything.
-fn changed_conditions(measured: Measured<'_>, settings: &config::Evaluate) -> Vec<Condition> {
+fn changed_conditions(
+    measured: Measured<'_>,
+    settings: &config::Evaluate,
+    has_clocks: bool,
+) -> Vec<Condition> {
     let mut conditions = settings.conditions.clone();
     conditions.retain(|&condition| measured.is_changed_by(condition));
+    conditions.retain(|condition| has_clocks || !condition.is_about_clocks());
     conditions.sort_unstable();
     conditions.dedup();
     conditions
