@@ -60,6 +60,10 @@ pub fn check(
         }
     }
     if !conflicts.is_empty() {
+        if settings.preset != old_settings.preset {
+            conflicts
+                .insert(0, format!("the preset was {} and is now {}", old_settings.preset, settings.preset));
+        }
         misuse!(
             "{folder} holds a different run: {}. Choose another --out, and add --init {folder} to fine-tune",
             conflicts.join("; ")

@@ -133,7 +133,10 @@ impl Backend {
             Device::Cuda(ordinal) => open_cuda(ordinal, runtime),
             _ => Ok(Opened {
                 backend: if runtime.plain { Self::Reference } else { Self::Cpu },
-                description: format!("the CPU, {} threads, in f32", rayon::current_num_threads()),
+                description: match rayon::current_num_threads() {
+                    1 => "the CPU, 1 thread, in f32".into(),
+                    threads => format!("the CPU, {threads} threads, in f32"),
+                },
                 findings: Vec::new(),
             }),
         }

@@ -306,6 +306,9 @@ impl MoveModel {
             Some(fen) => Replay::from_fen(fen).map_err(|fault| Usage(format!("--fen {fen:?}: {fault}")))?,
             None => Replay::default(),
         };
+        if position.fen.as_ref().is_some_and(|fen| !fen.trim().contains([' ', '_'])) {
+            tracing::warn!("the FEN has only the board, so White is to move and nobody may castle");
+        }
         let turns = replay.play_line(&position.moves).map_err(Usage)?;
         let last = turns.len() - 1;
         let LoneMover { player, rating } = self.lone_mover(question)?;

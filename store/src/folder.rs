@@ -164,12 +164,14 @@ pub fn find(location: &Location, kind: Kind, entry: &str) -> Result<Location> {
         return Ok(folder);
     }
     let command = kind.command();
+    let is_in_project = matches!(kind, Kind::Data | Kind::Run | Kind::Gallery);
+    let or_run = if is_in_project { " or `run`" } else { "" };
     let fault = if folder.path().is_none_or(Path::exists) {
         format!("has no {entry}")
     } else {
         "does not exist".into()
     };
-    bail!("{folder} {fault}: give a folder that `chessprint {command}` has written")
+    bail!("{folder} {fault}: give a folder that `chessprint {command}`{or_run} has written")
 }
 
 #[cfg(test)]

@@ -111,12 +111,19 @@ fn a_refused_run_keeps_the_dataset_that_its_model_needs() {
         USAGE_ERROR,
         &["other games"],
     );
+    let other_preset = "run dumps --out project --steps 2 --preset thesis-small";
+    sandbox.fails(other_preset, USAGE_ERROR, &["the preset was demo and is now thesis-small"]);
     assert!(!sandbox.json("evaluate project").is_empty());
     sandbox.fails(
         "enroll --data project --model project --out g --set select.exclude=names",
         USAGE_ERROR,
         &["select.exclude"],
     );
+}
+
+#[test]
+fn a_preset_names_its_task() {
+    assert_eq!(Sandbox::new().first_row("config --preset tune")["task"], "moves");
 }
 
 #[test]

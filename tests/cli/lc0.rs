@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::{
     lc0_network::{Lc0Network, MAGIC, empty_blocks},
     support::{
-        FAILURE, Sandbox, USAGE_ERROR, array, assert_close, column, game, lines, number, stdout_of, text,
+        FAILURE, Sandbox, USAGE_ERROR, array, assert_close, assert_contains, column, game, lines, number,
+        stdout_of, text,
     },
 };
 
@@ -38,6 +39,8 @@ fn a_set_up_position_is_read_the_same_at_any_move_number_and_with_stale_castling
         predict_from_fen(&sandbox, "4k3/8/8/8/8/8/4P3/4K3 w KQkq - 0 1"),
         predict_from_fen(&sandbox, "4k3/8/8/8/8/8/4P3/4K3 w - - 0 2")
     );
+    let warnings = sandbox.stderr("predict moves --model net.pb --fen 4k3/8/8/8/8/8/4P3/4K3");
+    assert_contains(&warnings, "White is to move");
 }
 
 #[test]

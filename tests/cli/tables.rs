@@ -113,11 +113,12 @@ fn no_row_is_lost_or_invented_without_a_word() {
 #[test]
 fn a_refusal_names_the_columns_or_the_kind_of_file() {
     let sandbox = Sandbox::new();
-    let files: [(&[u8], &str); 5] = [
+    let files: [(&[u8], &str); 6] = [
         (b"player,score\nalder,3\n", r#""player", "score""#),
         (b"n,text\n1,\"[Event \"\"a\"\"]\n[White \"\"b\"\"]\n\n1. e4 *\"\n", r#""n", "text""#),
         (br#"{"player": "alder", "score": 3}"#, r#""player", "score""#),
         (b"7z\xbc\xaf\x27\x1c\0\x04", "7z x"),
+        (b"{\\rtf1\\ansi\n[Event \"a\"]\\par\n[White \"b\"]\\par\n\\par\n1. e4\\par\n}", "rich text"),
         (b"\n<!DOCTYPE html><html>Sign in, please</html>", "web page"),
     ];
     for (bytes, part) in files {

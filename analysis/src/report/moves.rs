@@ -15,11 +15,12 @@ use super::{
     tabular::{KeyFigure, TabularReport},
 };
 
-const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. No move of a held-out player was trained on. \
+const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. Those of a known player were trained on, and no move of a held-out one. \
+    Perplexity is the number of equally likely moves that would leave as much doubt, so less is better. \
     \"From ply 10\" is Maia's protocol, which also leaves out moves made with under 30 seconds left. The general prediction \
     has no vector and no repertoire, and another player's has both of someone else's.";
 const GAINS_NOTE: &str = "The lead in top-1 over the base, or without one over the general prediction, with its 95% interval. The repertoire's \
-    share is what is lost without it.";
+    share is what is lost without it, and passes 100% if the rest does worse than that.";
 const LATER_GAINS_NOTE: &str = "The lead in top-1 from ply 20 on, with its 95% interval. A lead over another player's vector, \
     or over a model that was tuned on another, is what the player's own tells of their play.";
 const PHASES_NOTE: &str =
@@ -107,6 +108,11 @@ impl MovesReport {
         figures.retain(|figure| figure.share.is_finite());
         figures
     }
+}
+
+/// A group in words. "Trained on" would suggest that the games which are predicted were.
+fn players(group: Group) -> &'static str {
+    if group == Group::Seen { "known" } else { group.describe() }
 }
 
 /// A way of predicting: the whole model, or an ablation of it.
@@ -218,7 +224,7 @@ pub struct VariantRow {
 
 impl Row for VariantRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("group", "Players", Plain, |row| players(row.group).into()),
         Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
         Column::new("positions", "Positions", Plain, |row| row.positions.into()),
         Column::new("top_1", "Top-1", Percent, |row| row.top_1.into()),
@@ -253,10 +259,10 @@ pub struct GainRow {
 
 impl Row for GainRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("group", "Players", Plain, |row| players(row.group).into()),
         Column::new("gain", "Gain", Percent, |row| row.gain.into()),
-        Column::new("low", "From", Percent, |row| row.low.into()),
-        Column::new("high", "To", Percent, |row| row.high.into()),
+        Column::new("low", "95% interval: from", Percent, |row| row.low.into()),
+        Column::new("high", "to", Percent, |row| row.high.into()),
         Column::new("repertoire_share", "The repertoire's share", Percent, |row| row.repertoire_share.into()),
     ];
 }
@@ -280,12 +286,12 @@ pub struct LaterGainRow {
 
 impl Row for LaterGainRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("group", "Players", Plain, |row| players(row.group).into()),
         Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
         Column::new("over", "Over", Plain, |row| row.over.describe().into()),
         Column::new("gain", "Gain", Percent, |row| row.gain.into()),
-        Column::new("low", "From", Percent, |row| row.low.into()),
-        Column::new("high", "To", Percent, |row| row.high.into()),
+        Column::new("low", "95% interval: from", Percent, |row| row.low.into()),
+        Column::new("high", "to", Percent, |row| row.high.into()),
     ];
 }
 
@@ -310,7 +316,7 @@ pub struct PhaseRow {
 
 impl Row for PhaseRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
+        Column::new("group", "Players", Plain, |row| players(row.group).into()),
         Column::new("phase", "Phase", Plain, |row| row.phase.describe().into()),
         Column::new("variant", "Prediction", Plain, |row| row.variant.describe().into()),
         Column::new("positions", "Positions", Plain, |row| row.positions.into()),
@@ -339,8 +345,8 @@ pub struct ReferenceRow {
 
 impl Row for ReferenceRow {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::new("group", "Players", Plain, |row| row.group.describe().into()),
-        Column::new("reference_games", "Games", Plain, |row| row.reference_games.into()),
+        Column::new("group", "Players", Plain, |row| players(row.group).into()),
+        Column::new("reference_games", "Games, at most", Plain, |row| row.reference_games.into()),
         Column::new("top_1", "Top-1", Percent, |row| row.top_1.into()),
         Column::new("top_5", "Top-5", Percent, |row| row.top_5.into()),
         Column::new("perplexity", "Perplexity", Decimal, |row| row.perplexity.into()),

@@ -206,7 +206,7 @@ impl Departure {
                 b { (line.text()) }
                 p.note {
                     (played) " in " (line.record.games) " of " (counted(self.visits, "game")) ", scoring " (line.record.score())
-                    ". Others: " (whole_percent(self.others_share.into()))
+                    ". The base gives it " (whole_percent(self.others_share.into()))
                     @if let Some(favourite) = &self.favourite { ", and " (favourite) " " (whole_percent(self.favourite_share.into())) }
                     "."
                 }

@@ -6,7 +6,7 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use chessprint_config::{self as config, misuse};
 use chessprint_dataset::{
     ScanEvent, Source,
@@ -53,12 +53,7 @@ impl Profiler<'_> {
 
         totals.skipped.warn();
         if totals.players.is_empty() {
-            bail!(
-                "no readable game has {} with more than {}: {}",
-                self.only.map_or("a named player".into(), |name| format!("{name:?}")),
-                counted(self.skip_moves, "move"),
-                totals.suggestions.question().unwrap_or("`chessprint games` shows the names".into())
-            );
+            return Err(self.nobody_found(&totals));
         }
         let embedder = self.embedder();
         let players = totals.players.into_par_iter();
@@ -79,6 +74,20 @@ impl Profiler<'_> {
             );
         }
         Ok(profiles.swap_remove(0))
+    }
+
+    fn nobody_found(&self, totals: &Totals) -> anyhow::Error {
+        let player = self.only.map_or("a named player".into(), |name| format!("{name:?}"));
+        let wanted = match self.skip_moves {
+            0 => format!("a move by {player}"),
+            moves => format!("{player} with more than {}", counted(moves, "move")),
+        };
+        let advice = match (totals.skipped.summary(), totals.suggestions.question()) {
+            (Some(skipped), _) => format!("{skipped}, and `chessprint games` shows where"),
+            (None, Some(question)) => question,
+            (None, None) => "`chessprint games` shows the names".into(),
+        };
+        anyhow!("no readable game has {wanted}: {advice}")
     }
 
     fn embedder(&self) -> Embedder<'_> {

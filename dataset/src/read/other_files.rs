@@ -1,6 +1,6 @@
 //! Files that users take for games, and what they can do about each.
 
-use super::error::NoGames;
+use super::{error::NoGames, text::is_pgn};
 
 /// How a kind of file starts, and its refusal.
 const KINDS: [(&[u8], &str); 12] = [
@@ -27,7 +27,10 @@ pub(super) fn refusal(head: &[u8]) -> Option<NoGames> {
         return Some(NoGames(refusal.into()));
     }
     let start = String::from_utf8_lossy(&head[..head.len().min(HTML_HEAD_BYTES)]).to_ascii_lowercase();
-    if start.trim_start().starts_with('<') && HTML_MARKS.iter().any(|mark| start.contains(mark)) {
+    let is_web_page =
+        start.trim_start().starts_with('<') && HTML_MARKS.iter().any(|mark| start.contains(mark));
+    // A page that shows games is read for them.
+    if is_web_page && !is_pgn(head) {
         return Some(NoGames(
             "it is a web page: use the page's link for downloading the PGN, in place of its own address"
                 .into(),

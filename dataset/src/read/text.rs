@@ -29,10 +29,7 @@ pub(super) fn read_chunks(
     sink: Sink<'_>,
 ) -> Result<()> {
     let mut input = PeekReader::new(input, HEAD_BYTES);
-    // A web page that shows games is read for them.
-    if let Some(refusal) = other_files::refusal(input.head())
-        && !is_pgn(input.head())
-    {
+    if let Some(refusal) = other_files::refusal(input.head()) {
         bail!(refusal);
     }
     if let Some(encoding) = detect_utf16(input.head()).or(named_encoding) {

@@ -7,7 +7,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Whose presets apply [default: style]
+    /// Whose presets apply [default: style, or that of --preset]
     task: Option<TaskArgument>,
     #[command(flatten)]
     reading: ReadingFlags,
@@ -25,7 +25,7 @@ impl Arguments {
         if let Some(task) = self.task {
             options = options.set("task", Task::from(task).name());
         }
-        let settings = options.layers.resolve()?;
+        let settings = options.layers.with_task_of_preset().resolve()?;
         let text = settings.to_toml()?;
         common.output().result(&settings, || text.lines().map(String::from))
     }

@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// The answers for more players scroll off a terminal.
+const SCREEN_PLAYERS: usize = 5;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -40,8 +43,16 @@ impl Arguments {
             player: self.player,
             top: self.top as usize,
         };
-        for identification in crate::identify(&request, &options)? {
-            common.output().result(&identification, || words(&identification))?;
+        let output = common.output();
+        let identifications = crate::identify(&request, &options)?;
+        for identification in &identifications {
+            output.result(identification, || words(identification))?;
+        }
+        if identifications.len() > SCREEN_PLAYERS {
+            output.say(&format!(
+                "Those were {} players. --player NAME asks about one.",
+                identifications.len()
+            ))?;
         }
         Ok(())
     }

@@ -112,10 +112,14 @@ impl Arguments {
     }
 
     fn check_accounts(&self, player: &MimickedPlayer, games: u32) -> Result<()> {
+        let found: HashSet<_> = player.names().map(|name| PlayerId::new(name)).collect();
         let asked: HashSet<_> = self.player.iter().map(|name| PlayerId::new(name)).collect();
-        if player.names().count() < asked.len() {
-            let found: Vec<_> = player.names().collect();
-            bail!("of the accounts {:?}, only {found:?} have games there", self.player);
+        if found.len() < asked.len()
+            && let Some(missing) = self.player.iter().find(|name| !found.contains(&PlayerId::new(name)))
+        {
+            bail!(
+                "the account {missing:?} has no games there. `chessprint games` shows how names are spelled"
+            );
         }
         if games < FEWEST_GAMES {
             bail!(

@@ -143,7 +143,7 @@ impl Gallery {
         }
         let (file_name, row) = search.finish().map_err(|suggestions| {
             let advice = suggestions.question().unwrap_or("give a SOURCE with their games".into());
-            anyhow!("{name:?} is not enrolled in {}: {advice}", self.folder())
+            anyhow!("{name:?} is not enrolled in this gallery: {advice}")
         })?;
         Ok(self.store.open(file_name)?.profile(row))
     }
