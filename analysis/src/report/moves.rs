@@ -15,7 +15,8 @@ use super::{
     tabular::{KeyFigure, TabularReport},
 };
 
-const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. Those of a known player were trained on, and no move of a held-out one. \
+const VARIANTS_NOTE: &str = "Each player's latest games are predicted from their earlier ones. \
+    A known player's earlier games were trained on, and no move of a held-out player was. \
     Perplexity is the number of equally likely moves that would leave as much doubt, so less is better. \
     \"From ply 10\" is Maia's protocol, which also leaves out moves made with under 30 seconds left. The general prediction \
     has no vector and no repertoire, and another player's has both of someone else's.";
